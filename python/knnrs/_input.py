@@ -1,0 +1,95 @@
+"""Turning what users hold into what the core reads."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+def _storage_type(dtype: np.dtype[Any]) -> type[np.generic]:
+    """The narrowest of our three types that holds every value of `dtype`."""
+    for stored in (np.uint8, np.float32):
+        if np.can_cast(dtype, stored):
+            return stored
+    return np.float64
+
+
+def _as_numbers(array: Array, name: str) -> Array:
+    """An array of objects or text as float64, or an error that names the first bad cell."""
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        for place, value in np.ndenumerate(np.atleast_2d(array)):
+            try:
+                np.array([value], array.dtype).astype(np.float64)
+            except (TypeError, ValueError, OverflowError):
+                raise ValueError(
+                    f"{name} contains {value!r} at row {place[0]}, column {place[1]}, which is not "
+                    "a real number: encode text and dates as numbers, and fill in missing values"
+                ) from error
+        raise
+
+
+def as_rows(X: Any, name: str = "X", *, allow_vector: bool = False) -> Array:
+    """`X` as a C-ordered array of float64, float32 or uint8. It is copied only if it must be.
+
+    The core checks the values, in the pass that reads them anyway.
+    """
+    if hasattr(X, "tocsr"):
+        raise TypeError(f"{name} is sparse, which is not supported: pass {name}.toarray()")
+    try:
+        # Masked values are missing ones. Whoever has a masked array has imported numpy.ma.
+        masked = "numpy.ma" in sys.modules and np.ma.is_masked(X)
+        array = X.astype(np.float64).filled(np.nan) if masked else np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a table with rows of equal length: {error}") from error
+    if array.ndim != 2 and not (allow_vector and array.ndim == 1):
+        raise ValueError(
+            f"{name} must be 2-D, with a row for each point, but has shape {array.shape}: "
+            "use reshape(-1, 1) for one column, or reshape(1, -1) for one row"
+        )
+    if array.shape[-1] == 0:
+        raise ValueError(f"{name} has no columns (shape {array.shape}): give it at least one")
+    if array.dtype.kind == "c":
+        raise ValueError(
+            f"Complex data not supported: give {name} its real and imaginary parts as columns"
+        )
+    if array.dtype.kind in "OUST":
+        array = _as_numbers(array, name)
+    elif array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} has dtype {array.dtype}: convert it to real numbers")
+    with np.errstate(over="ignore"):  # The core reports the infinity that a long double becomes.
+        return np.require(array, _storage_type(array.dtype), ["C", "A"])
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number of at least `least`."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if count < least:
+        raise ValueError(f"{name} must be at least {least}, not {count}")
+    return min(count, sys.maxsize)
+
+
+def as_real(value: Any, name: str) -> float:
+    if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__") or np.ndim(value):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    return float(value)
+
+
+def as_radii(radius: Any) -> Floats:
+    """One radius, or one for each query. The core checks the values."""
+    radii = np.asarray(radius)
+    if radii.dtype.kind not in "biuf" or radii.ndim > 1:
+        raise TypeError(f"the radius must be a number, or one for each query, not {radius!r}")
+    return np.require(radii.ravel(), np.float64, ["C", "A"])

@@ -1,0 +1,88 @@
+"""Metric names and parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from . import _knnrs
+from ._input import Floats, as_real, as_rows
+from ._runtime import as_n_jobs, options_with_bar
+
+# Each name of a Minkowski distance with a fixed p.
+_P_OF_NAME = {
+    "euclidean": 2.0,
+    "l2": 2.0,
+    "manhattan": 1.0,
+    "cityblock": 1.0,
+    "l1": 1.0,
+    "chebyshev": math.inf,
+    "infinity": math.inf,
+}
+METRIC_NAMES = sorted([*_P_OF_NAME, "minkowski", "p", "cosine", "haversine"])
+
+
+def make_metric(metric: Any, p: Any, params: Mapping[str, Any] | None, width: int) -> _knnrs.Metric:
+    """The core's metric for rows of `width` columns."""
+    if not isinstance(metric, str) or metric not in METRIC_NAMES:
+        raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(METRIC_NAMES)}")
+    if not isinstance(params, Mapping | None):
+        raise TypeError(f"metric_params must be a dict or None, not {params!r}")
+    unused = {key: value for key, value in (params or {}).items() if value is not None}
+    if metric in ("minkowski", "p"):
+        name, p = "minkowski", as_real(unused.pop("p", p), "p")
+    elif metric in _P_OF_NAME:
+        name, p = "minkowski", _P_OF_NAME[metric]
+    else:
+        name, p = metric, 2.0
+    if unused:
+        raise ValueError(f"metric {metric!r} takes no parameter {next(iter(unused))!r}: remove it")
+    return _knnrs.Metric(name, p, width)
+
+
+def metric_for_p(metric: Any, p: Any) -> Any:
+    """The default metric gives way to a `p`, so that `p=1` alone is never silently ignored."""
+    return "minkowski" if metric == "euclidean" and p is not None and p != 2 else metric
+
+
+def pairwise_distances(
+    X: Any,
+    Y: Any = None,
+    metric: str = "euclidean",
+    p: float = 2,
+    metric_params: Mapping[str, Any] | None = None,
+    *,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Floats:
+    """The distance from every row of `X` to every row of `Y`.
+
+    These are, to the bit, the distances that the indexes report.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, d)
+    Y : array-like of shape (n, d), optional
+        By default, `X`.
+    metric, p, metric_params, n_jobs, verbose
+        As for `BruteForce`.
+
+    Returns
+    -------
+    ndarray of shape (m, n), float64
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> knnrs.pairwise_distances([[0, 0], [3, 4]])
+    array([[0., 5.],
+           [5., 0.]])
+    """
+    X = as_rows(X)
+    Y = X if Y is None else as_rows(Y, "Y")
+    core_metric = make_metric(metric_for_p(metric, p), p, metric_params, X.shape[1])
+    if not verbose:
+        return _knnrs.pairwise_distances(X, Y, core_metric, _knnrs.Options(as_n_jobs(n_jobs)))
+    with options_with_bar(len(X), as_n_jobs(n_jobs)) as options:
+        return _knnrs.pairwise_distances(X, Y, core_metric, options)

@@ -1,0 +1,129 @@
+//! A borrowed row-major table of `u8`, `f32` or `f64`.
+
+use bytemuck::Pod;
+
+use crate::simd::*;
+
+/// A type that rows are stored in. Each widens to `f64` exactly.
+pub trait Element: Pod + Into<f64> + PartialOrd + Send + Sync {
+    fn values(values: &[Self]) -> Values<'_>;
+
+    /// The nearest value of this type, which is finite whatever the limit.
+    fn at_most(limit: f64) -> Self;
+
+    /// The absolute value.
+    fn size(self) -> Self;
+
+    /// The first eight values, widened.
+    #[inline(always)]
+    fn load<S: Simd>(simd: S, values: &[Self]) -> f64x8<S> {
+        let (values, mut wide) = (&values[..8], [0.0; 8]);
+        for lane in 0..8 {
+            wide[lane] = values[lane].into();
+        }
+        wide.simd_into(simd)
+    }
+
+    /// Fewer than eight values, widened, then zeros.
+    #[inline(always)]
+    fn load_padded<S: Simd>(simd: S, values: &[Self]) -> f64x8<S> {
+        let mut wide = [0.0; 8];
+        for (lane, wide) in wide.iter_mut().enumerate() {
+            *wide = values.get(lane).map_or(0.0, |&value| value.into());
+        }
+        wide.simd_into(simd)
+    }
+}
+
+macro_rules! element {
+    ($type:ty, $variant:ident, $size:expr) => {
+        impl Element for $type {
+            fn values(values: &[Self]) -> Values<'_> {
+                Values::$variant(values)
+            }
+
+            fn at_most(limit: f64) -> Self {
+                limit.min(Self::MAX.into()) as Self
+            }
+
+            #[inline(always)]
+            fn size(self) -> Self {
+                $size(self)
+            }
+        }
+    };
+}
+element!(u8, U8, std::convert::identity);
+element!(f32, F32, f32::abs);
+element!(f64, F64, f64::abs);
+
+#[derive(Clone, Copy)]
+pub enum Values<'a> {
+    U8(&'a [u8]),
+    F32(&'a [f32]),
+    F64(&'a [f64]),
+}
+
+/// Evaluates the body with `$values` bound to the matrix's values in their own type.
+macro_rules! with_values {
+    ($matrix:expr, $values:ident => $body:expr) => {
+        match $matrix.values() {
+            $crate::data::Values::U8($values) => $body,
+            $crate::data::Values::F32($values) => $body,
+            $crate::data::Values::F64($values) => $body,
+        }
+    };
+}
+pub(crate) use with_values;
+
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    values: Values<'a>,
+    width: usize,
+}
+
+impl<'a> Matrix<'a> {
+    pub fn new<T: Element>(values: &'a [T], width: usize) -> Self {
+        debug_assert!(width > 0 && values.len().is_multiple_of(width));
+        Self { values: T::values(values), width }
+    }
+
+    #[inline(always)]
+    pub fn values(self) -> Values<'a> {
+        self.values
+    }
+
+    #[inline(always)]
+    pub fn width(self) -> usize {
+        self.width
+    }
+
+    pub fn rows(self) -> usize {
+        self.len() / self.width
+    }
+
+    pub(super) fn len(self) -> usize {
+        with_values!(self, values => values.len())
+    }
+
+    #[inline(always)]
+    pub fn row_bytes(self, row: usize) -> &'a [u8] {
+        with_values!(self, values => bytemuck::cast_slice(&values[row * self.width..][..self.width]))
+    }
+
+    /// Widens a row into the start of `out`.
+    #[inline(always)]
+    pub fn read(self, row: usize, out: &mut [f64]) {
+        with_values!(self, values => {
+            for (wide, &value) in out.iter_mut().zip(&values[row * self.width..][..self.width]) {
+                *wide = value.into();
+            }
+        })
+    }
+
+    /// Starts to fetch a row that will be read soon.
+    #[inline(always)]
+    pub fn prefetch(self, row: usize) {
+        prefetch(self.row_bytes(row), 16);
+    }
+}

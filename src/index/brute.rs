@@ -1,0 +1,110 @@
+//! The index that looks at every row.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::{Batch, Index, Part, Plan, Queries};
+use crate::collect::{Collector, Goal};
+use crate::data::{Matrix, Rows};
+use crate::error::Result;
+use crate::metric::{Metric, Points};
+use crate::parallel::{Job, Lazy};
+use crate::scan::{self, Codes, Lineup, Table};
+
+/// Packing costs about as much as this many queries without it.
+const QUERIES_BEFORE_PACKING: usize = 3;
+
+pub struct BruteForce {
+    rows: Arc<dyn Rows>,
+    metric: Metric,
+    in_order: Lineup,
+    queries_seen: AtomicUsize,
+    packed: Lazy<(Lineup, Codes)>,
+}
+
+impl BruteForce {
+    /// `rows` must have been checked against the metric's domain.
+    pub fn new(rows: Arc<dyn Rows>, metric: Metric) -> Self {
+        let in_order = Lineup::in_order(rows.matrix().rows());
+        Self { rows, metric, in_order, queries_seen: 0.into(), packed: Lazy::default() }
+    }
+
+    fn matrix(&self) -> Matrix<'_> {
+        self.rows.matrix()
+    }
+}
+
+impl Index for BruteForce {
+    fn shape(&self) -> (usize, usize) {
+        (self.in_order.len(), self.matrix().width())
+    }
+
+    fn metric(&self) -> &Metric {
+        &self.metric
+    }
+
+    fn rows(&self) -> Result<Arc<dyn Rows>> {
+        Ok(Arc::clone(&self.rows))
+    }
+
+    fn batch<'a>(
+        &'a self,
+        queries: Queries<'a>,
+        goal: Goal,
+        job: &Job,
+    ) -> Result<Box<dyn Batch + 'a>> {
+        let points = Points { matrix: self.matrix(), metric: &self.metric };
+        let queries = match queries {
+            Queries::Training => points,
+            Queries::Given(matrix) => Points { matrix, ..points },
+        };
+        let count = queries.matrix.rows();
+        let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
+        let mut batch =
+            Scan { table: Table { points, lineup: &self.in_order }, codes: None, queries };
+        if seen >= QUERIES_BEFORE_PACKING
+            && Codes::suit(self.in_order.len(), points.axes(), goal.k().unwrap_or(0))
+        {
+            let (lineup, codes) = self.packed.get_or_make(job, || {
+                let lineup = Lineup::new(points.matrix, !self.rows.is_borrowed(), job)?;
+                let codes = Codes::new(Table { points, lineup: &lineup }, job)?;
+                Ok((lineup, codes))
+            })?;
+            (batch.table.lineup, batch.codes) = (lineup, Some(codes));
+        }
+        Ok(Box::new(batch))
+    }
+}
+
+struct Scan<'a> {
+    table: Table<'a>,
+    codes: Option<&'a Codes>,
+    queries: Points<'a>,
+}
+
+impl Batch for Scan<'_> {
+    fn plan(&self) -> Plan<'_> {
+        let (rows, width) = (self.table.lineup.len(), self.table.points.width());
+        // A lone query waits for memory, and the exact scan for arithmetic.
+        let per_value = if self.codes.is_some() { 0.015 } else { 0.05 };
+        Plan {
+            order: None,
+            block: ((1 << 19) / width).clamp(6, 504),
+            nanoseconds: 500.0 + per_value * (rows * (width + 12)) as f64,
+            has_parts: true,
+        }
+    }
+
+    fn search(
+        &self,
+        slots: Range<usize>,
+        part: Part,
+        collectors: &mut [Collector],
+        job: &Job,
+    ) -> Result<()> {
+        let queries = self.queries.gather(job.level, slots)?;
+        let places = scan::part_of(self.table.lineup, part.number, part.count);
+        scan::scan(self.table, self.codes, places, &queries, collectors, job)
+    }
+}

@@ -1,0 +1,17 @@
+//! The core of knnrs. A module imports only from those listed before it:
+//!
+//! `error`, `simd`, `parallel`, `data`, `collect`, `metric`, `scan`, `index`, `search`, `predict`,
+//! `python`. See `docs/architecture.md`.
+
+pub mod collect;
+pub mod data;
+pub mod error;
+pub mod index;
+pub mod metric;
+pub mod parallel;
+pub mod scan;
+pub mod search;
+pub mod simd;
+
+#[cfg(feature = "python")]
+mod python;

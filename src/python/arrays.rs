@@ -1,0 +1,186 @@
+//! NumPy arrays in and out.
+//!
+//! Inputs are read without the GIL, as NumPy's own functions read them. A Python thread that
+//! writes to one meanwhile spoils the answer, but values are never trusted as positions.
+
+use std::sync::Arc;
+
+use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArrayDyn, PyUntypedArray};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+
+use crate::data::{Element, Matrix, Rows, with_values};
+use crate::error::{Error, ensure};
+
+/// The values of a C-ordered array of `T`.
+pub fn slice<'a, T: numpy::Element>(array: &'a Bound<PyAny>) -> PyResult<&'a [T]> {
+    as_slice(array)
+        .ok_or_else(|| PyTypeError::new_err("expected a C-ordered array of another type"))
+}
+
+fn as_slice<'a, T: numpy::Element>(array: &'a Bound<PyAny>) -> Option<&'a [T]> {
+    let array = array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous())?;
+    // SAFETY: Rust code never writes to an input; for Python code, see the top of this file.
+    unsafe { array.as_slice() }.ok()
+}
+
+/// An array as rows, if it needs no conversion. A 1-D array is one row.
+pub fn as_matrix<'a>(array: &'a Bound<PyAny>) -> Option<(Matrix<'a>, bool)> {
+    let (width, is_vector) = match *array.cast_exact::<PyUntypedArray>().ok()?.shape() {
+        [width] if width > 0 => (width, true),
+        [_, width] if width > 0 => (width, false),
+        _ => return None,
+    };
+    fn typed<'a, T: Element + numpy::Element>(
+        array: &'a Bound<PyAny>,
+        width: usize,
+    ) -> Option<Matrix<'a>> {
+        as_slice::<T>(array).map(|values| Matrix::new(values, width))
+    }
+    let matrix = typed::<f64>(array, width)
+        .or_else(|| typed::<f32>(array, width))
+        .or_else(|| typed::<u8>(array, width))?;
+    Some((matrix, is_vector))
+}
+
+pub fn matrix<'a>(array: &'a Bound<PyAny>) -> PyResult<Matrix<'a>> {
+    let message = "expected a C-ordered array of float64, float32 or uint8";
+    Ok(as_matrix(array).ok_or_else(|| PyTypeError::new_err(message))?.0)
+}
+
+/// A new array of zeros, which Python sees only when it is complete.
+pub struct Fresh<'py, T>(Bound<'py, PyArrayDyn<T>>);
+
+impl<'py, T: numpy::Element> Fresh<'py, T> {
+    /// rust-numpy's own constructors panic when memory runs out.
+    pub fn new(py: Python<'py>, shape: &[usize]) -> PyResult<Self> {
+        let bytes = shape.iter().try_fold(size_of::<T>(), |bytes, &n| bytes.checked_mul(n.max(1)));
+        bytes.and_then(|bytes| isize::try_from(bytes).ok()).ok_or(Error::Memory)?;
+        // SAFETY: each length fits `npy_intp`, which has the layout of `usize`, and NumPy only
+        // reads them. It returns a new array of `T`, or null with an exception set.
+        unsafe {
+            let (dims, dtype) =
+                (shape.as_ptr().cast_mut().cast(), T::get_dtype(py).into_dtype_ptr());
+            let array = PY_ARRAY_API.PyArray_Zeros(py, shape.len() as i32, dims, dtype, 0);
+            Ok(Self(Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked()))
+        }
+    }
+
+    pub fn values(&mut self) -> &mut [T] {
+        // SAFETY: the array is new and contiguous, and this is the only reference to it.
+        unsafe { self.0.as_slice_mut() }.unwrap_or_default()
+    }
+
+    pub fn done(self) -> Bound<'py, PyAny> {
+        self.0.into_any()
+    }
+}
+
+/// The values of an array that may not be wanted.
+pub fn values_if<'a, T: numpy::Element>(array: &'a mut Option<Fresh<T>>) -> &'a mut [T] {
+    array.as_mut().map(Fresh::values).unwrap_or_default()
+}
+
+/// An array over `values`.
+///
+/// # Safety
+///
+/// `owner` must keep `values` alive and in place. If `writable`, Python must be free to write them.
+unsafe fn view<'py, T: numpy::Element>(
+    values: &[T],
+    shape: &[usize],
+    owner: &Bound<'py, PyAny>,
+    writable: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = owner.py();
+    assert_eq!(values.len(), shape.iter().product::<usize>());
+    // SAFETY: the shape covers `values` exactly, and `owner` becomes the array's base.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            get_type_object(py, NpyTypes::PyArray_Type),
+            T::get_dtype(py).into_dtype_ptr(),
+            shape.len() as i32,
+            shape.as_ptr().cast_mut().cast::<npy_intp>(),
+            std::ptr::null_mut(),
+            values.as_ptr().cast_mut().cast(),
+            if writable { NPY_ARRAY_WRITEABLE } else { 0 },
+            std::ptr::null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), owner.clone().into_ptr());
+        Ok(array)
+    }
+}
+
+/// Cuts a flat array of float64 or int64 at `starts`, into an object array of views.
+#[pyfunction]
+pub fn split<'py>(flat: &Bound<'py, PyAny>, starts: &Bound<PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    // Both types are eight bytes wide, but a view must carry the right one.
+    fn pieces<T: numpy::Element>(
+        values: &[T],
+        flat: &Bound<PyAny>,
+        starts: &[i64],
+    ) -> PyResult<Vec<Py<PyAny>>> {
+        let mut pieces = Vec::new();
+        pieces.try_reserve_exact(starts.len()).map_err(Error::from)?;
+        for (number, ends) in starts.windows(2).enumerate() {
+            if number % 65_536 == 0 {
+                flat.py().check_signals()?;
+            }
+            let piece = values.get(ends[0] as usize..ends[1] as usize);
+            let piece =
+                piece.ok_or_else(|| Error::Invalid("the starts don't fit the array".into()))?;
+            // SAFETY: `flat` owns the values, and is a result that Python may change.
+            pieces.push(unsafe { view(piece, &[piece.len()], flat, true) }?.unbind());
+        }
+        Ok(pieces)
+    }
+    let pieces = match as_slice::<f64>(flat) {
+        Some(values) => pieces(values, flat, slice(starts)?)?,
+        None => pieces(slice::<i64>(flat)?, flat, slice(starts)?)?,
+    };
+    Ok(PyArray1::from_vec(flat.py(), pieces).into_any())
+}
+
+/// Keeps an index's rows alive for the arrays that show them.
+#[pyclass(frozen, module = "knnrs._knnrs")]
+struct RowsOwner(Arc<dyn Rows>);
+
+/// A read-only array of the rows.
+pub fn show_rows(py: Python, rows: Arc<dyn Rows>) -> PyResult<Bound<PyAny>> {
+    let owner = Bound::new(py, RowsOwner(rows))?;
+    let matrix = owner.get().0.matrix();
+    let shape = [matrix.rows(), matrix.width()];
+    // SAFETY: the owner holds the rows, which never move.
+    with_values!(matrix, values => unsafe { view(values, &shape, owner.as_any(), false) })
+}
+
+/// Rows that stay in the caller's array.
+pub struct BorrowedRows {
+    matrix: Matrix<'static>,
+    _array: Py<PyAny>,
+}
+
+impl BorrowedRows {
+    pub fn new(array: &Bound<PyAny>) -> PyResult<Self> {
+        // SAFETY: the reference that we hold keeps the memory alive, and makes NumPy refuse to
+        // resize it. `Rows::matrix` shortens the lifetime again.
+        let matrix = unsafe { std::mem::transmute::<Matrix, Matrix<'static>>(matrix(array)?) };
+        Ok(Self { matrix, _array: array.clone().unbind() })
+    }
+}
+
+impl Rows for BorrowedRows {
+    fn matrix(&self) -> Matrix<'_> {
+        self.matrix
+    }
+}
+
+/// Fails unless there is a value for each of an index's rows.
+pub fn check_rows(name: &str, len: usize, rows: usize) -> crate::error::Result<()> {
+    ensure!(len == rows, "there are {len} {name} for {rows} rows");
+    Ok(())
+}

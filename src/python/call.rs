@@ -1,0 +1,76 @@
+//! Running the core from Python: without the GIL, but still answering Ctrl-C.
+
+use std::sync::OnceLock;
+
+use pyo3::prelude::*;
+
+use super::arrays::slice;
+use crate::error::Result;
+use crate::parallel::Job;
+use crate::search::Hidden;
+use crate::simd::Level;
+
+/// What applies to a call besides its data.
+#[pyclass(frozen, module = "knnrs._knnrs")]
+pub struct Options {
+    n_jobs: Option<isize>,
+    hidden: Option<Py<HiddenRows>>,
+    /// Is called now and then with the number of queries done.
+    progress: Option<Py<PyAny>>,
+}
+
+/// Rows that are nobody's neighbour.
+#[pyclass(frozen, module = "knnrs._knnrs")]
+pub struct HiddenRows {
+    flags: Vec<bool>,
+    count: usize,
+}
+
+#[pymethods]
+impl HiddenRows {
+    #[new]
+    fn new(flags: &Bound<PyAny>) -> PyResult<Self> {
+        let flags = slice::<bool>(flags)?.to_vec();
+        Ok(Self { count: flags.iter().filter(|&&hidden| hidden).count(), flags })
+    }
+}
+
+#[pymethods]
+impl Options {
+    #[new]
+    #[pyo3(signature = (n_jobs, hidden=None, progress=None))]
+    fn new(
+        n_jobs: Option<isize>,
+        hidden: Option<Py<HiddenRows>>,
+        progress: Option<Py<PyAny>>,
+    ) -> Self {
+        Self { n_jobs, hidden, progress }
+    }
+}
+
+impl Options {
+    pub fn hidden(&self) -> Hidden<'_> {
+        let rows = self.hidden.as_ref().map(Py::get);
+        rows.map(|rows| Hidden { flags: &rows.flags, count: rows.count }).unwrap_or_default()
+    }
+
+    /// Runs `work` without the GIL. An exception from a signal handler or the progress bar stops it.
+    pub fn run<R: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&Job) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let raised = OnceLock::new();
+        let watcher = |done: usize| {
+            let outcome = Python::try_attach(|py| {
+                py.check_signals()?;
+                self.progress.as_ref().map_or(Ok(()), |bar| bar.call1(py, (done,)).map(drop))
+            });
+            // No interpreter to attach to means that it is shutting down.
+            outcome.is_some_and(|outcome| outcome.map_err(|error| raised.set(error)).is_ok())
+        };
+        let job = Job::new(Level::chosen()?, self.n_jobs, Some(&watcher));
+        let result = py.detach(|| work(&job));
+        raised.into_inner().map_or_else(|| Ok(result?), Err)
+    }
+}

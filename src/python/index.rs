@@ -1,0 +1,186 @@
+//! Building and searching indexes.
+
+use std::sync::Arc;
+
+use numpy::PyArray1;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use super::arrays::{
+    BorrowedRows, Fresh, as_matrix, check_rows, matrix, show_rows, slice, values_if,
+};
+use super::call::Options;
+use crate::collect::Goal;
+use crate::data::Rows;
+use crate::error::ensure;
+use crate::index::{BruteForce, Index, Queries};
+use crate::metric::{Metric, Points};
+use crate::scan;
+use crate::search::Search;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+#[pyclass(frozen, name = "Metric", module = "knnrs._knnrs")]
+pub struct PyMetric(Metric);
+
+#[pymethods]
+impl PyMetric {
+    #[new]
+    fn new(name: &str, p: f64, width: usize) -> PyResult<Self> {
+        Ok(Self(Metric::named(name, p, width)?))
+    }
+}
+
+#[pyclass(frozen, name = "Index", module = "knnrs._knnrs")]
+pub struct PyIndex(Box<dyn Index>);
+
+impl PyIndex {
+    /// A search for the rows of `queries`, or if that is `None` for the index's own.
+    pub fn search<'a>(
+        &'a self,
+        queries: &'a Object,
+        goal: Goal,
+        radii: &'a [f64],
+        options: &'a Options,
+    ) -> PyResult<Search<'a>> {
+        let queries =
+            if queries.is_none() { Queries::Training } else { Queries::Given(matrix(queries)?) };
+        self.checked(queries, goal, radii, options)
+    }
+
+    fn checked<'a>(
+        &'a self,
+        queries: Queries<'a>,
+        goal: Goal,
+        radii: &'a [f64],
+        options: &'a Options,
+    ) -> PyResult<Search<'a>> {
+        let hidden = options.hidden();
+        if !hidden.flags.is_empty() {
+            check_rows("flags", hidden.flags.len(), self.0.shape().0)?;
+        }
+        Ok(Search::new(&*self.0, queries, goal, radii, hidden)?)
+    }
+}
+
+#[pymethods]
+impl PyIndex {
+    #[staticmethod]
+    fn brute(rows: &Object, metric: &PyMetric, copy: bool, options: &Options) -> PyResult<Self> {
+        let (py, matrix, metric) = (rows.py(), matrix(rows)?, metric.0.clone());
+        let domain = metric.domain("X", matrix.width());
+        let rows: Arc<dyn Rows> = if copy {
+            options.run(py, |job| domain.copy(matrix, job))?
+        } else {
+            options.run(py, |job| domain.check(matrix, job))?;
+            Arc::new(BorrowedRows::new(rows)?)
+        };
+        Ok(Self(Box::new(BruteForce::new(rows, metric))))
+    }
+
+    #[getter]
+    fn shape(&self) -> (usize, usize) {
+        self.0.shape()
+    }
+
+    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        show_rows(py, py.detach(|| self.0.rows())?)
+    }
+
+    /// Returns `None` if the queries or `k` must be converted first. Checking that here, rather
+    /// than in Python, matters to a call that takes a microsecond.
+    fn nearest<'py>(
+        &self,
+        queries: &Object<'py>,
+        k: &Object,
+        with_distances: bool,
+        options: &Options,
+    ) -> PyResult<Option<Object<'py>>> {
+        let py = queries.py();
+        let (queries, is_vector) = match as_matrix(queries) {
+            Some((matrix, is_vector)) => (Queries::Given(matrix), is_vector),
+            None if queries.is_none() => (Queries::Training, false),
+            None => return Ok(None),
+        };
+        let Ok(k) = k.extract() else { return Ok(None) };
+        let search = self.checked(queries, Goal::Nearest(k), &[], options)?;
+        let shape = &[search.len(), k][usize::from(is_vector)..];
+        let mut distances = with_distances.then(|| Fresh::new(py, shape)).transpose()?;
+        let mut rows = Fresh::new(py, shape)?;
+        let outputs = (values_if(&mut distances), rows.values());
+        options.run(py, |job| search.nearest(outputs.0, outputs.1, job))?;
+        Ok(Some(match distances {
+            Some(distances) => (distances.done(), rows.done()).into_bound_py_any(py)?,
+            None => rows.done(),
+        }))
+    }
+
+    /// The lists end to end, as in a CSR matrix: distances or `None`, rows, and starts.
+    fn within<'py>(
+        &self,
+        queries: &Object<'py>,
+        radii: &Object,
+        with_distances: bool,
+        nearest_first: bool,
+        options: &Options,
+    ) -> PyResult<(Option<Object<'py>>, Object<'py>, Object<'py>)> {
+        let py = queries.py();
+        let goal = if nearest_first { Goal::Within } else { Goal::WithinByRow };
+        let search = self.search(queries, goal, slice(radii)?, options)?;
+        let lists = options.run(py, |job| search.lists(with_distances, false, job))?;
+        let mut distances = with_distances.then(|| Fresh::new(py, &[lists.total()])).transpose()?;
+        let mut rows = Fresh::new(py, &[lists.total()])?;
+        let outputs = (values_if(&mut distances), rows.values());
+        options.run(py, |job| {
+            if with_distances {
+                lists.write_distances(outputs.0, job)?;
+            }
+            lists.write_rows(outputs.1, job)
+        })?;
+        let starts = PyArray1::from_vec(py, lists.starts).into_any();
+        Ok((distances.map(Fresh::done), rows.done(), starts))
+    }
+
+    fn count<'py>(
+        &self,
+        queries: &Object<'py>,
+        radii: &Object,
+        options: &Options,
+    ) -> PyResult<Object<'py>> {
+        let search = self.search(queries, Goal::Count, slice(radii)?, options)?;
+        let mut counts = Fresh::new(queries.py(), &[search.len()])?;
+        let out = counts.values();
+        options.run(queries.py(), |job| search.counts(out, job))?;
+        Ok(counts.done())
+    }
+
+    fn pairs<'py>(&self, py: Python<'py>, radius: f64, options: &Options) -> PyResult<Object<'py>> {
+        let radii = [radius];
+        let search = self.checked(Queries::Training, Goal::WithinByRow, &radii, options)?;
+        let lists = options.run(py, |job| search.lists(false, true, job))?;
+        let mut pairs = Fresh::<i64>::new(py, &[lists.total(), 2])?;
+        let out = pairs.values().as_chunks_mut().0;
+        options.run(py, |job| lists.write_pairs(out, job))?;
+        Ok(pairs.done())
+    }
+}
+
+#[pyfunction]
+pub fn pairwise_distances<'py>(
+    x: &Object<'py>,
+    y: &Object,
+    metric: &PyMetric,
+    options: &Options,
+) -> PyResult<Object<'py>> {
+    let (py, x, y, metric) = (x.py(), matrix(x)?, matrix(y)?, &metric.0);
+    let mut distances = Fresh::new(py, &[x.rows(), y.rows()])?;
+    let out = distances.values();
+    options.run(py, |job| {
+        let (width, other) = (x.width(), y.width());
+        ensure!(width == other, "X has {width} columns, but Y has {other}: pass the same columns");
+        metric.domain("X", width).check(x, job)?;
+        metric.domain("Y", width).check(y, job)?;
+        scan::pairwise_distances(x, Points { matrix: y, metric }, out, job)
+    })?;
+    Ok(distances.done())
+}

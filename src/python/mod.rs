@@ -1,0 +1,63 @@
+//! The extension module `knnrs._knnrs`: conversion between Python and the core, and nothing else.
+
+mod arrays;
+mod call;
+mod index;
+
+use std::ffi::c_int;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::error::Error;
+use crate::parallel;
+use crate::simd::Level;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(message) => PyValueError::new_err(message),
+            Error::Memory => PyMemoryError::new_err(error.to_string()),
+            Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+/// The instruction set in use.
+#[pyfunction]
+fn simd_level() -> PyResult<&'static str> {
+    Ok(Level::chosen()?.name())
+}
+
+/// The instruction sets of this CPU, best first.
+#[pyfunction]
+fn simd_levels() -> Vec<&'static str> {
+    Level::available().into_iter().map(Level::name).collect()
+}
+
+// SAFETY: no other library exports these two names, which threadpoolctl looks up.
+#[unsafe(no_mangle)]
+extern "C" fn knnrs_get_num_threads() -> c_int {
+    parallel::thread_limit() as c_int
+}
+
+// SAFETY: as above.
+#[unsafe(no_mangle)]
+extern "C" fn knnrs_set_num_threads(threads: c_int) {
+    parallel::set_thread_limit(threads.max(0) as usize);
+}
+
+#[pymodule]
+mod _knnrs {
+    #[pymodule_export]
+    use super::{
+        arrays::split,
+        call::{HiddenRows, Options},
+        index::{PyIndex, PyMetric, pairwise_distances},
+        simd_level, simd_levels,
+    };
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,137 @@
+//! The scan that works out every distance in `f64`.
+
+use std::ops::Range;
+
+use super::block::{BLOCK_ROWS, Block};
+use super::{TILE_QUERIES, Table};
+use crate::collect::Collector;
+use crate::data::Buffer;
+use crate::error::Result;
+use crate::metric::with_formula;
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// Values in a stripe of blocks: it stays in the first-level cache while the queries pass over it.
+const STRIPE_VALUES: usize = 3 << 10;
+/// How far ahead of its use a row is fetched.
+const AHEAD: usize = 4;
+
+impl Table<'_> {
+    /// Reads the point at a place, as part of a run of places.
+    #[inline(always)]
+    pub(super) fn read<S: Isa>(self, simd: S, place: usize, point: &mut [f64]) {
+        if self.lineup.is_shuffled() && place + 2 * AHEAD < self.lineup.len() {
+            self.points.matrix.prefetch(self.lineup.row(place + 2 * AHEAD));
+        }
+        self.points.read(simd, self.lineup.row(place), point);
+    }
+
+    /// Offers the rows at some places, one at a time. The places are overwritten.
+    pub(super) fn offer(
+        self,
+        places: &mut [u32],
+        query: &[f64],
+        collector: &mut Collector,
+        spare: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        places.iter_mut().for_each(|place| *place = self.lineup.row(*place as usize) as u32);
+        let (rows, matrix) = (&*places, self.points.matrix);
+        rows.iter().take(AHEAD).for_each(|&row| matrix.prefetch(row as usize));
+        for (number, chunk) in rows.chunks(64).enumerate() {
+            if number % 8 == 7 {
+                job.check()?;
+            }
+            dispatch!(job.level, simd => {
+                let mut distances = [0.0; 64];
+                for (lane, &row) in chunk.iter().enumerate() {
+                    if let Some(&later) = rows.get(64 * number + lane + AHEAD) {
+                        matrix.prefetch(later as usize);
+                    }
+                    distances[lane] = self.points.distance(simd, query, row as usize, spare);
+                    self.lineup.offer_twins(distances[lane], row as usize, collector);
+                }
+                let lanes = u64::MAX >> (64 - chunk.len());
+                collector.offer_each(simd, lanes, |lane| (distances[lane], chunk[lane]));
+            });
+        }
+        Ok(())
+    }
+
+    /// Lays the points at `places` out in blocks, a stripe at a time, and visits each stripe.
+    pub(super) fn stripes(
+        self,
+        places: Range<usize>,
+        job: &Job,
+        visit: &mut dyn FnMut(&[Block<f64>], usize),
+    ) -> Result<()> {
+        let width = self.points.width();
+        let length =
+            (STRIPE_VALUES / width).clamp(1, places.len().max(1)).next_multiple_of(BLOCK_ROWS);
+        let (mut values, mut point) = (Buffer::zeroed(length * width)?, vec![0.0; width]);
+        for start in places.clone().step_by(length) {
+            job.check()?;
+            let rows = length.min(places.end - start);
+            dispatch!(job.level, simd => {
+                for number in 0..rows {
+                    self.read(simd, start + number, &mut point);
+                    let block = &mut values[number / BLOCK_ROWS * BLOCK_ROWS * width..];
+                    for (column, &value) in block.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(&point) {
+                        column[number % BLOCK_ROWS] = value;
+                    }
+                }
+            });
+            let block = |first: usize| Block {
+                values: &values[first * width..],
+                stride: BLOCK_ROWS,
+                len: BLOCK_ROWS.min(rows - first),
+            };
+            visit(&(0..rows).step_by(BLOCK_ROWS).map(block).collect::<Vec<_>>(), start);
+        }
+        Ok(())
+    }
+}
+
+/// Offers the rows at `places` to the collectors whose numbers are in `open`.
+pub fn scan(
+    table: Table,
+    places: Range<usize>,
+    queries: &[f64],
+    open: &[usize],
+    collectors: &mut [Collector],
+    job: &Job,
+) -> Result<()> {
+    let (width, axes, metric) = (table.points.width(), table.points.axes(), table.points.metric);
+    let query = |number: usize| &queries[number * width..][..width];
+    let mut spare = vec![0.0; width];
+    if open.len() < TILE_QUERIES {
+        let mut chunk = Vec::new();
+        for &number in open {
+            for start in places.clone().step_by(512) {
+                chunk.clear();
+                chunk.extend(start as u32..places.end.min(start + 512) as u32);
+                table.offer(&mut chunk, query(number), &mut collectors[number], &mut spare, job)?;
+            }
+        }
+        return Ok(());
+    }
+    table.stripes(places, job, &mut |blocks, start| {
+        with_formula!(metric, formula => dispatch!(job.level, simd => {
+            for &number in open {
+                let (query, collector) = (query(number), &mut collectors[number]);
+                for (block, first) in blocks.iter().zip((start..).step_by(BLOCK_ROWS)) {
+                    let sums = block.sums(simd, formula, &query[..axes], |_, q, x| (q, x));
+                    let row = |lane| table.lineup.row(first + lane);
+                    let near = block.offer(formula, sums, collector, |lane| row(lane) as u32, |lane| {
+                        block.careful_distance(simd, metric, query, lane, &mut spare)
+                    });
+                    for lane in set_bits(if table.lineup.has_twins() { near } else { 0 }) {
+                        block.read(lane, &mut spare);
+                        let distance = metric.distance(simd, query, &spare);
+                        table.lineup.offer_twins(distance, row(lane), collector);
+                    }
+                }
+            }
+        }))
+    })
+}

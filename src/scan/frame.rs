@@ -1,0 +1,67 @@
+//! The shifted, scaled `f32` coordinates that the screens work in.
+
+use crate::data::scattered;
+use crate::error::Result;
+use crate::metric::{Norm, Points};
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// Coordinates are clamped to this, so that no square overflows. Clamping only shortens distances.
+const LARGEST: f64 = 1e12;
+const SAMPLE: usize = 64;
+
+/// Puts most coordinates between -1 and 1. A poor fit costs speed, never exactness.
+pub struct Frame {
+    centre: Vec<f64>,
+    scale: f64,
+}
+
+impl Frame {
+    pub fn fit(points: Points, job: &Job) -> Result<Self> {
+        let (width, axes) = (points.width(), points.axes());
+        let sample = points.gather(job.level, scattered(points.matrix.rows()).take(SAMPLE))?;
+        let (mut centre, mut offsets, mut column) = (Vec::new(), Vec::new(), Vec::new());
+        for axis in 0..axes {
+            column.clear();
+            column.extend(sample[axis..].iter().step_by(width));
+            // The middle of the range suits bounded columns; trimming the ends suits the others.
+            let trim = column.len() / 10;
+            let low = *column.select_nth_unstable_by(trim, f64::total_cmp).1;
+            let high = *column.select_nth_unstable_by(trim, |a, b| b.total_cmp(a)).1;
+            let middle = 0.5 * low + 0.5 * high;
+            centre.push(middle);
+            offsets
+                .extend(column.iter().map(|value| (value - middle).abs()).filter(|&gap| gap > 0.0));
+        }
+        // For a sum of gaps, rounding and clamping cost the same when 1 value in 500 is clamped.
+        let clamped = if points.metric.norm() == Norm::Chebyshev { 0 } else { offsets.len() / 500 };
+        let spread = match offsets.is_empty() {
+            true => 1.0,
+            false => *offsets.select_nth_unstable_by(clamped, |a, b| b.total_cmp(a)).1,
+        };
+        Ok(Self { centre, scale: spread.max(f64::MIN_POSITIVE).recip() })
+    }
+
+    /// Room for one point's coordinates: whole vectors, whose unused lanes stay 0.
+    pub fn coordinates(&self) -> Vec<[f32; 16]> {
+        vec![[0.0; 16]; self.centre.len().div_ceil(16)]
+    }
+
+    pub fn axes(&self) -> usize {
+        self.centre.len()
+    }
+
+    /// Each coordinate is off by at most one rounding to `f32`, and a little more.
+    #[inline(always)]
+    pub fn place<S: Simd>(&self, _: S, point: &[f64], coordinates: &mut [[f32; 16]]) {
+        let outputs = coordinates.as_flattened_mut().iter_mut();
+        for ((output, value), centre) in outputs.zip(point).zip(&self.centre) {
+            *output = ((value - centre) * self.scale).clamp(-LARGEST, LARGEST) as f32;
+        }
+    }
+
+    /// A length in this frame that is no shorter than `length` outside it.
+    pub fn length(&self, length: f64) -> f64 {
+        length * self.scale * (1.0 + 1e-6)
+    }
+}

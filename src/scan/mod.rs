@@ -1,0 +1,116 @@
+//! Comparing queries with many rows.
+//!
+//! There are three speeds. The 8-bit screen and the `f32` screen only prove that rows are too far,
+//! and pass the rest on to the metric. The exact scan works in `f64` throughout. A query that one
+//! speed can't serve well falls to the next.
+
+mod block;
+mod bytes;
+mod exact;
+mod floats;
+mod frame;
+mod lineup;
+mod pairwise;
+mod panels;
+mod screen;
+mod shortlist;
+mod tile;
+
+use std::ops::Range;
+
+pub use block::{BLOCK_ROWS, Block};
+use frame::Frame;
+pub use lineup::Lineup;
+pub use pairwise::pairwise_distances;
+use panels::Panels;
+use screen::Screen;
+
+use crate::collect::Collector;
+use crate::error::Result;
+use crate::metric::{Norm, Points};
+use crate::parallel::Job;
+
+/// Wider rows would overflow the 32-bit sums of the screens, or their rounding slack.
+const SCREEN_AXES: usize = 100_000;
+/// With fewer queries than this, laying rows out for a tile costs more than it saves.
+const TILE_QUERIES: usize = 4;
+
+/// Evaluates the body with `$tile` bound to the norm's 8-bit tile, if it has one.
+macro_rules! with_byte_tile {
+    ($norm:expr, $tile:ident => $body:expr) => {
+        match $norm {
+            Norm::Euclidean => Some({
+                let $tile = bytes::Dot;
+                $body
+            }),
+            Norm::Manhattan => Some({
+                let $tile = bytes::Gaps::<false>;
+                $body
+            }),
+            Norm::Chebyshev => Some({
+                let $tile = bytes::Gaps::<true>;
+                $body
+            }),
+            Norm::Power(_) => None,
+        }
+    };
+}
+
+/// The rows to scan, in the order to scan them.
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    pub points: Points<'a>,
+    pub lineup: &'a Lineup,
+}
+
+/// What the screens keep of a table.
+pub struct Codes {
+    frame: Frame,
+    bytes: Option<Panels>,
+}
+
+impl Codes {
+    /// Whether screening a table of this shape can be right, and beat the exact scan.
+    pub fn suit(rows: usize, axes: usize, k: usize) -> bool {
+        axes <= SCREEN_AXES && rows >= 8 * k + 128 && rows * axes >= 8192
+    }
+
+    pub fn new(table: Table, job: &Job) -> Result<Self> {
+        let frame = Frame::fit(table.points, job)?;
+        let norm = table.points.metric.norm();
+        let bytes = with_byte_tile!(norm, tile => Panels::of_table(tile, table, &frame, job)?);
+        Ok(Self { frame, bytes })
+    }
+}
+
+/// Offers the rows at `places` of the lineup to one fresh collector for each point of `queries`.
+pub fn scan(
+    table: Table,
+    codes: Option<&Codes>,
+    places: Range<usize>,
+    queries: &[f64],
+    collectors: &mut [Collector],
+    job: &Job,
+) -> Result<()> {
+    let mut open: Vec<usize> = (0..collectors.len()).collect();
+    if let Some(Codes { frame, bytes }) = codes {
+        let screen = Screen { table, frame, places: places.clone(), queries, job };
+        let norm = table.points.metric.norm();
+        with_byte_tile!(norm, tile => screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
+        match norm {
+            _ if open.len() < TILE_QUERIES && bytes.is_some() => {}
+            Norm::Euclidean => screen.run(floats::Squares, None, &mut open, collectors)?,
+            Norm::Manhattan => screen.run(floats::Gaps::<false>, None, &mut open, collectors)?,
+            Norm::Chebyshev => screen.run(floats::Gaps::<true>, None, &mut open, collectors)?,
+            Norm::Power(p) if !floats::Powers::suit(p) => {}
+            Norm::Power(p) => screen.run(floats::Powers::new(p), None, &mut open, collectors)?,
+        }
+    }
+    exact::scan(table, places, queries, &open, collectors, job)
+}
+
+/// Divides a lineup into `parts` ranges that start on tile boundaries, and gives one of them.
+pub fn part_of(lineup: &Lineup, part: usize, parts: usize) -> Range<usize> {
+    let size = lineup.len().div_ceil(parts).next_multiple_of(tile::TILE_ROWS);
+    part * size..lineup.len().min((part + 1) * size)
+}

@@ -1,0 +1,77 @@
+//! The full table of distances between two sets of rows.
+
+use super::block::{BLOCK_ROWS, flatten};
+use super::{Lineup, TILE_QUERIES, Table};
+use crate::data::Matrix;
+use crate::error::Result;
+use crate::metric::formula::Formula;
+use crate::metric::{Points, with_formula};
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// Fills `out`, which has a row for each query, with the same distances that a search reports.
+pub fn pairwise_distances(
+    queries: Matrix,
+    points: Points,
+    out: &mut [f64],
+    job: &Job,
+) -> Result<()> {
+    let queries = Points { matrix: queries, ..points };
+    let (count, rows, width) = (queries.matrix.rows(), points.matrix.rows(), points.width());
+    if out.is_empty() {
+        return Ok(());
+    }
+    let threads = job.threads_for(out.len() as f64 * (1.0 + 0.04 * width as f64));
+    if count < TILE_QUERIES * threads {
+        return one_by_one(queries, points, out, job);
+    }
+    let (lineup, axes, metric) = (Lineup::in_order(rows), points.axes(), points.metric);
+    let most = ((1 << 17) / width).clamp(TILE_QUERIES, 256);
+    let size = count.div_ceil(count.div_ceil(most).next_multiple_of(threads));
+    job.for_each(threads, out.chunks_mut(size * rows).enumerate(), |(task, out)| {
+        let queries = queries.gather(job.level, task * size..task * size + out.len() / rows)?;
+        let mut spare = vec![0.0; width];
+        Table { points, lineup: &lineup }.stripes(0..rows, job, &mut |blocks, start| {
+            with_formula!(metric, formula => dispatch!(job.level, simd => {
+                for (query, out) in queries.chunks_exact(width).zip(out.chunks_exact_mut(rows)) {
+                    for (block, out) in blocks.iter().zip(out[start..].chunks_mut(BLOCK_ROWS)) {
+                        let sums = flatten(block.sums(simd, formula, &query[..axes], |_, q, x| (q, x)));
+                        let mut imprecise = false;
+                        for (distance, &sum) in out.iter_mut().zip(&sums) {
+                            *distance = formula.finish(sum);
+                            imprecise |= distance.is_nan();
+                        }
+                        for (lane, distance) in out.iter_mut().enumerate().take_while(|_| imprecise) {
+                            if distance.is_nan() {
+                                *distance = block.careful_distance(simd, metric, query, lane, &mut spare);
+                            }
+                        }
+                    }
+                }
+            }))
+        })?;
+        job.advance(out.len() / rows);
+        Ok(())
+    })
+}
+
+/// For a few queries: the threads share out the rows.
+fn one_by_one(queries: Points, points: Points, out: &mut [f64], job: &Job) -> Result<()> {
+    let (rows, width) = (points.matrix.rows(), points.width());
+    let size = ((1 << 18) / (width + 32)).max(1);
+    let threads = job.threads_for(out.len() as f64 * (5.0 + 0.1 * width as f64));
+    job.for_each(threads, out.chunks_mut(size).enumerate(), |(task, out)| {
+        let (mut query, mut spare) = (vec![0.0; width], vec![0.0; width]);
+        let (mut number, mut row) = (task * size / rows, task * size % rows);
+        dispatch!(job.level, simd => {
+            for (index, distance) in out.iter_mut().enumerate() {
+                if index == 0 || row == 0 {
+                    queries.read(simd, number, &mut query);
+                }
+                *distance = points.distance(simd, &query, row, &mut spare);
+                (number, row) = if row + 1 == rows { (number + 1, 0) } else { (number, row + 1) };
+            }
+        });
+        Ok(())
+    })
+}

@@ -1,0 +1,158 @@
+//! The inner loop of the screens: a few queries against panels of 16 rows, all in registers.
+//!
+//! A row is a run of 32-bit words: one `f32`, or four 8-bit codes. A panel holds word 0 of its 16
+//! rows, then word 1, and so on. A [`Tile`] says how words are made and combined.
+
+use crate::simd::*;
+
+pub const PANEL_ROWS: usize = 16;
+/// Tables are padded to a multiple of this.
+pub const TILE_ROWS: usize = 4 * PANEL_ROWS;
+/// Queries in a full tile. With four panels, their sums fill 24 of AVX-512's 32 registers.
+pub const GROUP: usize = 6;
+/// Absolute slack for a length in the frame: it covers everything lost to underflow.
+pub const UNDERFLOW: f32 = 1e-15;
+
+/// One word of each row of a panel.
+pub type Line = [u32; PANEL_ROWS];
+/// Three numbers that a tile may note about a row, besides its words.
+pub type Note = [f32; 3];
+/// The notes of a panel's rows.
+pub type Notes = [[f32; PANEL_ROWS]; 3];
+
+/// What a tile knows of a query, besides its words.
+#[derive(Clone, Copy, Default)]
+pub struct Probe {
+    /// The word that each sum starts from.
+    pub start: u32,
+    pub note: Note,
+    /// Set by [`Tile::aim`]: a row whose score is above `cut` is beyond the limit.
+    pub cut: f32,
+    /// Set by [`Tile::aim`], for the tile's own use.
+    pub aim: f32,
+}
+
+/// A way to bound lengths in the frame from below, cheaply.
+pub trait Tile: Copy + Sync {
+    /// Coordinates in a word.
+    const PACKING: usize;
+    /// Cycles for each coordinate of each pair in whatever serves the queries that this gives up.
+    const FALLBACK_CYCLES: f32;
+
+    /// Writes the words of a row or a query, and gives the start of a query's sums.
+    fn encode<S: Isa, const QUERY: bool>(
+        self,
+        simd: S,
+        coordinates: &[[f32; 16]],
+        axes: usize,
+        words: &mut [u32],
+    ) -> (Note, u32);
+
+    /// Turns a length in the frame into the measure of [`Tile::aim`] and [`Tile::estimate`].
+    fn measure(self, length: f64) -> f32 {
+        length as f32
+    }
+
+    fn aim(self, probe: &mut Probe, limit: f32);
+
+    fn step<S: Isa>(self, sums: u32x16<S>, rows: u32x16<S>, word: u32, probe: &Probe) -> u32x16<S>;
+
+    /// The cheapest form of the test against the limit.
+    #[inline(always)]
+    fn score<S: Isa>(self, sums: u32x16<S>, _: &Notes, _: &Probe) -> f32x16<S> {
+        sums.bitcast()
+    }
+
+    /// A proven lower bound for each row, and a guess that is seldom too low.
+    fn estimate<S: Isa>(self, sums: u32x16<S>, notes: &Notes, probe: &Probe) -> [f32x16<S>; 2];
+}
+
+/// A run of panels.
+#[derive(Clone, Copy)]
+pub struct Stripe<'a> {
+    pub lines: &'a [Line],
+    pub notes: &'a [Notes],
+}
+
+/// The panels of a stripe in which a query may have a neighbour, with their sums.
+pub struct Hits {
+    pub panels: Vec<(Line, u32)>,
+    pub len: usize,
+}
+
+/// Runs `Q` queries over a stripe.
+pub fn sweep<S: Isa, T: Tile, const Q: usize>(
+    simd: S,
+    tile: T,
+    stripe: Stripe,
+    queries: [(&[u32], Probe); Q],
+    hits: &mut [Hits],
+) {
+    outlined!(simd, {
+        if const { S::WIDE || Q == 1 } {
+            sweep_panels::<S, T, Q, 4>(simd, tile, stripe, queries, hits);
+        } else {
+            sweep_panels::<S, T, Q, 1>(simd, tile, stripe, queries, hits);
+        }
+    })
+}
+
+/// Repeats the body for each number below `$count`, so that arrays of sums stay in registers.
+macro_rules! unrolled {
+    ($index:ident < $count:expr, $body:block) => {
+        unrolled!(@each $index, $count, $body, 0 1 2 3 4 5)
+    };
+    (@each $index:ident, $count:expr, $body:block, $($number:literal)*) => {
+        $(if const { $number < $count } {
+            let $index = $number % $count;
+            $body
+        })*
+    };
+}
+
+#[inline(always)]
+fn sweep_panels<S: Isa, T: Tile, const Q: usize, const P: usize>(
+    simd: S,
+    tile: T,
+    stripe: Stripe,
+    queries: [(&[u32], Probe); Q],
+    hits: &mut [Hits],
+) {
+    let depth = queries[0].0.len();
+    let words: [&[u32]; Q] = std::array::from_fn(|q| &queries[q].0[..depth]);
+    let hits = &mut hits[..Q];
+    hits.iter_mut().for_each(|hits| hits.len = 0);
+    let tiles = stripe.lines.chunks_exact(P * depth).zip(stripe.notes.as_chunks::<P>().0);
+    for (number, (lines, notes)) in tiles.enumerate() {
+        let panels: [&[Line]; P] = std::array::from_fn(|p| &lines[p * depth..][..depth]);
+        let mut sums = [[u32x16::splat(simd, 0); P]; Q];
+        unrolled!(q < Q, { sums[q] = [u32x16::splat(simd, queries[q].1.start); P] });
+        for word in 0..depth {
+            let mut rows = [u32x16::splat(simd, 0); P];
+            for p in 0..P {
+                rows[p] = panels[p][word].simd_into(simd);
+            }
+            unrolled!(q < Q, {
+                for p in 0..P {
+                    sums[q][p] = tile.step(sums[q][p], rows[p], words[q][word], &queries[q].1);
+                }
+            });
+        }
+        unrolled!(q < Q, {
+            let probe = &queries[q].1;
+            let mut scores = [tile.score(sums[q][0], &notes[0], probe); P];
+            let mut best = scores[0];
+            for p in 1..P {
+                scores[p] = tile.score(sums[q][p], &notes[p], probe);
+                best = best.min(scores[p]);
+            }
+            if best.simd_le(probe.cut).any_true() {
+                let hits = &mut hits[q];
+                for p in 0..P {
+                    hits.panels[hits.len] = (sums[q][p].to_array(), (number * P + p) as u32);
+                    hits.len += usize::from(scores[p].simd_le(probe.cut).any_true());
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,258 @@
+//! The batch driver: divides queries between threads, and hands on each finished list.
+
+mod lists;
+
+use std::ops::Range;
+
+pub use lists::Lists;
+
+use crate::collect::{Collector, Goal, Scratch};
+use crate::data::{NO_ROW, filled};
+use crate::error::{Result, ensure};
+use crate::index::{Batch, Index, Part, Plan, Queries};
+use crate::parallel::{Job, Output};
+use crate::simd::dispatch;
+
+/// The most neighbours that one block of queries may hold, which bounds scratch space.
+const BLOCK_NEIGHBORS: usize = 1 << 20;
+/// The same for radius queries, counting as if every row matched.
+const BLOCK_MATCHES: usize = 1 << 26;
+/// With fewer queries than this for each thread, the threads share out the rows instead.
+const FEW_QUERIES: usize = 48;
+/// A task is at least this long, so that handing it out costs nothing.
+const TASK_NANOSECONDS: f64 = 300_000.0;
+
+/// Is given the numbers of some queries, and their finished collectors.
+type Deliver<'a> = &'a (dyn Fn(&[u32], &[Collector]) -> Result<()> + Sync);
+
+/// A checked request for neighbours.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    index: &'a dyn Index,
+    queries: Queries<'a>,
+    goal: Goal,
+    /// One radius, or one for each query.
+    radii: &'a [f64],
+    hidden: Hidden<'a>,
+    /// Whether a training row is left out of its own list.
+    without_self: bool,
+}
+
+/// Rows that keep their numbers but are nobody's neighbour.
+#[derive(Clone, Copy, Default)]
+pub struct Hidden<'a> {
+    /// One flag for each row, or none at all.
+    pub flags: &'a [bool],
+    pub count: usize,
+}
+
+impl<'a> Search<'a> {
+    /// `radii` matter to the radius goals alone.
+    pub fn new(
+        index: &'a dyn Index,
+        queries: Queries<'a>,
+        goal: Goal,
+        radii: &'a [f64],
+        hidden: Hidden<'a>,
+    ) -> Result<Self> {
+        let (rows, width) = index.shape();
+        if let Queries::Given(matrix) = queries {
+            ensure!(
+                matrix.width() == width,
+                "the queries have {} columns, but the index has {width}: pass the same columns",
+                matrix.width()
+            );
+        }
+        let without_self = matches!(queries, Queries::Training);
+        let radii = if goal.k().is_some() { &[f64::INFINITY] } else { radii };
+        let search = Self { index, queries, goal, radii, hidden, without_self };
+        if let Some(k) = goal.k() {
+            let most = (rows - hidden.count).saturating_sub(usize::from(without_self));
+            ensure!(k > 0, "k must be at least 1");
+            ensure!(k <= most, "k = {k}, but a query has only {most} rows to choose from: lower k");
+        }
+        ensure!(
+            radii.len() == 1 || radii.len() == search.len(),
+            "there are {} radii for {} queries: give one radius, or one for each query",
+            radii.len(),
+            search.len()
+        );
+        let bad = radii.iter().find(|radius| radius.is_nan() || **radius < 0.0);
+        ensure!(bad.is_none(), "a radius must be 0 or more, not {}", bad.unwrap_or(&0.0));
+        Ok(search)
+    }
+
+    /// The number of queries.
+    #[allow(clippy::len_without_is_empty)]
+    pub fn len(&self) -> usize {
+        match self.queries {
+            Queries::Training => self.index.shape().0,
+            Queries::Given(matrix) => matrix.rows(),
+        }
+    }
+
+    pub fn goal(&self) -> Goal {
+        self.goal
+    }
+
+    pub fn radius(&self, query: usize) -> f64 {
+        self.radii.get(query).copied().unwrap_or(self.radii[0])
+    }
+
+    /// Searches, and lets `write` fill each query's row of two tables from its neighbours.
+    /// Either table may be empty. Each block of queries gets scratch space of its own.
+    pub fn fill<A: Send, B: Send, Spare: Default>(
+        &self,
+        first: &mut [A],
+        second: &mut [B],
+        job: &Job,
+        write: impl Fn(usize, &Collector, &mut [A], &mut [B], &mut Spare) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (first, second) = (Output::new(first, self.len()), Output::new(second, self.len()));
+        self.run(job, &|queries, collectors| {
+            let mut spare = Spare::default();
+            for (&query, collector) in queries.iter().zip(collectors) {
+                let query = query as usize;
+                // SAFETY: `run` delivers each query once.
+                let (first, second) = unsafe { (first.row(query), second.row(query)) };
+                write(query, collector, first, second, &mut spare)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Fills a row of `k` row numbers for each query, and of distances unless that table is empty.
+    pub fn nearest(&self, distances: &mut [f64], rows: &mut [i64], job: &Job) -> Result<()> {
+        self.fill(distances, rows, job, |_, collector, distances, rows, _: &mut ()| {
+            let neighbors = collector.neighbors();
+            distances.iter_mut().zip(neighbors).for_each(|(out, found)| *out = found.distance);
+            rows.iter_mut().zip(neighbors).for_each(|(out, found)| *out = found.row.into());
+            Ok(())
+        })
+    }
+
+    /// Fills in the number of neighbours of each query.
+    pub fn counts(&self, counts: &mut [i64], job: &Job) -> Result<()> {
+        self.fill(counts, &mut [(); 0], job, |_, collector, count, _, _: &mut ()| {
+            count[0] = collector.count() as i64;
+            Ok(())
+        })
+    }
+
+    fn run(&self, job: &Job, deliver: Deliver) -> Result<()> {
+        let count = self.len();
+        if count == 0 {
+            return Ok(());
+        }
+        if let Queries::Given(matrix) = self.queries {
+            self.index.metric().domain("X", matrix.width()).check(matrix, job)?;
+        }
+        let batch = self.index.batch(self.queries, self.goal, job)?;
+        let (batch, plan) = (&*batch, batch.plan());
+        if let Some(order) = plan.order {
+            let mut seen = filled(false, count)?;
+            order.iter().for_each(|&query| seen[query as usize] = true);
+            assert!(order.len() == count && !seen.contains(&false), "the order is no permutation");
+        }
+        let nanoseconds = plan.nanoseconds + 30.0 * self.goal.k().unwrap_or(0) as f64;
+        let threads = job.threads_for(count as f64 * nanoseconds);
+        let most = match self.goal.k() {
+            Some(k) => BLOCK_NEIGHBORS / k,
+            None => BLOCK_MATCHES / self.index.shape().0,
+        };
+        let block = plan.block.min(most).max(1);
+        let mostly_scanning = nanoseconds < 1.1 * plan.nanoseconds || count < threads;
+        if plan.has_parts && threads > 1 && count < FEW_QUERIES * threads && mostly_scanning {
+            return (0..count).step_by(block).try_for_each(|start| {
+                self.share_rows(
+                    batch,
+                    &plan,
+                    start..count.min(start + block),
+                    threads,
+                    job,
+                    deliver,
+                )
+            });
+        }
+        // Equal tasks, the same number for each thread, each of one or more blocks.
+        let longest = block.max((TASK_NANOSECONDS / nanoseconds) as usize);
+        let size = count.div_ceil(count.div_ceil(longest).next_multiple_of(threads));
+        job.for_each(threads, (0..count).step_by(size), |start| {
+            let end = count.min(start + size);
+            let (mut collectors, mut queries, mut spare) = Default::default();
+            for start in (start..end).step_by(block) {
+                let slots = start..end.min(start + block);
+                self.start(&plan, slots.clone(), &mut queries, &mut collectors);
+                batch.search(slots, Part { number: 0, count: 1 }, &mut collectors, job)?;
+                self.finish(&queries, &mut collectors, &mut spare, job, deliver)?;
+                if start + block < end {
+                    job.check()?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn share_rows(
+        &self,
+        batch: &dyn Batch,
+        plan: &Plan,
+        slots: Range<usize>,
+        count: usize,
+        job: &Job,
+        deliver: Deliver,
+    ) -> Result<()> {
+        let (mut collectors, mut queries) = Default::default();
+        self.start(plan, slots.clone(), &mut queries, &mut collectors);
+        let mut parts = vec![collectors.clone(); count];
+        job.for_each(count, parts.iter_mut().enumerate(), |(number, collectors)| {
+            batch.search(slots.clone(), Part { number, count }, collectors, job)
+        })?;
+        for part in &parts {
+            collectors.iter_mut().zip(part).for_each(|(whole, part)| whole.merge(part));
+        }
+        self.finish(&queries, &mut collectors, &mut Scratch::default(), job, deliver)
+    }
+
+    fn start(
+        &self,
+        plan: &Plan,
+        slots: Range<usize>,
+        queries: &mut Vec<u32>,
+        collectors: &mut Vec<Collector<'a>>,
+    ) {
+        queries.clear();
+        match plan.order {
+            Some(order) => queries.extend(&order[slots]),
+            None => queries.extend(slots.start as u32..slots.end as u32),
+        }
+        collectors.resize_with(queries.len(), || Collector::new(self.goal, self.hidden.flags));
+        for (collector, &query) in collectors.iter_mut().zip(queries.iter()) {
+            let own_row = if self.without_self { query } else { NO_ROW };
+            collector.start(self.radius(query as usize), own_row);
+        }
+    }
+
+    fn finish(
+        &self,
+        queries: &[u32],
+        collectors: &mut [Collector],
+        spare: &mut Scratch,
+        job: &Job,
+        deliver: Deliver,
+    ) -> Result<()> {
+        dispatch!(job.level, simd => {
+            for collector in collectors.iter_mut() {
+                collector.finish(simd, spare)?;
+            }
+            Result::Ok(())
+        })?;
+        let k = self.goal.k().unwrap_or(0);
+        ensure!(
+            collectors.iter().all(|collector| collector.count() >= k),
+            "an array changed during the search, or after an index borrowed it (copy=False)"
+        );
+        job.advance(queries.len());
+        deliver(queries, collectors)
+    }
+}
