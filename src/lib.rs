@@ -9,6 +9,7 @@ pub mod error;
 pub mod index;
 pub mod metric;
 pub mod parallel;
+pub mod predict;
 pub mod scan;
 pub mod search;
 pub mod simd;

@@ -1,3 +1,49 @@
-from ._index import BruteForce
+"""Fast, exact k-nearest-neighbour search, classification and regression."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._index import BruteForce, Index, KDTree, build_index
+from ._knnrs import __version__, simd_level, simd_levels
 from ._metrics import pairwise_distances
-from ._knnrs import simd_level
+
+if TYPE_CHECKING:
+    from ._estimators import (
+        KNeighborsClassifier,
+        KNeighborsRegressor,
+        LocallyWeightedRegressor,
+        NearestNeighbors,
+    )
+
+__all__ = [
+    "BruteForce",
+    "Index",
+    "KDTree",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
+    "LocallyWeightedRegressor",
+    "NearestNeighbors",
+    "__version__",
+    "build_index",
+    "pairwise_distances",
+    "simd_level",
+    "simd_levels",
+]
+
+simd_level()  # A bad KNNRS_SIMD fails here, not in the first search.
+
+
+def __getattr__(name: str) -> Any:
+    # scikit-learn takes a second to import, so that waits until an estimator is wanted.
+    if name not in __all__:
+        raise AttributeError(f"module 'knnrs' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module("._estimators", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+for _public in (BruteForce, Index, KDTree):
+    _public.__module__ = __name__  # Pickles name classes by this, and private paths may change.

@@ -13,6 +13,8 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
+_STORED = {np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8)}
+
 
 def _storage_type(dtype: np.dtype[Any]) -> type[np.generic]:
     """The narrowest of our three types that holds every value of `dtype`."""
@@ -22,48 +24,71 @@ def _storage_type(dtype: np.dtype[Any]) -> type[np.generic]:
     return np.float64
 
 
-def _as_numbers(array: Array, name: str) -> Array:
+class _NotANumberError(ValueError, TypeError):
+    """NumPy and scikit-learn raise either, depending on the cell."""
+
+
+def _as_numbers(array: Array, name: str, columns: Any) -> Array:
     """An array of objects or text as float64, or an error that names the first bad cell."""
     try:
         return array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        for place, value in np.ndenumerate(np.atleast_2d(array)):
+    except (TypeError, ValueError, OverflowError):
+        table = np.atleast_2d(array)
+        for row, column in np.ndindex(table.shape):
             try:
-                np.array([value], array.dtype).astype(np.float64)
-            except (TypeError, ValueError, OverflowError):
-                raise ValueError(
-                    f"{name} contains {value!r} at row {place[0]}, column {place[1]}, which is not "
-                    "a real number: encode text and dates as numbers, and fill in missing values"
-                ) from error
+                table[row, column : column + 1].astype(np.float64)
+            except (TypeError, ValueError, OverflowError) as error:
+                label = "" if columns is None else f" ({columns[column]!r})"
+                raise _NotANumberError(
+                    f"{name} contains {table[row, column]!r} at row {row}, column {column}{label}: "
+                    f"encode text and dates as numbers, and fill in missing values ({error})"
+                ) from None
         raise
+
+
+def _as_array(X: Any, name: str) -> Array:
+    """`X` as an array of any type, in which missing numbers are NaN."""
+    if hasattr(X, "tocsr"):
+        raise TypeError(f"{name} is sparse, which is not supported: pass {name}.toarray()")
+    # Whoever has a masked array has imported numpy.ma.
+    if "numpy.ma" in sys.modules and np.ma.is_masked(X):
+        return np.asarray(X.astype(np.float64).filled(np.nan))
+    if hasattr(X, "iloc") and X.ndim == 2:
+        # NumPy would turn a mix of booleans, nullable types and numbers into objects.
+        types = set(X.dtypes)
+        plain = len(types) == 1 and all(isinstance(dtype, np.dtype) for dtype in types)
+        if not plain and all(dtype.kind in "biuf" for dtype in types):
+            return np.asarray(X.to_numpy(np.float64, na_value=np.nan))
+    try:
+        return np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a table with rows of equal length: {error}") from None
 
 
 def as_rows(X: Any, name: str = "X", *, allow_vector: bool = False) -> Array:
     """`X` as a C-ordered array of float64, float32 or uint8. It is copied only if it must be.
 
-    The core checks the values, in the pass that reads them anyway.
+    The core checks the values, in the pass that reads them anyway. Some messages have
+    scikit-learn's words, which programs match.
     """
-    if hasattr(X, "tocsr"):
-        raise TypeError(f"{name} is sparse, which is not supported: pass {name}.toarray()")
-    try:
-        # Masked values are missing ones. Whoever has a masked array has imported numpy.ma.
-        masked = "numpy.ma" in sys.modules and np.ma.is_masked(X)
-        array = X.astype(np.float64).filled(np.nan) if masked else np.asarray(X)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a table with rows of equal length: {error}") from error
+    array = X if type(X) is np.ndarray else _as_array(X, name)
     if array.ndim != 2 and not (allow_vector and array.ndim == 1):
         raise ValueError(
-            f"{name} must be 2-D, with a row for each point, but has shape {array.shape}: "
-            "use reshape(-1, 1) for one column, or reshape(1, -1) for one row"
+            f"{name} must be 2-D, with a row for each point, but has shape {array.shape}. Reshape "
+            "your data with reshape(-1, 1) for one column, or reshape(1, -1) for one row"
         )
     if array.shape[-1] == 0:
-        raise ValueError(f"{name} has no columns (shape {array.shape}): give it at least one")
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    if array.dtype in _STORED and (flags := array.flags).c_contiguous and flags.aligned:
+        return array
     if array.dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: give {name} its real and imaginary parts as columns"
         )
     if array.dtype.kind in "OUST":
-        array = _as_numbers(array, name)
+        array = _as_numbers(array, name, getattr(X, "columns", None))
     elif array.dtype.kind not in "biuf":
         raise TypeError(f"{name} has dtype {array.dtype}: convert it to real numbers")
     with np.errstate(over="ignore"):  # The core reports the infinity that a long double becomes.
@@ -82,7 +107,11 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
 
 
 def as_real(value: Any, name: str) -> float:
-    if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__") or np.ndim(value):
+    if (
+        isinstance(value, str | bytes | complex)
+        or not hasattr(value, "__float__")
+        or np.ndim(value)
+    ):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     return float(value)
 
@@ -93,3 +122,11 @@ def as_radii(radius: Any) -> Floats:
     if radii.dtype.kind not in "biuf" or radii.ndim > 1:
         raise TypeError(f"the radius must be a number, or one for each query, not {radius!r}")
     return np.require(radii.ravel(), np.float64, ["C", "A"])
+
+
+def as_seed(random_state: Any) -> int:
+    """A seed from a whole number, a NumPy generator, or None for a fresh one."""
+    if random_state is None or hasattr(random_state, "bytes"):
+        source = np.random.default_rng() if random_state is None else random_state
+        return int.from_bytes(source.bytes(4), "little")
+    return as_count(random_state, "random_state", 0)

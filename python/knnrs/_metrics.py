@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _knnrs
 from ._input import Floats, as_real, as_rows
-from ._runtime import as_n_jobs, options_with_bar
+from ._runtime import core_options
 
 # Each name of a Minkowski distance with a fixed p.
 _P_OF_NAME = {
@@ -21,6 +21,13 @@ _P_OF_NAME = {
     "infinity": math.inf,
 }
 METRIC_NAMES = sorted([*_P_OF_NAME, "minkowski", "p", "cosine", "haversine"])
+
+
+class _Unnamed(str):
+    """Lets a default be told from the same text, given."""
+
+
+DEFAULT_METRIC: str = _Unnamed("euclidean")
 
 
 def make_metric(metric: Any, p: Any, params: Mapping[str, Any] | None, width: int) -> _knnrs.Metric:
@@ -42,14 +49,16 @@ def make_metric(metric: Any, p: Any, params: Mapping[str, Any] | None, width: in
 
 
 def metric_for_p(metric: Any, p: Any) -> Any:
-    """The default metric gives way to a `p`, so that `p=1` alone is never silently ignored."""
-    return "minkowski" if metric == "euclidean" and p is not None and p != 2 else metric
+    """With no metric named, a `p` selects Minkowski's, rather than being silently ignored."""
+    if metric is not DEFAULT_METRIC:
+        return metric
+    return "euclidean" if p is None or as_real(p, "p") == 2 else "minkowski"
 
 
 def pairwise_distances(
     X: Any,
     Y: Any = None,
-    metric: str = "euclidean",
+    metric: str = DEFAULT_METRIC,
     p: float = 2,
     metric_params: Mapping[str, Any] | None = None,
     *,
@@ -82,7 +91,5 @@ def pairwise_distances(
     X = as_rows(X)
     Y = X if Y is None else as_rows(Y, "Y")
     core_metric = make_metric(metric_for_p(metric, p), p, metric_params, X.shape[1])
-    if not verbose:
-        return _knnrs.pairwise_distances(X, Y, core_metric, _knnrs.Options(as_n_jobs(n_jobs)))
-    with options_with_bar(len(X), as_n_jobs(n_jobs)) as options:
+    with core_options(n_jobs, verbose, len(X)) as options:
         return _knnrs.pairwise_distances(X, Y, core_metric, options)

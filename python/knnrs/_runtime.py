@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import threadpoolctl
 
 from . import _knnrs
-from ._input import as_count
+from ._input import Array, as_count
+
+# A flag for each row that is nobody's neighbour, and the number of those.
+Hidden = tuple[Array, int]
 
 
 class _Controller(threadpoolctl.LibController):
@@ -42,11 +45,17 @@ def as_n_jobs(n_jobs: Any) -> int | None:
     return as_count(n_jobs, "n_jobs", -sys.maxsize)
 
 
+def core_options(
+    n_jobs: Any, verbose: Any, total: int, hidden: Hidden | None = None
+) -> AbstractContextManager[_knnrs.Options]:
+    """Options for one call of the core, which has `total` queries to work through."""
+    if verbose:
+        return _with_bar(as_n_jobs(n_jobs), total, hidden)
+    return nullcontext(_knnrs.Options(as_n_jobs(n_jobs), hidden))
+
+
 @contextmanager
-def options_with_bar(
-    total: int, n_jobs: int | None, hidden: _knnrs.HiddenRows | None = None
-) -> Iterator[_knnrs.Options]:
-    """Options for one call of the core, which draws a bar as it works through `total` queries."""
+def _with_bar(n_jobs: int | None, total: int, hidden: Hidden | None) -> Iterator[_knnrs.Options]:
     from tqdm.auto import tqdm
 
     with tqdm(total=total, unit="query", desc="knnrs") as bar:

@@ -6,34 +6,64 @@ use crate::simd::*;
 #[derive(Clone, Copy)]
 pub struct Leaders([i32; Self::LEN]);
 
-/// [`Leaders`] in a vector register.
-pub struct LoadedLeaders<S: Simd>(i32x16<S>);
-
 impl Leaders {
     pub const LEN: usize = 16;
     pub const EMPTY: Self = Self([i32::MAX; Self::LEN]);
-
-    #[inline(always)]
-    pub fn load<S: Simd>(self, simd: S) -> LoadedLeaders<S> {
-        LoadedLeaders(self.0.simd_into(simd))
-    }
 
     /// The `k`-th smallest key, counting from 1, if the list reaches that far.
     #[inline(always)]
     pub fn kth(&self, k: usize) -> Option<i32> {
         self.0.get(k.wrapping_sub(1)).copied()
     }
+
+    /// Inserts keys one by one. The list stays in a register, provided that `keys` calls nothing.
+    #[inline(always)]
+    pub fn insert<S: Simd>(&mut self, simd: S, keys: impl Iterator<Item = i32>) {
+        let mut list = i32x16::simd_from(simd, self.0);
+        for key in keys {
+            list = i32x16::splat(simd, i32::MIN).slide::<15>(list).max(list.min(key));
+        }
+        self.0 = list.to_array();
+    }
+
+    /// Inserts 32 keys with a sorting network: quicker than `insert` when most of them count.
+    #[inline(always)]
+    pub fn merge<S: Simd>(&mut self, [first, second]: [i32x16<S>; 2]) {
+        let new = lower_half(sorted(first), sorted(second));
+        let is_empty = self.0[0] == i32::MAX;
+        self.0 =
+            if is_empty { new } else { lower_half(self.0.simd_into(new.simd), new) }.to_array();
+    }
 }
 
-impl<S: Simd> LoadedLeaders<S> {
-    #[inline(always)]
-    pub fn insert(&mut self, key: i32) {
-        let shifted = i32x16::splat(self.0.simd, i32::MIN).slide::<15>(self.0);
-        self.0 = shifted.max(self.0.min(key));
+/// Puts each lane and lane `^ PARTNER` in order. `UPPER` is the bit that the later of the two has.
+#[inline(always)]
+fn exchange<S: Simd, const PARTNER: usize, const UPPER: usize>(keys: i32x16<S>) -> i32x16<S> {
+    let (own, mut others) = (keys.to_array(), [0; 16]);
+    for lane in 0..16 {
+        others[lane] = own[lane ^ PARTNER];
     }
+    let others = i32x16::simd_from(keys.simd, others);
+    let upper = i32x16::from_fn(keys.simd, |lane| (lane & UPPER) as i32).simd_gt(0);
+    upper.select(keys.max(others), keys.min(others))
+}
 
-    #[inline(always)]
-    pub fn store(&self) -> Leaders {
-        Leaders(self.0.to_array())
-    }
+/// A bitonic sort.
+#[inline(always)]
+fn sorted<S: Simd>(keys: i32x16<S>) -> i32x16<S> {
+    let twos = exchange::<S, 1, 1>(keys);
+    let fours = exchange::<S, 1, 1>(exchange::<S, 3, 2>(twos));
+    let eights = exchange::<S, 1, 1>(exchange::<S, 2, 2>(exchange::<S, 7, 4>(fours)));
+    sorted_halves(exchange::<S, 15, 8>(eights))
+}
+
+#[inline(always)]
+fn sorted_halves<S: Simd>(keys: i32x16<S>) -> i32x16<S> {
+    exchange::<S, 1, 1>(exchange::<S, 2, 2>(exchange::<S, 4, 4>(keys)))
+}
+
+/// The 16 smallest of two sorted lists, sorted.
+#[inline(always)]
+fn lower_half<S: Simd>(first: i32x16<S>, second: i32x16<S>) -> i32x16<S> {
+    sorted_halves(exchange::<S, 8, 8>(first.min(second.reverse())))
 }

@@ -2,33 +2,15 @@
 
 mod leaders;
 mod order;
+mod pile;
 
 pub use leaders::Leaders;
 pub use order::Scratch;
+pub use pile::{GROUP, Pile, first_lanes, lanes_within, load_group};
 
 use crate::data::NO_ROW;
 use crate::error::{Error, Result};
-use crate::simd::{Isa, set_bits};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Neighbor {
-    pub distance: f64,
-    pub row: u32,
-}
-
-impl Neighbor {
-    /// The tie rule: by distance, then by row number.
-    #[inline(always)]
-    fn rank(&self) -> (i64, u32) {
-        (mirror_negative(self.distance.to_bits() as i64), self.row)
-    }
-}
-
-/// Maps a float's bits to an integer that sorts as the float does, and back.
-#[inline(always)]
-fn mirror_negative(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
-}
+use crate::simd::*;
 
 /// What a query is after.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,56 +37,37 @@ impl Goal {
     }
 }
 
-/// Gathers the neighbours of one query.
-///
-/// Candidates are appended, and thinned out only now and then: cheaper than a heap at any `k`.
+/// Gathers the neighbours of one query, and orders them by distance, then by row number.
 #[derive(Clone)]
 pub struct Collector<'a> {
     goal: Goal,
-    /// No row farther than this is wanted.
-    bound: f64,
-    found: Vec<Neighbor>,
-    /// The high halves of the best distances, which give a bound without thinning `found`.
-    leaders: Leaders,
-    /// The length at which `found` is next thinned or grown.
-    full_at: usize,
+    /// Distances, tagged with their rows.
+    pile: Pile,
     /// Rows that were counted and let go.
     counted: usize,
     /// The query's own row, if it is a training row.
     own_row: u32,
     /// Rows that are nobody's neighbour. Empty if there are none.
     hidden: &'a [bool],
-    out_of_memory: bool,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(goal: Goal, hidden: &'a [bool]) -> Self {
-        Self {
-            goal,
-            bound: f64::INFINITY,
-            found: Vec::new(),
-            leaders: Leaders::EMPTY,
-            full_at: 0,
-            counted: 0,
-            own_row: NO_ROW,
-            hidden,
-            out_of_memory: false,
-        }
+        Self { goal, pile: Pile::new(), counted: 0, own_row: NO_ROW, hidden }
     }
 
     /// Turns to a new query.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, radius: f64, own_row: u32) {
         self.own_row = own_row;
         self.restart(radius);
     }
 
     /// Forgets the rows offered so far, so that they can be offered again.
-    #[inline]
+    #[inline(always)]
     pub fn restart(&mut self, bound: f64) {
-        self.found.clear();
-        (self.bound, self.counted, self.leaders) = (bound, 0, Leaders::EMPTY);
-        self.make_room();
+        self.pile.restart(self.goal.k().unwrap_or(0), bound);
+        self.counted = 0;
     }
 
     #[inline(always)]
@@ -112,160 +75,186 @@ impl<'a> Collector<'a> {
         self.goal
     }
 
+    /// The number of rows that a filter must let through, or 0 for all within the bound. A query's
+    /// own row looks like a neighbour until it gets here.
+    #[inline(always)]
+    pub fn rows_needed(&self) -> usize {
+        self.goal.k().map_or(0, |k| k + usize::from(self.own_row != NO_ROW))
+    }
+
     /// An index may skip any row that is provably farther than this.
     #[inline(always)]
     pub fn bound(&self) -> f64 {
-        self.bound
-    }
-
-    /// Takes an index's word that enough rows within `bound` have been offered, or will be.
-    #[inline(always)]
-    pub fn tighten(&mut self, bound: f64) {
-        self.bound = if bound < self.bound { bound } else { self.bound };
+        self.pile.bound
     }
 
     #[inline(always)]
-    pub fn admits(&self, row: u32) -> bool {
-        row != self.own_row && !self.hidden.get(row as usize).is_some_and(|&hidden| hidden)
+    pub fn hides_rows(&self) -> bool {
+        !self.hidden.is_empty()
     }
 
     #[inline(always)]
-    pub fn admits_all(&self) -> bool {
-        self.own_row == NO_ROW && self.hidden.is_empty()
+    pub fn is_hidden(&self, row: u32) -> bool {
+        self.hidden.get(row as usize).is_some_and(|&hidden| hidden)
     }
 
-    /// Returns whether the row is a neighbour so far.
+    /// Those `lanes` whose rows are not hidden.
     #[inline(always)]
-    pub fn offer(&mut self, distance: f64, row: u32) -> bool {
-        let taken = distance <= self.bound && self.admits(row);
-        if taken {
-            self.found.push(Neighbor { distance, row });
-            if self.found.len() >= self.full_at {
-                self.overflow();
-            }
-        }
-        taken
+    pub fn visible(&self, lanes: u64, rows: &[u32]) -> u64 {
+        let hidden = set_bits(if self.hides_rows() { lanes } else { 0 })
+            .filter(|&lane| self.is_hidden(rows[lane]));
+        hidden.fold(lanes, |lanes, lane| lanes & !(1 << lane))
     }
 
-    /// Offers a group of rows, and updates the bound after the last.
+    /// Offers `lanes` of the first [`GROUP`] distances and rows. If no more will follow, `last`
+    /// spares the work of updating the bound.
     #[inline(always)]
-    pub fn offer_each<S: Isa>(
+    pub fn offer<S: Isa>(
         &mut self,
         simd: S,
-        mask: u64,
-        mut candidate: impl FnMut(usize) -> (f64, u32),
+        distances: &[f64],
+        rows: &[u32],
+        lanes: u64,
+        last: bool,
     ) {
-        let mut leaders = self.leaders.load(simd);
-        for lane in set_bits(mask) {
-            let (distance, row) = candidate(lane);
-            if self.offer(distance, row) {
-                leaders.insert((mirror_negative(distance.to_bits() as i64) >> 32) as i32);
+        let (values, tags) = load_group(simd, distances, rows);
+        let own = tags[0].simd_eq(self.own_row).to_bitmask()
+            | tags[1].simd_eq(self.own_row).to_bitmask() << 16;
+        let lanes = self.visible(lanes & !own, rows);
+        if self.goal == Goal::Count {
+            self.counted += (lanes & lanes_within(&values, self.pile.bound)).count_ones() as usize;
+        } else if last {
+            self.pile.append(values, tags, lanes & lanes_within(&values, self.pile.bound));
+            self.pile.make_room(simd);
+        } else {
+            self.pile.take(values, tags, lanes);
+            if matches!(self.goal, Goal::Nearest(k) if self.pile.len > 4 * k + 1024) {
+                self.break_ties(simd);
             }
-        }
-        self.leaders = leaders.store();
-        if let Some(high) = self.goal.k().and_then(|k| self.leaders.kth(k)) {
-            // An empty place turns into NaN, which tightens nothing.
-            self.tighten(f64::from_bits(
-                mirror_negative(i64::from(high) << 32 | 0xffff_ffff) as u64
-            ));
         }
     }
 
-    /// Offers identical rows, in ascending order, and stops when no later one can matter.
-    pub fn offer_twins(&mut self, distance: f64, rows: impl Iterator<Item = u32>) {
-        let mut room = if let Goal::Nearest(k) = self.goal { k } else { usize::MAX };
-        for row in rows {
-            room -= usize::from(self.offer(distance, row));
-            if room == 0 {
-                return self.tighten(distance);
-            } else if distance > self.bound {
-                return;
-            }
+    /// Offers a row that is not hidden, and leaves the bound as it is.
+    #[inline(always)]
+    pub fn offer_one<S: Isa>(&mut self, simd: S, distance: f64, row: u32) {
+        if row != self.own_row && distance <= self.pile.bound {
+            self.pile.push(simd, distance, row);
+        }
+    }
+
+    /// Offers the first `count` distances and rows of lists that have [`GROUP`] entries to spare.
+    #[inline(always)]
+    pub fn offer_all<S: Isa>(
+        &mut self,
+        simd: S,
+        distances: &[f64],
+        rows: &[u32],
+        count: usize,
+        last: bool,
+    ) {
+        for start in (0..count).step_by(GROUP) {
+            self.offer(simd, &distances[start..], &rows[start..], first_lanes(count - start), last);
+        }
+    }
+
+    /// How many of a run of identical rows, not counting hidden ones, could be neighbours.
+    pub fn twins_needed(&self) -> usize {
+        if let Goal::Nearest(_) = self.goal { self.rows_needed() } else { usize::MAX }
+    }
+
+    /// Offers identical rows, given in ascending order.
+    pub fn offer_twins<S: Isa>(
+        &mut self,
+        simd: S,
+        distance: f64,
+        mut twins: impl Iterator<Item = u32>,
+    ) {
+        let mut needed = self.twins_needed();
+        while needed > 0 && distance <= self.bound() {
+            let (mut rows, visible) =
+                ([0; GROUP], twins.by_ref().filter(|&row| !self.is_hidden(row)));
+            let count =
+                rows.iter_mut().zip(visible.take(needed)).map(|(out, row)| *out = row).count();
+            outlined!(simd, self.offer(simd, &[distance; GROUP], &rows, first_lanes(count), false));
+            needed = if count < GROUP { 0 } else { needed - count };
         }
     }
 
     /// Takes over what a collector of the same query found among other rows.
-    pub fn merge(&mut self, other: &Self) {
-        self.tighten(other.bound);
+    pub fn merge<S: Isa>(&mut self, simd: S, other: &Self) {
+        self.pile.tighten(other.pile.bound);
         self.counted += other.counted;
-        self.out_of_memory |= other.out_of_memory;
-        for neighbor in &other.found {
-            self.offer(neighbor.distance, neighbor.row);
-        }
+        self.pile.out_of_memory |= other.pile.out_of_memory;
+        outlined!(
+            simd,
+            self.offer_all(simd, &other.pile.values, &other.pile.tags, other.pile.len, true)
+        );
     }
 
     /// The number of rows held or counted.
     #[inline(always)]
     pub fn count(&self) -> usize {
-        self.counted + self.found.len()
+        self.counted + self.pile.len
     }
 
-    /// Brings the bound up to date. For a small `k`, [`Collector::offer_each`] has done so.
-    #[inline]
-    pub fn sharpen(&mut self) {
-        if self.goal.k().is_some_and(|k| k > Leaders::LEN) {
-            self.trim();
-        }
-    }
-
-    /// Drops all but the best `k` rows.
-    fn trim(&mut self) {
-        let Some(k) = self.goal.k().filter(|&k| k <= self.found.len()) else { return };
-        let last = *self.found.select_nth_unstable_by_key(k - 1, Neighbor::rank).1;
-        self.tighten(last.distance);
-        if self.goal == Goal::Nearest(k) {
-            self.found.truncate(k);
-        } else {
-            self.found.retain(|neighbor| neighbor.distance <= last.distance);
-        }
-    }
-
+    /// Keeps the pile short where very many rows are equally far.
     #[cold]
-    fn overflow(&mut self) {
-        self.trim();
-        if self.goal == Goal::Count {
-            self.counted += self.found.len();
-            self.found.clear();
-        }
-        self.make_room();
+    fn break_ties<S: Isa>(&mut self, simd: S) {
+        self.pile.out_of_memory |= self.conclude(simd, &mut Scratch::default()).is_err();
     }
 
-    #[inline]
-    fn make_room(&mut self) {
-        let room = self.found.len().max(self.goal.k().unwrap_or(0)) + 64;
-        self.full_at = self.found.len() + room;
-        if self.found.try_reserve(room).is_err() {
-            // Nothing more is taken, and `finish` reports the failure.
-            (self.out_of_memory, self.bound) = (true, f64::NEG_INFINITY);
+    /// Brings the bound up to date. For a small `k`, [`Collector::offer`] has done so.
+    pub fn sharpen<S: Isa>(&mut self, simd: S) {
+        if self.goal.k().is_some_and(|k| k > Leaders::LEN) {
+            outlined!(simd, self.pile.thin(simd));
         }
     }
 
-    /// Puts the neighbours in their final order. `spare` is scratch space.
-    #[inline(always)]
-    pub fn finish<S: Isa>(&mut self, simd: S, spare: &mut Scratch) -> Result<()> {
-        if self.out_of_memory {
-            return Err(Error::Memory);
-        }
-        match self.goal {
-            Goal::Count => {}
-            Goal::WithinByRow => order::sort(simd, &mut self.found, spare, |n| n.row.into())?,
-            goal => {
-                order::keep_within(&mut self.found, self.bound);
-                order::sort(simd, &mut self.found, spare, |neighbor| neighbor.distance)?;
-                if let Some(k) = goal.k().filter(|&k| k < self.found.len()) {
-                    let tied = |neighbor: &&Neighbor| {
-                        goal != Goal::Nearest(k) && neighbor.distance == self.found[k - 1].distance
-                    };
-                    self.found.truncate(k + self.found[k..].iter().take_while(tied).count());
-                }
-            }
+    /// [`Collector::finish`], after which the bound is the k-th distance itself.
+    pub fn conclude<S: Isa>(&mut self, simd: S, spare: &mut Scratch) -> Result<()> {
+        outlined!(simd, self.finish(simd, spare))?;
+        if let Some(&kth) = self.goal.k().and_then(|k| self.distances().get(k - 1)) {
+            self.pile.tighten(kth);
         }
         Ok(())
     }
 
-    /// The neighbours, after [`Collector::finish`].
+    /// Puts the neighbours in their final order.
     #[inline(always)]
-    pub fn neighbors(&self) -> &[Neighbor] {
-        &self.found
+    pub fn finish<S: Isa>(&mut self, simd: S, spare: &mut Scratch) -> Result<()> {
+        if self.pile.out_of_memory {
+            return Err(Error::Memory);
+        } else if self.goal == Goal::WithinByRow {
+            return order::sort::<S, true>(simd, &mut self.pile, spare);
+        }
+        let k = self.goal.k().unwrap_or(self.pile.len);
+        if self.pile.len > k + k / 8 + 4 {
+            self.pile.thin(simd);
+        }
+        order::sort::<S, false>(simd, &mut self.pile, spare)?;
+        if k < self.pile.len {
+            let (kept, rest) = self.distances().split_at(k);
+            let tied =
+                |distance: &&f64| self.goal != Goal::Nearest(k) && kept.last() == Some(distance);
+            self.pile.len = k + rest.iter().take_while(tied).count();
+        }
+        Ok(())
+    }
+
+    /// The neighbours' distances, after [`Collector::finish`].
+    #[inline(always)]
+    pub fn distances(&self) -> &[f64] {
+        &self.pile.values[..self.pile.len]
+    }
+
+    /// The same, followed by at least a vector of values that mean nothing.
+    #[inline(always)]
+    pub fn padded_distances(&self) -> &[f64] {
+        &self.pile.values
+    }
+
+    #[inline(always)]
+    pub fn rows(&self) -> &[u32] {
+        &self.pile.tags[..self.pile.len]
     }
 }

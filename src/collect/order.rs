@@ -1,126 +1,181 @@
 //! Sorting short lists of neighbours, where comparison sorts spend their time on wrong guesses.
 
-use super::Neighbor;
+use super::pile::{Pile, first_lanes};
+use crate::data::Element;
 use crate::error::Result;
 use crate::simd::*;
 
-/// Lists up to this long are sorted by counting.
-const SHORT: usize = 32;
-
 #[derive(Default)]
 pub struct Scratch {
-    sorted: Vec<Neighbor>,
-    starts: Vec<u32>,
+    items: Vec<(f64, u32)>,
+    /// A key for each item, and a count for each item or bucket.
+    keys: Vec<u32>,
+    counts: Vec<u32>,
 }
 
-/// `retain`, without a branch on the outcome.
+/// Sorts by tag, or by value and then by tag.
 #[inline(always)]
-pub fn keep_within(found: &mut Vec<Neighbor>, bound: f64) {
-    let (items, mut kept) = (found.as_mut_slice(), 0);
-    for index in 0..items.len() {
-        let neighbor = items[index];
-        items[kept] = neighbor;
-        kept += usize::from(neighbor.distance <= bound);
-    }
-    found.truncate(kept);
-}
-
-/// Sorts by `key`, then by row.
-#[inline(always)]
-pub fn sort<S: Simd>(
+pub fn sort<S: Isa, const BY_TAG: bool>(
     simd: S,
-    found: &mut Vec<Neighbor>,
+    pile: &mut Pile,
     scratch: &mut Scratch,
-    key: impl Fn(&Neighbor) -> f64 + Copy,
 ) -> Result<()> {
-    match found.len() {
-        0 | 1 => {}
-        2..=8 => by_counting::<S, 8>(simd, found, key),
-        9..=16 => by_counting::<S, 16>(simd, found, key),
-        17..=SHORT => by_counting::<S, SHORT>(simd, found, key),
-        _ => by_buckets(found, scratch, key)?,
+    let (len, mut descents) = (pile.len, 0);
+    for start in (0..len.saturating_sub(1)).step_by(16) {
+        let (values, tags) = (&pile.values[start..][..17], &pile.tags[start..][..17]);
+        let mut falls =
+            u32x16::from_slice(simd, &tags[..16]).simd_gt(u32x16::from_slice(simd, &tags[1..]));
+        if !BY_TAG {
+            let (a, b) = (f64::load(simd, values), f64::load(simd, &values[8..]));
+            let (c, d) = (f64::load(simd, &values[1..]), f64::load(simd, &values[9..]));
+            falls = a.simd_gt(c).narrow(b.simd_gt(d)) | (falls & a.simd_eq(c).narrow(b.simd_eq(d)));
+        }
+        descents += (falls.to_bitmask() & first_lanes(len - 1 - start)).count_ones() as usize;
     }
-    Ok(())
+    if descents == 0 || (descents <= 1 + len / 8 && by_insertion::<BY_TAG>(pile, 2 * len)) {
+        Ok(())
+    } else if len <= if S::WIDE { 320 } else { 128 } {
+        by_counting::<S, BY_TAG>(simd, pile, scratch);
+        Ok(())
+    } else {
+        by_buckets::<S, BY_TAG>(simd, pile, scratch)
+    }
+}
+
+#[inline(always)]
+fn precedes<const BY_TAG: bool>(a: (f64, u32), b: (f64, u32)) -> bool {
+    if BY_TAG { a.1 < b.1 } else { (a.0 < b.0) | ((a.0 == b.0) & (a.1 < b.1)) }
+}
+
+/// For lists that are nearly in order. Gives up after about `moves` moves, and says if it is done.
+fn by_insertion<const BY_TAG: bool>(pile: &mut Pile, mut moves: usize) -> bool {
+    let (values, tags) = (&mut pile.values[..pile.len], &mut pile.tags[..pile.len]);
+    for index in 1..values.len() {
+        let (item, mut place) = ((values[index], tags[index]), index);
+        while place > 0 && precedes::<BY_TAG>(item, (values[place - 1], tags[place - 1])) {
+            (values[place], tags[place]) = (values[place - 1], tags[place - 1]);
+            place -= 1;
+        }
+        (values[place], tags[place]) = item;
+        let Some(left) = moves.checked_sub(index - place) else { return false };
+        moves = left;
+    }
+    true
 }
 
 /// An item's place is the number of items before it.
 #[inline(always)]
-fn by_counting<S: Simd, const N: usize>(
-    simd: S,
-    found: &mut [Neighbor],
-    key: impl Fn(&Neighbor) -> f64,
-) {
-    let (mut items, mut keys, mut rows) = ([Neighbor::default(); N], [0.0; N], [0.0; N]);
-    let len = found.len().min(N);
-    for index in 0..len {
-        items[index] = found[index];
-        (keys[index], rows[index]) = (key(&found[index]), f64::from(found[index].row));
+fn by_counting<S: Isa, const BY_TAG: bool>(simd: S, pile: &mut Pile, scratch: &mut Scratch) {
+    let (Scratch { items, keys, counts }, len) = (scratch, pile.len);
+    let padded = len.next_multiple_of(16);
+    if counts.len() < padded || keys.len() < padded || items.len() < padded {
+        keys.resize(padded, 0);
+        counts.resize(padded, 0);
+        items.resize(padded, (0.0, 0));
     }
-    let mut places = [0; N];
-    for start in (0..N).step_by(8) {
-        let own_keys = f64x8::from_slice(simd, &keys[start..start + 8]);
-        let own_rows = f64x8::from_slice(simd, &rows[start..start + 8]);
-        let mut count = u64x8::splat(simd, 0);
-        for other in 0..len {
-            let tied = own_keys.simd_eq(keys[other]) & own_rows.simd_gt(rows[other]);
-            count = (own_keys.simd_gt(keys[other]) | tied).select(count + 1, count);
+    let (values, tags) = (&mut pile.values[..padded], &mut pile.tags[..padded]);
+    let (items, keys, counts) = (&mut items[..padded], &mut keys[..padded], &mut counts[..padded]);
+    for index in 0..padded {
+        let high = (values[index].to_bits() >> 32) as u32;
+        keys[index] =
+            if BY_TAG { tags[index] } else { high ^ ((high as i32 >> 31) as u32 | 1 << 31) };
+        items[index] = (values[index], tags[index]);
+    }
+    for (own, counts) in keys.as_chunks::<16>().0.iter().zip(counts.as_chunks_mut::<16>().0) {
+        let (own, mut count) = (u32x16::simd_from(simd, *own), [i32x16::splat(simd, 0); 2]);
+        for others in keys[..len].chunks(2) {
+            count[0] -= own.simd_gt(others[0]).to_vector();
+            count[1] -= own.simd_gt(others.get(1).copied().unwrap_or(u32::MAX)).to_vector();
         }
-        count.store_slice(&mut places[start..start + 8]);
+        *counts = (count[0] + count[1]).cast_unsigned().to_array();
     }
-    for index in 0..len {
-        found[places[index] as usize] = items[index];
+    // The high halves of the values usually decide. Two items in one place show that they did not.
+    if !BY_TAG && counts[..len].iter().sum::<u32>() as usize != len * (len - 1) / 2 {
+        for start in (0..padded).step_by(16) {
+            let own = [f64::load(simd, &values[start..]), f64::load(simd, &values[start + 8..])];
+            let (own_tags, mut count) =
+                (u32x16::from_slice(simd, &tags[start..][..16]), i32x16::splat(simd, 0));
+            for &(value, tag) in &items[..len] {
+                let above = own[0].simd_gt(value).narrow(own[1].simd_gt(value));
+                let level = own[0].simd_eq(value).narrow(own[1].simd_eq(value));
+                count -= (above | (level & own_tags.simd_gt(tag))).to_vector();
+            }
+            count.cast_unsigned().store_slice(&mut counts[start..][..16]);
+        }
+    }
+    for (&item, &place) in items[..len].iter().zip(counts.iter()) {
+        (values[place as usize], tags[place as usize]) = item;
     }
 }
 
 /// Spreads the items over evenly spaced buckets, which leaves little for an insertion sort to do.
-#[inline(always)]
-fn by_buckets(
-    found: &mut Vec<Neighbor>,
-    Scratch { sorted, starts }: &mut Scratch,
-    key: impl Fn(&Neighbor) -> f64,
+fn by_buckets<S: Isa, const BY_TAG: bool>(
+    simd: S,
+    pile: &mut Pile,
+    scratch: &mut Scratch,
 ) -> Result<()> {
-    let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
-    for key in found.iter().map(&key) {
-        low = if key < low { key } else { low };
-        high = if key > high { key } else { high };
+    let (Scratch { items, keys: buckets, counts: starts }, len) = (scratch, pile.len);
+    let (values, tags) = (&mut pile.values[..len], &mut pile.tags[..len]);
+    let count = (2 * len).min(1 << 30);
+    for (list, len) in [(&mut *buckets, len), (&mut *starts, count)] {
+        list.clear();
+        list.try_reserve(len)?;
+        list.resize(len, 0);
     }
-    let buckets = 2 * found.len();
-    let scale = (buckets - 1) as f64 / (high - low);
-    let bucket = |item: &Neighbor| (((key(item) - low) * scale) as u32 as usize).min(buckets - 1);
-    starts.clear();
-    starts.try_reserve(buckets)?;
-    starts.resize(buckets, 0);
-    for item in found.iter() {
-        starts[bucket(item)] += 1;
-    }
+    items.try_reserve(len.saturating_sub(items.len()))?;
+    items.resize(len, (0.0, 0));
+    outlined!(simd, {
+        let key = |index: usize| {
+            if BY_TAG { tags[index] as f32 } else { (values[index] - values[0]) as f32 }
+        };
+        // Integers, because their minimum and maximum are vectorised.
+        let ordered = |bits: i32| bits ^ ((bits >> 31) as u32 >> 1) as i32;
+        let (mut low, mut high) = (i32::MAX, i32::MIN);
+        for index in 0..len {
+            let bits = ordered(key(index).to_bits() as i32);
+            (low, high) = (low.min(bits), high.max(bits));
+        }
+        let [low, high] = [low, high].map(|bits| f32::from_bits(ordered(bits) as u32));
+        let last = count as f32 * 0.999;
+        let scale = last / (high - low);
+        for (index, bucket) in buckets[..len].iter_mut().enumerate() {
+            let position = (key(index) - low) * scale;
+            *bucket = (if position < last { position } else { last }) as i32 as u32;
+        }
+    });
+    buckets.iter().for_each(|&bucket| starts[bucket as usize] += 1);
     let (mut total, mut fullest) = (0, 0);
     for start in starts.iter_mut() {
         fullest = fullest.max(*start);
         (*start, total) = (total, total + *start);
     }
-    if fullest as usize > SHORT {
-        found.sort_unstable_by_key(|item| Neighbor { distance: key(item), row: item.row }.rank());
-        return Ok(());
-    }
-    sorted.try_reserve(found.len().saturating_sub(sorted.len()))?;
-    sorted.resize(found.len(), Neighbor::default());
-    for item in found.iter() {
-        let start = &mut starts[bucket(item)];
-        sorted[*start as usize] = *item;
+    for ((&bucket, &value), &tag) in buckets.iter().zip(&*values).zip(&*tags) {
+        let start = &mut starts[bucket as usize];
+        items[*start as usize] = (value, tag);
         *start += 1;
     }
-    let items = sorted.as_mut_slice();
-    for index in 1..items.len() {
-        let (item, mut place) = (items[index], index);
-        let follows = |other: &Neighbor| {
-            (key(other) > key(&item)) | ((key(other) == key(&item)) & (other.row > item.row))
-        };
-        while place > 0 && follows(&items[place - 1]) {
-            items[place] = items[place - 1];
-            place -= 1;
+    if fullest > 24 {
+        items.sort_unstable_by_key(|&(value, tag)| {
+            (if BY_TAG { 0 } else { ordered_bits(value) }, tag)
+        });
+    } else {
+        // One pass of exchanges without branches mends most buckets.
+        let mut carried = items[0];
+        for index in 1..len {
+            let (next, swap) = (items[index], precedes::<BY_TAG>(items[index], carried));
+            items[index - 1] = std::hint::select_unpredictable(swap, next, carried);
+            carried = std::hint::select_unpredictable(swap, carried, next);
         }
-        items[place] = item;
+        items[len - 1] = carried;
     }
-    std::mem::swap(found, sorted);
+    for (index, &item) in items.iter().enumerate() {
+        (values[index], tags[index]) = item;
+    }
+    by_insertion::<BY_TAG>(pile, usize::MAX);
     Ok(())
+}
+
+fn ordered_bits(value: f64) -> i64 {
+    let bits = value.to_bits() as i64;
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
 }

@@ -124,6 +124,6 @@ impl<'a> Matrix<'a> {
     /// Starts to fetch a row that will be read soon.
     #[inline(always)]
     pub fn prefetch(self, row: usize) {
-        prefetch(self.row_bytes(row), 16);
+        prefetch(self.row_bytes(row), 64);
     }
 }

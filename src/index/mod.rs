@@ -1,11 +1,14 @@
 //! Indexes: each proposes rows to the collectors of a block of queries.
 
 mod brute;
+mod choice;
+pub mod kd;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use brute::BruteForce;
+pub use choice::prefers_tree;
 
 use crate::collect::{Collector, Goal};
 use crate::data::{Matrix, Rows};

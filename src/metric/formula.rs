@@ -82,7 +82,7 @@ pub trait Formula: Copy {
                 }
                 column += 8;
             }
-            for (sum, partial) in sums.iter_mut().zip(partials) {
+            for (sum, &partial) in sums.iter_mut().zip(&partials) {
                 *sum = if first == 0 { partial } else { self.fold(*sum, partial) };
             }
         }

@@ -120,6 +120,8 @@ impl Metric {
     #[inline(always)]
     pub fn reach(&self, distance: f64) -> f64 {
         match self {
+            // A root is not rounded correctly, and may fall below the largest gap.
+            Self::Minkowski(Norm::Power(_)) => distance * SLACK + f64::MIN_POSITIVE,
             Self::Minkowski(_) => distance,
             Self::Cosine => (2.0 * distance.max(0.0)).sqrt() * SLACK + 1e-14,
             Self::Haversine => Arc::chord_bound(distance),

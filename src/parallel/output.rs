@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+use crate::simd::prefetch_at;
+
 /// A row-major table, borrowed for writing.
 pub struct Output<'a, T> {
     start: *mut T,
@@ -18,6 +20,13 @@ impl<'a, T> Output<'a, T> {
     pub fn new(values: &'a mut [T], rows: usize) -> Self {
         let (len, width) = (values.len(), values.len() / rows.max(1));
         Self { start: values.as_mut_ptr(), len, width, borrow: PhantomData }
+    }
+
+    /// Starts to fetch the beginning of a row that will be written soon.
+    #[inline]
+    pub fn prefetch(&self, row: usize) {
+        let bytes = (self.width * size_of::<T>()).min(256);
+        prefetch_at(self.start.wrapping_add(row * self.width).cast(), bytes);
     }
 
     /// # Safety

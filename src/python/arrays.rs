@@ -28,7 +28,7 @@ fn as_slice<'a, T: numpy::Element>(array: &'a Bound<PyAny>) -> Option<&'a [T]> {
 
 /// An array as rows, if it needs no conversion. A 1-D array is one row.
 pub fn as_matrix<'a>(array: &'a Bound<PyAny>) -> Option<(Matrix<'a>, bool)> {
-    let (width, is_vector) = match *array.cast_exact::<PyUntypedArray>().ok()?.shape() {
+    let (width, is_vector) = match *array.cast::<PyUntypedArray>().ok()?.shape() {
         [width] if width > 0 => (width, true),
         [_, width] if width > 0 => (width, false),
         _ => return None,

@@ -14,25 +14,10 @@ use crate::simd::Level;
 #[pyclass(frozen, module = "knnrs._knnrs")]
 pub struct Options {
     n_jobs: Option<isize>,
-    hidden: Option<Py<HiddenRows>>,
+    /// A flag for each row that is nobody's neighbour, and the number of those.
+    hidden: Option<(Py<PyAny>, usize)>,
     /// Is called now and then with the number of queries done.
     progress: Option<Py<PyAny>>,
-}
-
-/// Rows that are nobody's neighbour.
-#[pyclass(frozen, module = "knnrs._knnrs")]
-pub struct HiddenRows {
-    flags: Vec<bool>,
-    count: usize,
-}
-
-#[pymethods]
-impl HiddenRows {
-    #[new]
-    fn new(flags: &Bound<PyAny>) -> PyResult<Self> {
-        let flags = slice::<bool>(flags)?.to_vec();
-        Ok(Self { count: flags.iter().filter(|&&hidden| hidden).count(), flags })
-    }
 }
 
 #[pymethods]
@@ -41,7 +26,7 @@ impl Options {
     #[pyo3(signature = (n_jobs, hidden=None, progress=None))]
     fn new(
         n_jobs: Option<isize>,
-        hidden: Option<Py<HiddenRows>>,
+        hidden: Option<(Py<PyAny>, usize)>,
         progress: Option<Py<PyAny>>,
     ) -> Self {
         Self { n_jobs, hidden, progress }
@@ -49,9 +34,9 @@ impl Options {
 }
 
 impl Options {
-    pub fn hidden(&self) -> Hidden<'_> {
-        let rows = self.hidden.as_ref().map(Py::get);
-        rows.map(|rows| Hidden { flags: &rows.flags, count: rows.count }).unwrap_or_default()
+    pub fn hidden<'a>(&'a self, py: Python<'a>) -> PyResult<Hidden<'a>> {
+        let Some((flags, count)) = &self.hidden else { return Ok(Hidden::default()) };
+        Ok(Hidden { flags: slice(flags.bind(py))?, count: *count })
     }
 
     /// Runs `work` without the GIL. An exception from a signal handler or the progress bar stops it.

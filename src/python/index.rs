@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use numpy::PyArray1;
+use numpy::{PyArray1, PyUntypedArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -13,6 +13,7 @@ use super::call::Options;
 use crate::collect::Goal;
 use crate::data::Rows;
 use crate::error::ensure;
+use crate::index::kd::{self, SplitRule, TreeOptions};
 use crate::index::{BruteForce, Index, Queries};
 use crate::metric::{Metric, Points};
 use crate::scan;
@@ -31,6 +32,18 @@ impl PyMetric {
     }
 }
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct PyTreeOptions {
+    leaf_size: Option<usize>,
+    max_depth: Option<usize>,
+    split: String,
+    seed: u64,
+    max_leaves: Option<usize>,
+    eps: f64,
+    periods: Vec<f64>,
+}
+
 #[pyclass(frozen, name = "Index", module = "knnrs._knnrs")]
 pub struct PyIndex(Box<dyn Index>);
 
@@ -43,19 +56,21 @@ impl PyIndex {
         radii: &'a [f64],
         options: &'a Options,
     ) -> PyResult<Search<'a>> {
+        let py = queries.py();
         let queries =
             if queries.is_none() { Queries::Training } else { Queries::Given(matrix(queries)?) };
-        self.checked(queries, goal, radii, options)
+        self.checked(py, queries, goal, radii, options)
     }
 
     fn checked<'a>(
         &'a self,
+        py: Python<'a>,
         queries: Queries<'a>,
         goal: Goal,
         radii: &'a [f64],
         options: &'a Options,
     ) -> PyResult<Search<'a>> {
-        let hidden = options.hidden();
+        let hidden = options.hidden(py)?;
         if !hidden.flags.is_empty() {
             check_rows("flags", hidden.flags.len(), self.0.shape().0)?;
         }
@@ -78,8 +93,30 @@ impl PyIndex {
         Ok(Self(Box::new(BruteForce::new(rows, metric))))
     }
 
+    #[staticmethod]
+    fn kd_tree(
+        rows: &Object,
+        metric: &PyMetric,
+        tree: PyTreeOptions,
+        options: &Options,
+    ) -> PyResult<Self> {
+        let (matrix, metric) = (matrix(rows)?, metric.0.clone());
+        let PyTreeOptions { leaf_size, max_depth, split, seed, max_leaves, eps, periods } = tree;
+        let usual = TreeOptions::default();
+        let tree = TreeOptions {
+            leaf_size: leaf_size.unwrap_or(usual.leaf_size),
+            max_depth: max_depth.unwrap_or(usual.max_depth),
+            split: SplitRule::named(&split)?,
+            seed,
+            max_leaves,
+            eps,
+            periods,
+        };
+        Ok(Self(options.run(rows.py(), |job| kd::build(matrix, metric, tree, job))?))
+    }
+
     #[getter]
-    fn shape(&self) -> (usize, usize) {
+    pub fn shape(&self) -> (usize, usize) {
         self.0.shape()
     }
 
@@ -88,7 +125,7 @@ impl PyIndex {
     }
 
     /// Returns `None` if the queries or `k` must be converted first. Checking that here, rather
-    /// than in Python, matters to a call that takes a microsecond.
+    /// than in Python, matters to a call that takes a microsecond. A subclass may have a mask.
     fn nearest<'py>(
         &self,
         queries: &Object<'py>,
@@ -97,13 +134,14 @@ impl PyIndex {
         options: &Options,
     ) -> PyResult<Option<Object<'py>>> {
         let py = queries.py();
-        let (queries, is_vector) = match as_matrix(queries) {
-            Some((matrix, is_vector)) => (Queries::Given(matrix), is_vector),
-            None if queries.is_none() => (Queries::Training, false),
-            None => return Ok(None),
-        };
+        let (queries, is_vector) =
+            match as_matrix(queries).filter(|_| queries.is_exact_instance_of::<PyUntypedArray>()) {
+                Some((matrix, is_vector)) => (Queries::Given(matrix), is_vector),
+                None if queries.is_none() => (Queries::Training, false),
+                None => return Ok(None),
+            };
         let Ok(k) = k.extract() else { return Ok(None) };
-        let search = self.checked(queries, Goal::Nearest(k), &[], options)?;
+        let search = self.checked(py, queries, Goal::Nearest(k), &[], options)?;
         let shape = &[search.len(), k][usize::from(is_vector)..];
         let mut distances = with_distances.then(|| Fresh::new(py, shape)).transpose()?;
         let mut rows = Fresh::new(py, shape)?;
@@ -156,7 +194,7 @@ impl PyIndex {
 
     fn pairs<'py>(&self, py: Python<'py>, radius: f64, options: &Options) -> PyResult<Object<'py>> {
         let radii = [radius];
-        let search = self.checked(Queries::Training, Goal::WithinByRow, &radii, options)?;
+        let search = self.checked(py, Queries::Training, Goal::WithinByRow, &radii, options)?;
         let lists = options.run(py, |job| search.lists(false, true, job))?;
         let mut pairs = Fresh::<i64>::new(py, &[lists.total(), 2])?;
         let out = pairs.values().as_chunks_mut().0;
@@ -183,4 +221,16 @@ pub fn pairwise_distances<'py>(
         scan::pairwise_distances(x, Points { matrix: y, metric }, out, job)
     })?;
     Ok(distances.done())
+}
+
+/// Whether a k-d tree would find `k` neighbours among these rows sooner than brute force.
+#[pyfunction]
+pub fn prefers_tree(
+    rows: &Object,
+    metric: &PyMetric,
+    k: usize,
+    options: &Options,
+) -> PyResult<bool> {
+    let points = Points { matrix: matrix(rows)?, metric: &metric.0 };
+    options.run(rows.py(), |job| crate::index::prefers_tree(points, k, job))
 }

@@ -3,6 +3,8 @@
 mod arrays;
 mod call;
 mod index;
+mod local;
+mod predict;
 
 use std::ffi::c_int;
 
@@ -52,8 +54,10 @@ mod _knnrs {
     #[pymodule_export]
     use super::{
         arrays::split,
-        call::{HiddenRows, Options},
-        index::{PyIndex, PyMetric, pairwise_distances},
+        call::Options,
+        index::{PyIndex, PyMetric, pairwise_distances, prefers_tree},
+        local::PyLocalModel,
+        predict::{PySummary, PyWeighting, predict, predict_from_weights},
         simd_level, simd_levels,
     };
 

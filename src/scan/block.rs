@@ -1,12 +1,11 @@
 //! Exact distances to a few dozen points stored column by column: a tree's leaf, or part of a scan.
 
-use crate::collect::Collector;
 use crate::data::Element;
 use crate::metric::Metric;
 use crate::metric::formula::Formula;
 use crate::simd::*;
 
-pub const BLOCK_ROWS: usize = 32;
+pub const BLOCK_ROWS: usize = crate::collect::GROUP;
 
 /// Up to [`BLOCK_ROWS`] points.
 #[derive(Clone, Copy)]
@@ -59,37 +58,6 @@ impl<T: Element> Block<'_, T> {
         for (axis, value) in point.iter_mut().enumerate() {
             *value = self.values[axis * self.stride + lane].into();
         }
-    }
-
-    /// Offers the points that the sums leave in reach, and returns them as a mask.
-    #[inline(always)]
-    pub fn offer<S: Isa>(
-        self,
-        formula: impl Formula,
-        sums: [f64x8<S>; 4],
-        collector: &mut Collector,
-        row: impl Fn(usize) -> u32,
-        mut careful_distance: impl FnMut(usize) -> f64,
-    ) -> u64 {
-        let bound = formula.sum_bound(collector.bound());
-        let mut near = 0;
-        for (vector, sums) in sums.iter().enumerate() {
-            near |= sums.simd_le(bound).to_bitmask() << (8 * vector);
-        }
-        near &= (1 << self.len) - 1;
-        if near != 0 {
-            let flat = flatten(sums);
-            collector.offer_each(
-                sums[0].simd,
-                near,
-                #[inline(always)]
-                |lane| {
-                    let distance = formula.finish(flat[lane % BLOCK_ROWS]);
-                    (if distance.is_nan() { careful_distance(lane) } else { distance }, row(lane))
-                },
-            );
-        }
-        near
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::block::{BLOCK_ROWS, Block};
+use super::block::{BLOCK_ROWS, Block, flatten};
 use super::{TILE_QUERIES, Table};
-use crate::collect::Collector;
+use crate::collect::{Collector, GROUP, first_lanes, lanes_within};
 use crate::data::Buffer;
 use crate::error::Result;
+use crate::metric::formula::Formula;
 use crate::metric::with_formula;
 use crate::parallel::Job;
 use crate::simd::*;
@@ -38,21 +39,20 @@ impl Table<'_> {
         places.iter_mut().for_each(|place| *place = self.lineup.row(*place as usize) as u32);
         let (rows, matrix) = (&*places, self.points.matrix);
         rows.iter().take(AHEAD).for_each(|&row| matrix.prefetch(row as usize));
-        for (number, chunk) in rows.chunks(64).enumerate() {
-            if number % 8 == 7 {
+        for (number, chunk) in rows.chunks(GROUP).enumerate() {
+            if number % 16 == 15 {
                 job.check()?;
             }
             dispatch!(job.level, simd => {
-                let mut distances = [0.0; 64];
+                let (mut distances, mut group) = ([0.0; GROUP], [0; GROUP]);
                 for (lane, &row) in chunk.iter().enumerate() {
-                    if let Some(&later) = rows.get(64 * number + lane + AHEAD) {
+                    if let Some(&later) = rows.get(GROUP * number + lane + AHEAD) {
                         matrix.prefetch(later as usize);
                     }
-                    distances[lane] = self.points.distance(simd, query, row as usize, spare);
-                    self.lineup.offer_twins(distances[lane], row as usize, collector);
+                    (distances[lane], group[lane]) = (self.points.distance(simd, query, row as usize, spare), row);
+                    self.lineup.offer_twins(simd, distances[lane], row as usize, collector);
                 }
-                let lanes = u64::MAX >> (64 - chunk.len());
-                collector.offer_each(simd, lanes, |lane| (distances[lane], chunk[lane]));
+                collector.offer(simd, &distances, &group, first_lanes(chunk.len()), false);
             });
         }
         Ok(())
@@ -121,15 +121,20 @@ pub fn scan(
                 let (query, collector) = (query(number), &mut collectors[number]);
                 for (block, first) in blocks.iter().zip((start..).step_by(BLOCK_ROWS)) {
                     let sums = block.sums(simd, formula, &query[..axes], |_, q, x| (q, x));
-                    let row = |lane| table.lineup.row(first + lane);
-                    let near = block.offer(formula, sums, collector, |lane| row(lane) as u32, |lane| {
-                        block.careful_distance(simd, metric, query, lane, &mut spare)
-                    });
-                    for lane in set_bits(if table.lineup.has_twins() { near } else { 0 }) {
-                        block.read(lane, &mut spare);
-                        let distance = metric.distance(simd, query, &spare);
-                        table.lineup.offer_twins(distance, row(lane), collector);
+                    let near = lanes_within(&sums, formula.sum_bound(collector.bound())) & first_lanes(block.len);
+                    if near == 0 {
+                        continue;
                     }
+                    let (mut distances, mut rows) = (flatten(sums), [0; GROUP]);
+                    for lane in set_bits(near).map(|lane| lane % GROUP) {
+                        let (mut distance, row) = (formula.finish(distances[lane]), table.lineup.row(first + lane));
+                        if distance.is_nan() {
+                            distance = block.careful_distance(simd, metric, query, lane, &mut spare);
+                        }
+                        (distances[lane], rows[lane]) = (distance, row as u32);
+                        table.lineup.offer_twins(simd, distance, row, collector);
+                    }
+                    collector.offer(simd, &distances, &rows, near, false);
                 }
             }
         }))

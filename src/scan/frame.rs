@@ -20,6 +20,11 @@ impl Frame {
     pub fn fit(points: Points, job: &Job) -> Result<Self> {
         let (width, axes) = (points.width(), points.axes());
         let sample = points.gather(job.level, scattered(points.matrix.rows()).take(SAMPLE))?;
+        if points.metric.norm() != Norm::Euclidean
+            && let Some(frame) = Self::of_small_integers(&sample, width)
+        {
+            return Ok(frame);
+        }
         let (mut centre, mut offsets, mut column) = (Vec::new(), Vec::new(), Vec::new());
         for axis in 0..axes {
             column.clear();
@@ -40,6 +45,17 @@ impl Frame {
             false => *offsets.select_nth_unstable_by(clamped, |a, b| b.total_cmp(a)).1,
         };
         Ok(Self { centre, scale: spread.max(f64::MIN_POSITIVE).recip() })
+    }
+
+    /// Where all points share one step, pixels and counts are best left as the codes they are.
+    fn of_small_integers(sample: &[f64], width: usize) -> Option<Self> {
+        let middle = |axis: usize| {
+            let column = sample[axis..].iter().step_by(width).copied();
+            let (low, high) = (column.clone().reduce(f64::min)?, column.reduce(f64::max)?);
+            (high - low <= 255.0).then_some((0.5 * low + 0.5 * high).floor())
+        };
+        sample.iter().all(|value| value.fract() == 0.0).then_some(())?;
+        Some(Self { centre: (0..width).map(middle).collect::<Option<_>>()?, scale: 1.0 / 127.0 })
     }
 
     /// Room for one point's coordinates: whole vectors, whose unused lanes stay 0.

@@ -8,6 +8,7 @@ use crate::collect::Collector;
 use crate::data::{Matrix, NO_ROW, filled, scattered};
 use crate::error::Result;
 use crate::parallel::Job;
+use crate::simd::Isa;
 
 /// Rows sampled to see whether repeats are common.
 const SAMPLE: usize = 512;
@@ -80,15 +81,17 @@ impl Lineup {
 
     /// Offers the rows that are identical to `row` and follow it.
     #[inline(always)]
-    pub fn offer_twins(&self, distance: f64, row: usize, collector: &mut Collector) {
+    pub fn offer_twins<S: Isa>(
+        &self,
+        simd: S,
+        distance: f64,
+        row: usize,
+        collector: &mut Collector,
+    ) {
         let next = |row: usize| self.next_twin.get(row).copied().filter(|&twin| twin != NO_ROW);
         if let Some(first) = next(row) {
             let twins = std::iter::successors(Some(first), |&twin| next(twin as usize));
-            collector.offer_twins(distance, twins);
+            collector.offer_twins(simd, distance, twins);
         }
-    }
-
-    pub fn has_twins(&self) -> bool {
-        !self.next_twin.is_empty()
     }
 }

@@ -56,6 +56,34 @@ macro_rules! with_byte_tile {
     };
 }
 
+/// The same for its `f32` tile.
+macro_rules! with_float_tile {
+    ($norm:expr, $tile:ident => $body:expr) => {
+        match $norm {
+            Norm::Euclidean => Some({
+                let $tile = floats::Squares;
+                $body
+            }),
+            Norm::Manhattan => Some({
+                let $tile = floats::Gaps::<false>;
+                $body
+            }),
+            Norm::Chebyshev => Some({
+                let $tile = floats::Gaps::<true>;
+                $body
+            }),
+            Norm::Power(p) if floats::Powers::suit(p) => Some({
+                let $tile = floats::Powers::new(p);
+                $body
+            }),
+            Norm::Power(_) => None,
+        }
+    };
+}
+
+#[cfg(test)]
+mod tests;
+
 /// The rows to scan, in the order to scan them.
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
@@ -97,13 +125,8 @@ pub fn scan(
         let screen = Screen { table, frame, places: places.clone(), queries, job };
         let norm = table.points.metric.norm();
         with_byte_tile!(norm, tile => screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
-        match norm {
-            _ if open.len() < TILE_QUERIES && bytes.is_some() => {}
-            Norm::Euclidean => screen.run(floats::Squares, None, &mut open, collectors)?,
-            Norm::Manhattan => screen.run(floats::Gaps::<false>, None, &mut open, collectors)?,
-            Norm::Chebyshev => screen.run(floats::Gaps::<true>, None, &mut open, collectors)?,
-            Norm::Power(p) if !floats::Powers::suit(p) => {}
-            Norm::Power(p) => screen.run(floats::Powers::new(p), None, &mut open, collectors)?,
+        if open.len() >= TILE_QUERIES || bytes.is_none() {
+            with_float_tile!(norm, tile => screen.run(tile, None, &mut open, collectors)?);
         }
     }
     exact::scan(table, places, queries, &open, collectors, job)

@@ -6,7 +6,7 @@ use super::Table;
 use super::frame::Frame;
 use super::panels::{self, Panels};
 use super::shortlist::{Shortlist, rank_in_sample};
-use super::tile::{GROUP, Hits, PANEL_ROWS, Probe, Stripe, TILE_ROWS, Tile, sweep};
+use super::tile::{GROUP, Hit, Hits, PANEL_ROWS, Probe, Stripe, TILE_ROWS, Tile, sweep};
 use crate::collect::Collector;
 use crate::data::filled;
 use crate::error::Result;
@@ -16,7 +16,9 @@ use crate::simd::*;
 /// Words in a stripe: it stays in the second-level cache while every query passes over it.
 const STRIPE_WORDS: usize = 48 << 10;
 const STRIPE_ROWS: usize = 4096;
-/// A shortlist that pruning leaves longer than this, plus twice `k`, is settled at once.
+/// Bytes of rows that stay in the last-level cache while their true distances are worked out.
+const SETTLE_BYTES: usize = 4 << 20;
+/// A shortlist longer than this, plus a few times `k`, is settled at once.
 const LONG_SHORTLIST: usize = 2048;
 
 pub struct Screen<'a> {
@@ -39,6 +41,17 @@ struct Passage<'a, 'h> {
     given_up: bool,
 }
 
+impl Passage<'_, '_> {
+    /// Hands the query on to the next scan if it has `failed`, and returns whether it has.
+    fn leaves_if(&mut self, failed: bool, open: &mut Vec<usize>) -> bool {
+        if failed {
+            self.collector.restart(self.collector.bound());
+            open.push(self.number);
+        }
+        failed
+    }
+}
+
 impl Screen<'_> {
     /// Serves the queries in `open`, and leaves there those that it could not serve.
     /// Without `packed` panels, each stripe is packed as it is reached.
@@ -53,7 +66,7 @@ impl Screen<'_> {
             return Ok(());
         }
         let (axes, level) = (self.frame.axes(), self.job.level);
-        let k = collectors[0].goal().k().unwrap_or(0);
+        let k = collectors[0].rows_needed();
         let allowance = self.allowance::<T>(k, open.len());
         let mut words = filled(0, open.len() * panels::words::<T>(axes))?;
         let mut passages = self.enter(tile, &std::mem::take(open), &mut words, collectors);
@@ -61,16 +74,18 @@ impl Screen<'_> {
             .clamp(1, STRIPE_ROWS.min(self.places.len().max(1)))
             .next_multiple_of(TILE_ROWS);
         let mut spare_panels = Panels::with_room::<T>(packed.map_or(longest, |_| 0), axes)?;
-        let mut spare_point = vec![0.0; self.table.points.width()];
+        let mut spare = Vec::new();
         let new_hits = || Hits { panels: vec![Default::default(); longest / PANEL_ROWS], len: 0 };
         let group_size = if passages.len() > 2 { GROUP } else { 1 };
         let mut hits: Vec<Hits> = std::iter::repeat_with(new_hits).take(group_size).collect();
 
-        let mut start = self.places.start;
+        let (mut start, long) = (self.places.start, LONG_SHORTLIST + 4 * k);
         while start < self.places.end && !passages.is_empty() {
-            self.job.check()?;
             // Short stripes at first, while the limits fall fast.
-            let length = (start - self.places.start).clamp(TILE_ROWS, longest);
+            let length = (2 * (start - self.places.start)).max(2 * TILE_ROWS).min(longest);
+            if length == longest {
+                self.job.check()?;
+            }
             let places = start..self.places.end.min(start + length);
             let stripe = match packed {
                 Some(panels) => panels.stripe(places.clone()),
@@ -83,30 +98,28 @@ impl Screen<'_> {
             let rank = if self.table.lineup.is_shuffled() { rank_in_sample(k, share) } else { k };
             let last = places.end == self.places.end;
             for group in passages.chunks_mut(GROUP) {
-                dispatch!(level, simd => self.cross(simd, tile, stripe, &places, rank, group, &mut hits));
-                for passage in group {
-                    let shortlist = &mut passage.shortlist;
-                    if last || shortlist.candidates.len() >= shortlist.prune_at {
-                        let doubtful = shortlist.prune(rank);
-                        passage.given_up = shortlist.wasted + doubtful > allowance;
-                        let long = shortlist.candidates.len() > LONG_SHORTLIST + 2 * k;
-                        if (last || long) && !passage.given_up {
-                            shortlist.wasted += doubtful;
-                            self.settle(tile, passage, &mut spare_point)?;
+                dispatch!(level, simd => {
+                    self.cross(simd, tile, stripe, &places, rank, group, &mut hits);
+                    for Passage { shortlist, given_up, .. } in group.iter_mut() {
+                        if last || shortlist.is_due_for_pruning() {
+                            let doubtful = shortlist.prune(simd, rank, &mut spare);
+                            *given_up = shortlist.wasted + doubtful > allowance;
+                            shortlist.wasted += if shortlist.len() > long { doubtful } else { 0 };
                         }
                     }
+                });
+                for passage in
+                    group.iter_mut().filter(|p| !last && !p.given_up && p.shortlist.len() > long)
+                {
+                    self.settle(tile, std::slice::from_mut(passage), 0)?;
                 }
             }
-            passages.retain_mut(|passage| {
-                let Shortlist { proven, guessed, .. } = passage.shortlist;
-                let failed = passage.given_up || (last && proven > guessed);
-                if failed {
-                    passage.collector.restart(passage.collector.bound());
-                    open.push(passage.number);
-                }
-                !failed
-            });
+            passages.retain_mut(|passage| !passage.leaves_if(passage.given_up, open));
             start = places.end;
+        }
+        self.settle(tile, &mut passages, k)?;
+        for passage in &mut passages {
+            passage.leaves_if(passage.shortlist.proven > passage.shortlist.guessed, open);
         }
         open.sort_unstable();
         Ok(())
@@ -183,48 +196,81 @@ impl Screen<'_> {
                 let queries = std::array::from_fn(|q| (member(q).words, member(q).probe));
                 sweep::<S, T, GROUP>(simd, tile, stripe, queries, hits);
             }
-            for (passage, hits) in group.iter_mut().zip(hits.iter()) {
+            for (passage, hits) in group.iter_mut().zip(hits.iter_mut()) {
                 let Passage { probe, shortlist, collector, .. } = passage;
-                let choosy = !collector.admits_all();
-                for &(sums, panel) in &hits.panels[..hits.len] {
-                    let first = places.start + panel as usize * PANEL_ROWS;
-                    let lanes = (1 << places.end.saturating_sub(first).min(PANEL_ROWS)) - 1;
-                    let notes = &stripe.notes[panel as usize];
-                    let estimates = tile.estimate(sums.simd_into(simd), notes, probe);
-                    shortlist.absorb(
-                        estimates,
-                        first,
-                        lanes,
-                        rank,
-                        #[inline(always)]
-                        |place| !choosy || collector.admits(self.table.lineup.row(place) as u32),
-                    );
+                let hits = &mut hits.panels[..hits.len];
+                for hit in hits.iter_mut() {
+                    let first = places.start + hit.panel as usize * PANEL_ROWS;
+                    let notes = &stripe.notes[hit.panel as usize];
+                    let [lower, guess] = tile.estimate(hit.values.simd_into(simd), notes, probe);
+                    (hit.values, hit.guesses) =
+                        (lower.to_bits().to_array(), guess.to_bits().to_array());
+                    if collector.hides_rows() || first + PANEL_ROWS > places.end {
+                        self.strike_out(hit, first..places.end, collector);
+                    }
                 }
+                shortlist.absorb(simd, hits, places.start, rank);
             }
         }
     }
 
-    /// Offers a shortlist's rows with their true distances: the likely ones first, because the
-    /// bound that they set rules out many of the others.
-    fn settle(&self, tile: impl Tile, passage: &mut Passage, spare: &mut [f64]) -> Result<()> {
-        let Passage { point, shortlist, collector, .. } = passage;
-        let guessed = shortlist.limit();
-        for likely in [true, false] {
-            let limit = shortlist.limit();
-            let mut rows = filled(0, shortlist.candidates.len())?;
-            let mut count = 0;
-            for candidate in &shortlist.candidates {
-                rows[count] = candidate.place;
-                count += usize::from(
-                    ((candidate.guess <= guessed) == likely) & (candidate.lower <= limit),
-                );
+    /// Takes the padding after `places` out of a hit, and the guesses of hidden rows. A hidden row
+    /// itself stays, for it may have twins.
+    #[cold]
+    fn strike_out(&self, hit: &mut Hit, places: Range<usize>, collector: &Collector) {
+        for (lane, place) in (places.start..).take(PANEL_ROWS).enumerate() {
+            if place >= places.end {
+                hit.values[lane] = f32::NAN.to_bits();
             }
-            self.table.offer(&mut rows[..count], point, collector, spare, self.job)?;
-            collector.sharpen();
-            shortlist.proven = self.proven_limit(tile, collector);
+            if place >= places.end || collector.is_hidden(self.table.lineup.row(place) as u32) {
+                hit.guesses[lane] = f32::INFINITY.to_bits();
+            }
         }
-        shortlist.candidates.clear();
-        shortlist.prune_at = 96;
+    }
+
+    /// Offers the shortlisted rows with their true distances: the likely ones first, because the
+    /// bound that they set rules out many of the others.
+    fn settle(&self, tile: impl Tile, passages: &mut [Passage], k: usize) -> Result<()> {
+        // With a large k, queries share many rows. So they all take one stretch of places at a time.
+        let row_bytes = self.table.points.matrix.row_bytes(0).len();
+        let stretch = (SETTLE_BYTES / row_bytes).max(24 * self.places.len() / k.max(1)).max(1);
+        let mut spare = vec![0.0; self.table.points.width()];
+        let mut places = Vec::with_capacity(passages.iter().map(|p| p.shortlist.len() + 16).sum());
+        let mut lists: Vec<_> = passages.iter().map(|p| (p.shortlist.limit(), 0..0)).collect();
+        for likely in [true, false] {
+            places.clear();
+            dispatch!(self.job.level, simd => {
+                for (passage, (guess, list)) in passages.iter().zip(&mut lists) {
+                    list.start = places.len();
+                    passage.shortlist.places(simd, *guess, likely, &mut places);
+                    list.end = places.len();
+                }
+            });
+            for start in self.places.clone().step_by(stretch) {
+                for (number, (passage, (_, list))) in
+                    passages.iter_mut().zip(&mut lists).enumerate()
+                {
+                    if number % 16 == 15 {
+                        self.job.check()?;
+                    }
+                    let left = &mut places[list.clone()];
+                    let count = left.partition_point(|&place| (place as usize) < start + stretch);
+                    self.table.offer(
+                        &mut left[..count],
+                        passage.point,
+                        passage.collector,
+                        &mut spare,
+                        self.job,
+                    )?;
+                    list.start += count;
+                }
+            }
+            for Passage { shortlist, collector, .. } in passages.iter_mut() {
+                dispatch!(self.job.level, simd => collector.sharpen(simd));
+                shortlist.proven = self.proven_limit(tile, collector);
+            }
+        }
+        passages.iter_mut().for_each(|passage| passage.shortlist.clear());
         Ok(())
     }
 }

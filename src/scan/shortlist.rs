@@ -4,26 +4,25 @@
 //! is a guess, made from the screen's estimates. The guess needs no proof: at the end the true k-th
 //! distance is compared with it, and a query whose guess was too low is searched again.
 
+use super::tile::Hit;
 use crate::collect::Leaders;
 use crate::simd::*;
 
-#[derive(Clone, Copy)]
-pub struct Candidate {
-    pub lower: f32,
-    pub guess: f32,
-    pub place: u32,
-}
+const LANES: usize = 16;
+const FIRST_ROOM: usize = 160;
 
 pub struct Shortlist {
-    pub candidates: Vec<Candidate>,
-    /// The bits of the smallest guesses.
+    /// Three lists of `room` words: lower bounds, guesses, and ascending places.
+    words: Vec<u32>,
+    room: usize,
+    len: usize,
+    /// The bits of the smallest guesses, at most one from each panel.
     leaders: Leaders,
     /// The smallest guess that has been used as a limit.
     pub guessed: f32,
     /// The limit that the collector's bound proves.
     pub proven: f32,
-    /// The length at which the list is next pruned.
-    pub prune_at: usize,
+    prune_at: usize,
     /// True distances worked out in vain.
     pub wasted: usize,
 }
@@ -38,11 +37,13 @@ pub fn rank_in_sample(k: usize, share: f64) -> usize {
 impl Shortlist {
     pub fn new(proven: f32) -> Self {
         Self {
-            candidates: Vec::with_capacity(128),
+            words: vec![0; 3 * FIRST_ROOM],
+            room: FIRST_ROOM,
+            len: 0,
             leaders: Leaders::EMPTY,
             guessed: f32::INFINITY,
             proven,
-            prune_at: 96,
+            prune_at: FIRST_ROOM / 2,
             wasted: 0,
         }
     }
@@ -52,48 +53,122 @@ impl Shortlist {
         if self.guessed < self.proven { self.guessed } else { self.proven }
     }
 
-    /// Takes those rows of a panel that may be within the limit, and guesses that the k-th distance
-    /// is at most the `rank`-th guess. `counts` tells whether a place can be a neighbour at all.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_due_for_pruning(&self) -> bool {
+        self.len >= self.prune_at
+    }
+
+    /// Guesses that the k-th distance is at most the `rank`-th guess, then takes the rows that may
+    /// be within the limit. Nothing here branches on the data.
     #[inline(always)]
-    pub fn absorb<S: Isa>(
-        &mut self,
-        [lower, guess]: [f32x16<S>; 2],
-        first_place: usize,
-        lanes: u64,
-        rank: usize,
-        counts: impl Fn(usize) -> bool,
-    ) {
-        let mut leaders = self.leaders.load(lower.simd);
-        let (lowers, guesses) = (lower.to_array(), guess.to_array());
-        for lane in set_bits(lower.simd_le(self.limit()).to_bitmask() & lanes) {
-            let (lane, place) = (lane % 16, first_place + lane);
-            let guess = if counts(place) { guesses[lane] } else { f32::INFINITY };
-            self.candidates.push(Candidate { lower: lowers[lane], guess, place: place as u32 });
-            leaders.insert(guess.to_bits() as i32);
-        }
-        self.leaders = leaders.store();
+    pub fn absorb<S: Isa>(&mut self, simd: S, hits: &[Hit], first_place: usize, rank: usize) {
+        let best = hits.iter().map(
+            #[inline(always)]
+            |hit| u32x16::simd_from(simd, hit.guesses).reduce_min() as i32,
+        );
+        self.leaders.insert(simd, best);
         if let Some(bits) = self.leaders.kth(rank) {
-            self.guessed = self.guessed.min(f32::from_bits(bits as u32));
+            self.lower_guess(bits as u32);
+        }
+        let (limit, lanes) = (self.limit(), u32x16::from_fn(simd, |lane| lane as u32));
+        for hit in hits {
+            if self.len + LANES > self.room {
+                self.grow();
+            }
+            let places = lanes + (first_place as u32 + hit.panel * LANES as u32);
+            let lowers = u32x16::simd_from(simd, hit.values);
+            self.append(
+                [lowers, hit.guesses.simd_into(simd), places],
+                f32x16::from_bits(lowers).simd_le(limit),
+            );
         }
     }
 
+    /// An empty place among the leaders is NaN, which changes nothing.
+    #[inline(always)]
+    fn lower_guess(&mut self, bits: u32) {
+        let guess = f32::from_bits(bits);
+        self.guessed = if guess < self.guessed { guess } else { self.guessed };
+    }
+
+    #[inline(always)]
+    fn append<S: Isa>(&mut self, lists: [u32x16<S>; 3], wanted: mask32x16<S>) {
+        for (list, values) in lists.iter().enumerate() {
+            values
+                .compress(wanted)
+                .store_slice(&mut self.words[list * self.room + self.len..][..LANES]);
+        }
+        self.len += wanted.to_bitmask().count_ones() as usize;
+    }
+
+    /// The candidates from `start` on, and which lanes hold one.
+    #[inline(always)]
+    fn load<S: Isa>(&self, simd: S, start: usize, len: usize) -> ([u32x16<S>; 3], mask32x16<S>) {
+        let mut lists = [u32x16::splat(simd, 0); 3];
+        for (list, values) in lists.iter_mut().enumerate() {
+            *values = u32x16::from_slice(simd, &self.words[list * self.room + start..][..LANES]);
+        }
+        (lists, mask32x16::from_bitmask(simd, (1 << (len - start).min(LANES)) - 1))
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.words.resize(6 * self.room, 0);
+        for list in [2, 1] {
+            let start = list * self.room;
+            self.words.copy_within(start..start + self.len, 2 * start);
+        }
+        self.room *= 2;
+    }
+
     /// Drops the rows beyond the limit, and returns how many of the others are probably beyond it.
-    pub fn prune(&mut self, rank: usize) -> usize {
-        if rank > Leaders::LEN && rank <= self.candidates.len() {
-            let kth = self.candidates.select_nth_unstable_by_key(rank - 1, |c| c.guess.to_bits()).1;
-            self.guessed = self.guessed.min(kth.guess);
+    #[inline(always)]
+    pub fn prune<S: Isa>(&mut self, simd: S, rank: usize, spare: &mut Vec<u32>) -> usize {
+        let mut likely = self.keep_within_limit(simd);
+        if rank > 0 && likely > rank + rank / 16 + 2 {
+            spare.clear();
+            spare.extend_from_slice(&self.words[self.room..][..self.len]);
+            self.lower_guess(*spare.select_nth_unstable(rank - 1).1);
+            self.keep_within_limit(simd);
+            // Not those that tie with the last of them.
+            likely = rank;
         }
-        let (limit, mut kept, mut likely) = (self.limit(), 0, 0);
-        let candidates = self.candidates.as_mut_slice();
-        for index in 0..candidates.len() {
-            let candidate = candidates[index];
-            candidates[kept] = candidate;
-            kept += usize::from(candidate.lower <= limit);
-            likely += usize::from(candidate.guess <= limit);
+        self.prune_at = self.len + self.len / 2 + FIRST_ROOM / 2;
+        self.len.saturating_sub(likely)
+    }
+
+    /// Returns the number of guesses within the limit.
+    #[inline(always)]
+    fn keep_within_limit<S: Isa>(&mut self, simd: S) -> usize {
+        let (len, limit, mut likely) = (std::mem::take(&mut self.len), self.limit(), 0);
+        for start in (0..len).step_by(LANES) {
+            let (lists, lanes) = self.load(simd, start, len);
+            self.append(lists, f32x16::from_bits(lists[0]).simd_le(limit) & lanes);
+            likely +=
+                (f32x16::from_bits(lists[1]).simd_le(limit) & lanes).to_bitmask().count_ones();
         }
-        self.candidates.truncate(kept);
-        self.prune_at = kept + kept / 2 + 96;
-        // Rows that tie with the k-th look likely too.
-        kept.saturating_sub(if rank == 0 { likely } else { likely.min(rank) })
+        likely as usize
+    }
+
+    /// The places within the limit whose guess is at most `guess`, or if not `likely` above it.
+    #[inline(always)]
+    pub fn places<S: Isa>(&self, simd: S, guess: f32, likely: bool, places: &mut Vec<u32>) {
+        let (first, mut count) = (places.len(), 0);
+        places.resize(first + self.len + LANES, 0);
+        for start in (0..self.len).step_by(LANES) {
+            let ([lowers, guesses, all], lanes) = self.load(simd, start, self.len);
+            let side = f32x16::from_bits(guesses).simd_le(guess) ^ mask32x16::splat(simd, !likely);
+            let wanted = f32x16::from_bits(lowers).simd_le(self.limit()) & lanes & side;
+            all.compress(wanted).store_slice(&mut places[first + count..][..LANES]);
+            count += wanted.to_bitmask().count_ones() as usize;
+        }
+        places.truncate(first + count);
+    }
+
+    pub fn clear(&mut self) {
+        (self.len, self.prune_at) = (0, FIRST_ROOM / 2);
     }
 }

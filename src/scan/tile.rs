@@ -74,9 +74,19 @@ pub struct Stripe<'a> {
     pub notes: &'a [Notes],
 }
 
-/// The panels of a stripe in which a query may have a neighbour, with their sums.
+/// A panel in which a query may have a neighbour.
+#[derive(Clone, Copy, Default)]
+pub struct Hit {
+    /// The tile's sums, which the screen replaces by the bits of the lower bounds.
+    pub values: Line,
+    /// The bits of the guesses, filled in by the screen.
+    pub guesses: Line,
+    pub panel: u32,
+}
+
+/// The hits of one query in one stripe.
 pub struct Hits {
-    pub panels: Vec<(Line, u32)>,
+    pub panels: Vec<Hit>,
     pub len: usize,
 }
 
@@ -149,7 +159,8 @@ fn sweep_panels<S: Isa, T: Tile, const Q: usize, const P: usize>(
             if best.simd_le(probe.cut).any_true() {
                 let hits = &mut hits[q];
                 for p in 0..P {
-                    hits.panels[hits.len] = (sums[q][p].to_array(), (number * P + p) as u32);
+                    let hit = &mut hits.panels[hits.len];
+                    (hit.values, hit.panel) = (sums[q][p].to_array(), (number * P + p) as u32);
                     hits.len += usize::from(scores[p].simd_le(probe.cut).any_true());
                 }
             }

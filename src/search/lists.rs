@@ -3,7 +3,6 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::Search;
-use crate::collect::Neighbor;
 use crate::data::filled;
 use crate::error::Result;
 use crate::parallel::Job;
@@ -32,20 +31,21 @@ impl Search<'_> {
         let chunks = Mutex::new(Vec::new());
         self.run(job, &|queries, collectors| {
             let lists = queries.iter().zip(collectors).map(|(&query, collector)| {
-                let all = collector.neighbors();
-                let skipped = if later_only { all.partition_point(|n| n.row <= query) } else { 0 };
-                (query, &all[skipped..])
+                let (distances, rows) = (collector.distances(), collector.rows());
+                let skipped =
+                    if later_only { rows.partition_point(|&row| row <= query) } else { 0 };
+                (query, &distances[skipped..], &rows[skipped..])
             });
-            let total = lists.clone().map(|(_, list)| list.len()).sum();
+            let total = lists.clone().map(|(.., rows)| rows.len()).sum();
             let mut chunk = Chunk { queries: Vec::new(), distances: Vec::new(), rows: Vec::new() };
             chunk.queries.try_reserve_exact(queries.len())?;
             chunk.distances.try_reserve_exact(if with_distances { total } else { 0 })?;
             chunk.rows.try_reserve_exact(total)?;
-            for (query, list) in lists {
-                chunk.queries.push((query, list.len() as u32));
-                chunk.rows.extend(list.iter().map(|neighbor: &Neighbor| neighbor.row));
+            for (query, distances, rows) in lists {
+                chunk.queries.push((query, rows.len() as u32));
+                chunk.rows.extend_from_slice(rows);
                 if with_distances {
-                    chunk.distances.extend(list.iter().map(|neighbor| neighbor.distance));
+                    chunk.distances.extend_from_slice(distances);
                 }
             }
             let mut chunks = chunks.lock().unwrap_or_else(PoisonError::into_inner);

@@ -20,7 +20,7 @@ const BLOCK_MATCHES: usize = 1 << 26;
 /// With fewer queries than this for each thread, the threads share out the rows instead.
 const FEW_QUERIES: usize = 48;
 /// A task is at least this long, so that handing it out costs nothing.
-const TASK_NANOSECONDS: f64 = 300_000.0;
+const TASK_NANOSECONDS: f64 = 1_000_000.0;
 
 /// Is given the numbers of some queries, and their finished collectors.
 type Deliver<'a> = &'a (dyn Fn(&[u32], &[Collector]) -> Result<()> + Sync);
@@ -36,6 +36,8 @@ pub struct Search<'a> {
     hidden: Hidden<'a>,
     /// Whether a training row is left out of its own list.
     without_self: bool,
+    /// A rough time for what is done with each list.
+    extra_nanoseconds: f64,
 }
 
 /// Rows that keep their numbers but are nobody's neighbour.
@@ -55,7 +57,7 @@ impl<'a> Search<'a> {
         radii: &'a [f64],
         hidden: Hidden<'a>,
     ) -> Result<Self> {
-        let (rows, width) = index.shape();
+        let width = index.shape().1;
         if let Queries::Given(matrix) = queries {
             ensure!(
                 matrix.width() == width,
@@ -65,9 +67,10 @@ impl<'a> Search<'a> {
         }
         let without_self = matches!(queries, Queries::Training);
         let radii = if goal.k().is_some() { &[f64::INFINITY] } else { radii };
-        let search = Self { index, queries, goal, radii, hidden, without_self };
+        let search =
+            Self { index, queries, goal, radii, hidden, without_self, extra_nanoseconds: 0.0 };
         if let Some(k) = goal.k() {
-            let most = (rows - hidden.count).saturating_sub(usize::from(without_self));
+            let most = search.choices();
             ensure!(k > 0, "k must be at least 1");
             ensure!(k <= most, "k = {k}, but a query has only {most} rows to choose from: lower k");
         }
@@ -80,6 +83,24 @@ impl<'a> Search<'a> {
         let bad = radii.iter().find(|radius| radius.is_nan() || **radius < 0.0);
         ensure!(bad.is_none(), "a radius must be 0 or more, not {}", bad.unwrap_or(&0.0));
         Ok(search)
+    }
+
+    /// Tells the driver that each list will take about this long to use.
+    pub fn costing(self, extra_nanoseconds: f64) -> Self {
+        Self { extra_nanoseconds, ..self }
+    }
+
+    /// The same search for one more neighbour, if there is one.
+    pub fn one_further(self) -> Self {
+        match self.goal {
+            Goal::Nearest(k) if k < self.choices() => Self { goal: Goal::Nearest(k + 1), ..self },
+            _ => self,
+        }
+    }
+
+    /// The number of rows that a query can choose from.
+    fn choices(&self) -> usize {
+        (self.index.shape().0 - self.hidden.count).saturating_sub(usize::from(self.without_self))
     }
 
     /// The number of queries.
@@ -100,17 +121,24 @@ impl<'a> Search<'a> {
     }
 
     /// Searches, and lets `write` fill each query's row of two tables from its neighbours.
-    /// Either table may be empty. Each block of queries gets scratch space of its own.
+    /// Either table may be empty. Each block of queries gets scratch space of its own, and is first
+    /// shown to `ahead`, which may prefetch.
     pub fn fill<A: Send, B: Send, Spare: Default>(
         &self,
         first: &mut [A],
         second: &mut [B],
         job: &Job,
+        ahead: impl Fn(&Collector) + Sync,
         write: impl Fn(usize, &Collector, &mut [A], &mut [B], &mut Spare) -> Result<()> + Sync,
     ) -> Result<()> {
         let (first, second) = (Output::new(first, self.len()), Output::new(second, self.len()));
         self.run(job, &|queries, collectors| {
             let mut spare = Spare::default();
+            for (&query, collector) in queries.iter().zip(collectors) {
+                ahead(collector);
+                first.prefetch(query as usize);
+                second.prefetch(query as usize);
+            }
             for (&query, collector) in queries.iter().zip(collectors) {
                 let query = query as usize;
                 // SAFETY: `run` delivers each query once.
@@ -123,20 +151,34 @@ impl<'a> Search<'a> {
 
     /// Fills a row of `k` row numbers for each query, and of distances unless that table is empty.
     pub fn nearest(&self, distances: &mut [f64], rows: &mut [i64], job: &Job) -> Result<()> {
-        self.fill(distances, rows, job, |_, collector, distances, rows, _: &mut ()| {
-            let neighbors = collector.neighbors();
-            distances.iter_mut().zip(neighbors).for_each(|(out, found)| *out = found.distance);
-            rows.iter_mut().zip(neighbors).for_each(|(out, found)| *out = found.row.into());
-            Ok(())
-        })
+        self.fill(
+            distances,
+            rows,
+            job,
+            |_| (),
+            |_, collector, distances, rows, _: &mut ()| {
+                distances
+                    .iter_mut()
+                    .zip(collector.distances())
+                    .for_each(|(out, &found)| *out = found);
+                rows.iter_mut().zip(collector.rows()).for_each(|(out, &found)| *out = found.into());
+                Ok(())
+            },
+        )
     }
 
     /// Fills in the number of neighbours of each query.
     pub fn counts(&self, counts: &mut [i64], job: &Job) -> Result<()> {
-        self.fill(counts, &mut [(); 0], job, |_, collector, count, _, _: &mut ()| {
-            count[0] = collector.count() as i64;
-            Ok(())
-        })
+        self.fill(
+            counts,
+            &mut [(); 0],
+            job,
+            |_| (),
+            |_, collector, count, _, _: &mut ()| {
+                count[0] = collector.count() as i64;
+                Ok(())
+            },
+        )
     }
 
     fn run(&self, job: &Job, deliver: Deliver) -> Result<()> {
@@ -154,14 +196,15 @@ impl<'a> Search<'a> {
             order.iter().for_each(|&query| seen[query as usize] = true);
             assert!(order.len() == count && !seen.contains(&false), "the order is no permutation");
         }
-        let nanoseconds = plan.nanoseconds + 30.0 * self.goal.k().unwrap_or(0) as f64;
+        let nanoseconds =
+            plan.nanoseconds + self.extra_nanoseconds + 10.0 * self.goal.k().unwrap_or(0) as f64;
         let threads = job.threads_for(count as f64 * nanoseconds);
         let most = match self.goal.k() {
             Some(k) => BLOCK_NEIGHBORS / k,
             None => BLOCK_MATCHES / self.index.shape().0,
         };
         let block = plan.block.min(most).max(1);
-        let mostly_scanning = nanoseconds < 1.1 * plan.nanoseconds || count < threads;
+        let mostly_scanning = nanoseconds < 1.05 * plan.nanoseconds || count < threads;
         if plan.has_parts && threads > 1 && count < FEW_QUERIES * threads && mostly_scanning {
             return (0..count).step_by(block).try_for_each(|start| {
                 self.share_rows(
@@ -177,6 +220,7 @@ impl<'a> Search<'a> {
         // Equal tasks, the same number for each thread, each of one or more blocks.
         let longest = block.max((TASK_NANOSECONDS / nanoseconds) as usize);
         let size = count.div_ceil(count.div_ceil(longest).next_multiple_of(threads));
+        let size = if size > block { size.next_multiple_of(block) } else { size };
         job.for_each(threads, (0..count).step_by(size), |start| {
             let end = count.min(start + size);
             let (mut collectors, mut queries, mut spare) = Default::default();
@@ -208,8 +252,8 @@ impl<'a> Search<'a> {
         job.for_each(count, parts.iter_mut().enumerate(), |(number, collectors)| {
             batch.search(slots.clone(), Part { number, count }, collectors, job)
         })?;
-        for part in &parts {
-            collectors.iter_mut().zip(part).for_each(|(whole, part)| whole.merge(part));
+        for (whole, part) in parts.iter().flat_map(|part| part.iter().enumerate()) {
+            dispatch!(job.level, simd => collectors[whole].merge(simd, part));
         }
         self.finish(&queries, &mut collectors, &mut Scratch::default(), job, deliver)
     }

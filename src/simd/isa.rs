@@ -100,8 +100,15 @@ impl Isa for Fallback {
 /// Asks for the first `lines` cache lines of `values`, which will be needed soon.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], lines: usize) {
-    for offset in (0..size_of_val(values).min(lines * 64)).step_by(64) {
-        let address = values.as_ptr().cast::<i8>().wrapping_add(offset);
+    prefetch_at(values.as_ptr().cast(), size_of_val(values).min(lines * 64));
+}
+
+/// Asks for the cache lines under some bytes. Any address will do.
+#[inline(always)]
+pub fn prefetch_at(start: *const i8, bytes: usize) {
+    let lead = if bytes == 0 { 0 } else { start.addr() % 64 };
+    for line in 0..(lead + bytes).div_ceil(64) {
+        let address = start.wrapping_add(64 * line).wrapping_sub(lead);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch has no effect that a program can see, and x86-64 always has it.
         unsafe {

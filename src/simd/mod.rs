@@ -2,6 +2,8 @@
 //!
 //! A kernel is an `#[inline(always)]` function, generic over [`Isa`], entered through
 //! [`dispatch!`]. Only that entry point enables CPU features, so wheels run on any CPU.
+//!
+//! Iterate over arrays of vectors by reference: by value, they are copied through memory.
 
 mod isa;
 pub mod math;
@@ -9,8 +11,8 @@ pub mod math;
 use std::sync::LazyLock;
 
 pub use fearless_simd::prelude::*;
-pub use fearless_simd::{f32x16, f64x8, i32x16, u8x64, u32x16, u64x8};
-pub use isa::{Isa, prefetch};
+pub use fearless_simd::{f32x16, f64x8, i32x16, mask32x16, mask64x8, u8x64, u16x32, u32x16, u64x8};
+pub use isa::{Isa, prefetch, prefetch_at};
 
 use crate::error::{Error, Result};
 
@@ -59,6 +61,11 @@ impl Level {
             })
         });
         CHOSEN.clone().map_err(Error::Invalid)
+    }
+
+    /// Whether one instruction multiplies and sums bytes.
+    pub fn has_dot_product(self) -> bool {
+        matches!(self.name(), "avx512" | "neon")
     }
 
     pub fn name(self) -> &'static str {
@@ -115,4 +122,25 @@ pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
         mask &= mask.wrapping_sub(1);
         bit
     })
+}
+
+/// A value that starts on a cache line, so that no vector in it straddles two.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Aligned<T>(pub T);
+
+impl<T> std::ops::Deref for Aligned<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> std::ops::DerefMut for Aligned<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
 }

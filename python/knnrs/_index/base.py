@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, Literal, overload
 
 from .. import _knnrs
 from .._input import Array, Floats, Integers, as_count, as_radii, as_real, as_rows
 from .._metrics import make_metric, metric_for_p
-from .._runtime import as_n_jobs, options_with_bar
+from .._runtime import as_n_jobs, core_options
 
 _PICKLE_FORMAT = 1
 
@@ -74,10 +74,8 @@ class Index:
         type(self).__init__(self, state["rows"], **state["params"])  # type: ignore[call-arg]
 
     def _call(self, queries: Array | None) -> AbstractContextManager[_knnrs.Options]:
-        if not self._verbose:
-            return nullcontext(self._options)
         total = len(self) if queries is None else queries.size // queries.shape[-1]
-        return options_with_bar(total, self._params["n_jobs"])
+        return core_options(self._params["n_jobs"], self._verbose, total)
 
     @overload
     def query(
@@ -114,8 +112,9 @@ class Index:
         rows : ndarray of shape (m, k), int64
             A 1-D query gives both the shape (k,).
         """
+        found: tuple[Floats, Integers] | Integers | None
         if not self._verbose:
-            found = self._core.nearest(X, k, not not return_distance, self._options)  # noqa: SIM208
+            found = self._core.nearest(X, k, bool(return_distance), self._options)
             if found is not None:
                 return found
         queries = None if X is None else as_rows(X, allow_vector=True)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _knnrs
+from .._metrics import DEFAULT_METRIC
 from .base import Index
 
 
@@ -44,7 +45,7 @@ class BruteForce(Index):
         self,
         X: Any,
         *,
-        metric: str = "euclidean",
+        metric: str = DEFAULT_METRIC,
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,

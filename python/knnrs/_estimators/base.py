@@ -1,0 +1,139 @@
+"""What every estimator with an index shares: its parameters, its fit, and the checks of queries."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from contextlib import AbstractContextManager
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .. import _knnrs
+from .._index import Index, build_index
+from .._index.auto import AUTOMATIC, INDEXES, OPTIONS
+from .._input import Array, as_rows
+from .._metrics import METRIC_NAMES
+from .._runtime import Hidden, core_options
+
+Constraints = dict[str, list[Any]]
+
+COUNT = Interval(Integral, 1, None, closed="left")
+_NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+
+
+class IndexedEstimator(BaseEstimator):
+    """An estimator that keeps its training rows in an index."""
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        "algorithm": [StrOptions({*AUTOMATIC, *INDEXES})],
+        "leaf_size": [COUNT],
+        "p": [Interval(Real, 0, None, closed="right"), None],
+        "metric": [StrOptions(set(METRIC_NAMES))],
+        "metric_params": [dict, None],
+        "n_jobs": [Integral, None],
+        "index_params": [dict, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+    }
+
+    algorithm: str
+    leaf_size: int
+    p: float | None
+    metric: str
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+    index_params: dict[str, Any] | None
+    random_state: Any
+    verbose: bool
+
+    index_: Index
+    n_features_in_: int
+    _hidden: Hidden | None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Stores a constructor's arguments, given as its `locals()`."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def _training_rows(self, X: Any, y: Any = None) -> Array:
+        """Checks the parameters, and converts the rows."""
+        self._validate_params()
+        if y is None and self.__sklearn_tags__().target_tags.required:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        rows = as_rows(X)
+        if not len(rows):
+            raise ValueError(f"X has 0 sample(s) (shape={rows.shape}): fit needs at least one row")
+        return rows
+
+    def _effective_metric(self) -> tuple[str, dict[str, Any]]:
+        params = dict(self.metric_params or {})
+        if "p" in params and self.p is not None:
+            warnings.warn(
+                "Parameter p is found in metric_params. The corresponding parameter from __init__ "
+                "is ignored.",
+                SyntaxWarning,
+                stacklevel=4,
+            )
+        if self.metric not in ("minkowski", "p"):
+            return self.metric, params
+        p = params.pop("p", self.p)
+        if p in _NAME_OF_P and params.get("w") is None:
+            params.pop("w", None)
+            return _NAME_OF_P[p], params
+        return "minkowski", {"p": p, "w": None, **params}
+
+    def _fit_index(self, X: Any, rows: Array, k: int, hidden: Hidden | None = None) -> None:
+        """Builds the index for `rows`, which came from `X`. If that fails, nothing is changed."""
+        metric, params = self._effective_metric()
+        options = {"leaf_size": self.leaf_size, "random_state": self.random_state}
+        if self.algorithm in OPTIONS:
+            options = {name: options[name] for name in OPTIONS[self.algorithm] & set(options)}
+        options.update(metric=metric, metric_params=params, n_jobs=self.n_jobs)
+        index = build_index(rows, self.algorithm, k=k, **{**options, **(self.index_params or {})})
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        self.index_, self._hidden = index, hidden
+        self.effective_metric_, self.effective_metric_params_ = metric, params
+        self.n_samples_fit_ = len(index)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "index_" in self.__dict__
+
+    def _queries(self, X: Any) -> Array | None:
+        """The rows of `X`, checked against those at fit. `None` stands for the training rows."""
+        state = self.__dict__
+        if "index_" not in state:
+            check_is_fitted(self)
+        if X is None:
+            return None
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            rows = as_rows(X)
+        else:
+            rows = as_rows(X)
+            # scikit-learn's check costs many times a search, so it runs only if it will speak.
+            if rows.shape[1] != self.n_features_in_ or "feature_names_in_" in state:
+                validate_data(self, rows, reset=False, skip_check_array=True)
+        if not len(rows):
+            raise ValueError(f"X has 0 sample(s) (shape={rows.shape}): pass at least one row")
+        return rows
+
+    def _count(self, queries: Array | None) -> int:
+        return self.n_samples_fit_ if queries is None else len(queries)
+
+    def _visible_rows(self) -> int:
+        return self.n_samples_fit_ - (self._hidden[1] if self._hidden else 0)
+
+    def _options(self, queries: Array | None) -> AbstractContextManager[_knnrs.Options]:
+        return core_options(self.n_jobs, self.verbose, self._count(queries), self._hidden)
+
+    def _visible(self) -> Array:
+        """The numbers of the rows that can be neighbours."""
+        return np.flatnonzero(~self._hidden[0]) if self._hidden else np.arange(self.n_samples_fit_)

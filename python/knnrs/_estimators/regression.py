@@ -1,0 +1,173 @@
+"""Regression from the neighbours' targets."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import StrOptions
+
+from .. import _knnrs
+from .._input import Array, Floats, as_real
+from .base import Constraints
+from .targets import numeric_targets, row_weights
+from .voting import KNeighborsVoting, Weights, warn_of_no_voter
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+# The rows whose residuals give the local scale of an interval.
+_SCALE_ROWS = 50
+
+
+class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
+    """Predict the weighted mean or median of the nearest training rows' targets.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights, bandwidth
+        As for `KNeighborsClassifier`.
+    aggregate : {"mean", "median"}, default="mean"
+        The median resists outliers. At equal weights it is `np.median`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, index_params, random_state, verbose
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    index_ : Index
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> model = knnrs.KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90])
+    >>> model.predict([[0.2]], return_std=True)
+    (array([15.]), array([5.]))
+    """
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **KNeighborsVoting._parameter_constraints,
+        "aggregate": [StrOptions({"mean", "median"})],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        bandwidth: float | None = None,
+        aggregate: str = "mean",
+        index_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Build the index and keep the targets.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,) or (n, n_outputs)
+        sample_weight : array-like of shape (n,), optional
+            Multiplies each row's weight. A row of weight 0 keeps its number, but is no neighbour.
+        """
+        rows = self._training_rows(X, y)
+        targets = numeric_targets(y, len(rows))
+        weights, hidden = row_weights(sample_weight, len(rows))
+        self._fit_index(X, rows, self.n_neighbors or 10, hidden)
+        self._y, self._row_weights = targets, weights
+        self._calibration: dict[str, Any] = {}
+        return self
+
+    def _summary(self, kind: str, levels: Floats | None = None) -> _knnrs.Summary:
+        return _knnrs.Summary(kind, self._y, self._y.size // len(self._y), levels)
+
+    def _shaped(self, table: Floats, incomplete: bool) -> Floats:
+        """The core's table as (m, values), with a last axis for the outputs if `y` had one."""
+        table = table.reshape(len(table), -1, *self._y.shape[1:])
+        if incomplete:
+            missing = np.isnan(table)
+            warn_of_no_voter(missing.reshape(len(table), -1).any(axis=1).sum(), "mean")
+            table = np.where(missing, np.average(self._y, 0, self._row_weights), table)
+        return table
+
+    def _predict(self, queries: Array | None) -> Floats:
+        return self._shaped(*self._summarise(queries, self._summary(self.aggregate)))[:, 0]
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The prediction for each row of `X`; for `None`, each training row without itself.
+
+        With `return_std`, also the weighted standard deviation of the neighbours' targets. That
+        describes the neighbours; `predict_interval` is calibrated.
+        """
+        queries = self._queries(X)
+        if not return_std:
+            return self._predict(queries)
+        both = self._shaped(
+            *self._summarise(queries, self._summary(f"{self.aggregate} and spread"))
+        )
+        return both[:, 0].copy(), both[:, 1].copy()
+
+    def predict_quantiles(self, X: Any, q: Any) -> Floats:
+        """Weighted quantiles of the neighbours' targets, by NumPy's "inverted_cdf" rule.
+
+        They describe the neighbours; `predict_interval` is calibrated.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or None
+        q : array-like of levels from 0 to 1
+
+        Returns
+        -------
+        ndarray of shape (m, len(q)), or (m, len(q), n_outputs)
+        """
+        queries, levels = self._queries(X), np.array(q, np.float64, ndmin=1)
+        if levels.ndim != 1 or not levels.size or not np.all((levels >= 0) & (levels <= 1)):
+            raise ValueError(f"q must hold one or more levels from 0 to 1, not {q!r}")
+        return self._shaped(*self._summarise(queries, self._summary("quantiles", levels)))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """An interval `(low, high)` that holds a new target with probability `coverage`.
+
+        Its width follows the leave-one-out residuals of the 50 nearest rows, and is calibrated on
+        those of all rows. The first call after a fit searches the training rows twice.
+        """
+        queries = self._queries(X)
+        if not 0 < as_real(coverage, "coverage") < 1:
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage}")
+        errors, scores = self._calibrate()
+        rank = min(math.ceil((len(scores) + 1) * coverage), len(scores))
+        centre, margin = self._predict(queries), scores[rank - 1] * self._scale(queries, errors)
+        return centre - margin, centre + margin
+
+    def _scale(self, queries: Array | None, errors: Floats) -> Floats:
+        """The mean of `errors` over the rows near each query."""
+        k = min(max(_SCALE_ROWS, self.n_neighbors), self._visible_rows() - 1)
+        weighting = _knnrs.Weighting("uniform", None, self._row_weights)
+        summary = _knnrs.Summary("mean", errors, errors.size // len(errors))
+        with self._options(queries) as options:
+            found = _knnrs.predict(self.index_._core, queries, k, None, weighting, summary, options)
+        return self._shaped(*found)[:, 0]
+
+    def _calibrate(self) -> tuple[Floats, Floats]:
+        """Each training row's error when it is left out, and the sorted errors in local units."""
+        settings = (self.n_neighbors, self.weights, self.bandwidth, self.aggregate)
+        known = self._calibration.get("latest")
+        if known is None or known[0] != settings:
+            errors, visible = np.abs(self._y - self._predict(None)), self._visible()
+            # A floor keeps the scale above 0 where all the nearby rows are predicted exactly.
+            floored = errors + 0.01 * errors[visible].mean(axis=0) + np.finfo(np.float64).tiny
+            scores = np.sort((errors / self._scale(None, floored))[visible], axis=0)
+            known = self._calibration["latest"] = settings, floored, scores
+        return known[1], known[2]

@@ -1,0 +1,84 @@
+"""Neighbour search as an estimator."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sklearn.utils._param_validation import Interval
+
+from .base import COUNT, Constraints, IndexedEstimator
+from .searches import KNeighborsMixin, RadiusNeighborsMixin
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
+    """Find the nearest training rows, by number or inside a radius.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The default for `kneighbors`.
+    radius : float, default=1.0
+        The default for `radius_neighbors`.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
+        The index. All give the same answer. "auto" and "ball_tree" choose from the data.
+    leaf_size : int, default=30
+        The most rows in a leaf of a k-d tree.
+    metric : str, default="minkowski"
+        See `BruteForce`.
+    p : float, default=2
+        The power of "minkowski".
+    metric_params : dict, optional
+    n_jobs : int, optional
+        Threads, as in joblib. By default, every core that the process is allowed.
+    index_params : dict, optional
+        Further options for the index, such as `{"eps": 0.1}` for `algorithm="kd_tree"`.
+    random_state : int, RandomState or None, default=0
+        Seeds an index that draws at random.
+    verbose : bool, default=False
+        Show a progress bar for each search.
+
+    Attributes
+    ----------
+    index_ : Index
+    effective_metric_, effective_metric_params_, n_features_in_, feature_names_in_, n_samples_fit_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> search = knnrs.NearestNeighbors(n_neighbors=1).fit([[0], [2], [3]])
+    >>> search.kneighbors(return_distance=False).ravel()
+    array([1, 2, 1])
+    """
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **IndexedEstimator._parameter_constraints,
+        "n_neighbors": [COUNT, None],
+        "radius": [Interval(Real, 0, None, closed="both"), None],
+    }
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        index_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the index. `y` is ignored."""
+        self._fit_index(X, self._training_rows(X), self.n_neighbors or 10)
+        return self

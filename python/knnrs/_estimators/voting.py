@@ -1,0 +1,96 @@
+"""Predicting from weighted neighbours: what classifiers and regressors share."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from .. import _knnrs
+from .._input import Array, Floats, Integers, as_real
+from .base import COUNT, Constraints, IndexedEstimator
+from .searches import KNeighborsMixin
+
+KERNELS = {"uniform", "distance", "inverse", "subtraction", "gaussian", "quadratic", "tricube"}
+KERNEL_CONSTRAINTS: Constraints = {
+    "weights": [StrOptions(KERNELS), callable, None],
+    "bandwidth": [Interval(Real, 0, None, closed="neither"), None],
+}
+
+Weights = str | Callable[[Any], Any] | None
+
+
+def core_weighting(weights: Weights, bandwidth: Any, rows: Floats | None) -> _knnrs.Weighting:
+    """The kernel and the rows' weights. A callable kernel is applied elsewhere."""
+    if bandwidth is not None and not as_real(bandwidth, "bandwidth") > 0:
+        raise ValueError(f"bandwidth must be greater than 0, not {bandwidth}")
+    name = "uniform" if weights is None or callable(weights) else weights
+    return _knnrs.Weighting(name, bandwidth, rows)
+
+
+def checked_weights(returned: Any, shape: tuple[int, ...], starts: Integers) -> Floats:
+    """What a callable kernel gave for distances of this shape, as lists end to end."""
+    weights = np.array(returned, np.float64)
+    if weights.shape != shape:
+        raise ValueError(
+            f"the weights function must return its argument's shape, {shape}, not {weights.shape}"
+        )
+    weights = weights.ravel()
+    if not np.all(weights > -np.inf):
+        raise ValueError("the weights function returned NaN or -inf: return a weight for each row")
+    lengths = np.diff(starts)
+    firsts, lengths = starts[:-1][lengths > 0], lengths[lengths > 0]
+    if (infinite := np.isinf(weights)).any():
+        # As under weights="distance", rows of infinite weight share all of it.
+        weights = np.where(
+            np.logical_or.reduceat(infinite, firsts).repeat(lengths), infinite, weights
+        )
+    largest = np.maximum.reduceat(np.abs(weights), firsts)
+    if not largest.all():
+        raise ValueError(
+            "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
+            "avoid this case if you are using a user-defined function."
+        )
+    ordinary = (largest > 1e-30) & (largest < 1e30)
+    return weights if ordinary.all() else weights / np.where(ordinary, 1, largest).repeat(lengths)
+
+
+def warn_of_no_voter(count: int, substitute: str) -> None:
+    warnings.warn(
+        f"{count} of the queries have no neighbour with a vote, and get the training {substitute}",
+        UserWarning,
+        stacklevel=4,
+    )
+
+
+class KNeighborsVoting(MultiOutputMixin, KNeighborsMixin):
+    """Summarises the targets of the `n_neighbors` nearest rows."""
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **IndexedEstimator._parameter_constraints,
+        **KERNEL_CONSTRAINTS,
+        "n_neighbors": [COUNT, None],
+    }
+
+    weights: Weights
+    bandwidth: float | None
+    _row_weights: Floats | None
+
+    def _summarise(self, queries: Array | None, summary: _knnrs.Summary) -> tuple[Floats, bool]:
+        """A row for each query, and whether any query lacks a voter."""
+        weighting = core_weighting(self.weights, self.bandwidth, self._row_weights)
+        if not callable(self.weights):
+            k = self._checked_k(self.n_neighbors, queries)
+            with self._options(queries) as options:
+                core = self.index_._core
+                return _knnrs.predict(core, queries, k, None, weighting, summary, options)
+        distances, rows = self._nearest(queries, None, True)
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        weights = checked_weights(self.weights(distances), rows.shape, starts)
+        with self._options(queries) as options:
+            return _knnrs.predict_from_weights(rows, weights, starts, weighting, summary, options)

@@ -1,0 +1,64 @@
+"""Choosing an index by name, or from the data."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from .. import _knnrs
+from .._input import as_count, as_rows
+from .._metrics import DEFAULT_METRIC, make_metric, metric_for_p
+from .._runtime import as_n_jobs
+from .base import Index
+from .brute import BruteForce
+from .kd_tree import KDTree
+
+INDEXES: dict[str, type[Index]] = {"brute": BruteForce, "kd_tree": KDTree}
+# scikit-learn's "ball_tree" asks for exact search that copes with more columns than a k-d tree.
+AUTOMATIC = ("auto", "ball_tree")
+OPTIONS = {name: set(inspect.signature(kind).parameters) - {"X"} for name, kind in INDEXES.items()}
+
+
+def _choose(rows: Any, k: int, options: dict[str, Any]) -> str:
+    for name in ("eps", "max_leaves"):
+        if options.get(name):
+            raise ValueError(f"algorithm='auto' is exact: for {name}, use algorithm='kd_tree'")
+    if options.get("boxsize") is not None:
+        return "kd_tree"
+    if not options.get("copy", True):
+        return "brute"
+    p = options.get("p", 2)
+    name = metric_for_p(options.get("metric", DEFAULT_METRIC), p)
+    metric = make_metric(name, p, options.get("metric_params"), rows.shape[1])
+    threads = _knnrs.Options(as_n_jobs(options.get("n_jobs")))
+    return "kd_tree" if _knnrs.prefers_tree(rows, metric, k, threads) else "brute"
+
+
+def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any) -> Index:
+    """Build an index by name, or the exact index that suits the data.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    algorithm : {"auto", "brute", "kd_tree"}, default="auto"
+        "auto" measures on a sample how well a tree prunes this data, and is always exact.
+    k : int, default=10
+        The number of neighbours that "auto" plans for. Queries may ask for any number.
+    **options
+        Passed to the index. Under "auto", an option of just one index applies if that is chosen.
+
+    Examples
+    --------
+    >>> import knnrs, numpy as np
+    >>> knnrs.build_index(np.random.default_rng(0).random((10_000, 3)))
+    KDTree(10000 rows, 3 columns, metric='euclidean')
+    """
+    if algorithm in AUTOMATIC:
+        X = as_rows(X)
+        algorithm = _choose(X, as_count(k, "k"), options)
+        foreign = set().union(*OPTIONS.values()) - OPTIONS[algorithm]
+        options = {name: value for name, value in options.items() if name not in foreign}
+    elif not isinstance(algorithm, str) or algorithm not in INDEXES:
+        names = ", ".join(map(repr, ["auto", *INDEXES]))
+        raise ValueError(f"unknown algorithm {algorithm!r}: use one of {names}")
+    return INDEXES[algorithm](X, **options)  # type: ignore[call-arg]

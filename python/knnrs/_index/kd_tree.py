@@ -1,0 +1,101 @@
+"""The k-d tree."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _knnrs
+from .._input import as_count, as_real, as_seed
+from .._metrics import DEFAULT_METRIC
+from .base import Index
+
+
+def _periods(boxsize: Any, width: int) -> list[float]:
+    """The period of each axis; infinite where there is none."""
+    if boxsize is None:
+        return []
+    sizes = np.asarray(boxsize)
+    if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (width,)) or not np.all(sizes >= 0):
+        raise ValueError(
+            f"boxsize must be a size of 0 or more, or one for each of the {width} columns, "
+            f"not {boxsize!r}"
+        )
+    return [float(size) or math.inf for size in np.broadcast_to(sizes, width)]
+
+
+def _optional_count(value: Any, name: str, least: int = 1) -> int | None:
+    return None if value is None else as_count(value, name, least)
+
+
+class KDTree(Index):
+    """A k-d tree with median splits: the fastest index for rows of low intrinsic dimension.
+
+    By default it is exact, and agrees with `BruteForce` to the bit.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    leaf_size : int, optional
+        The most rows in a leaf; 32 by default.
+    metric, p, metric_params, n_jobs, verbose
+        As for `BruteForce`, but `p` must be at least 1.
+    split : {"spread", "random", "cycle"}, default="spread"
+        Split on the widest axis, a random axis, or the axes in turn.
+    max_depth : int, optional
+        The most splits between the root and a leaf.
+    max_leaves : int, optional
+        Makes `query` approximate: it visits the most promising leaves first, and stops after this
+        many, or as soon after as it has `k` rows.
+    eps : float, default=0
+        Makes `query` approximate: each distance is at most `1 + eps` times the true one.
+    boxsize : float or array-like of shape (d,), optional
+        Makes space periodic, with this period on each axis; 0 leaves an axis open. Points outside
+        the box are wrapped into it.
+    random_state : int, numpy generator or None, default=0
+        Seeds `split="random"`.
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> tree = knnrs.KDTree([[0, 0], [3, 4], [1, 0]])
+    >>> tree.query_pairs(1.0)
+    array([[0, 2]])
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        leaf_size: int | None = None,
+        *,
+        metric: str = DEFAULT_METRIC,
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        split: str = "spread",
+        max_depth: int | None = None,
+        max_leaves: int | None = None,
+        eps: float = 0.0,
+        boxsize: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        tree: dict[str, Any] = {
+            "leaf_size": _optional_count(leaf_size, "leaf_size"),
+            "max_depth": _optional_count(max_depth, "max_depth", 0),
+            "max_leaves": _optional_count(max_leaves, "max_leaves"),
+            "split": str(split),
+            "eps": as_real(eps, "eps"),
+        }
+        if not 0 <= eps < math.inf:
+            raise ValueError(f"eps must be a finite number of 0 or more, not {eps}")
+        rows, core_metric = self._setup(
+            X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
+        )
+        periods, seed = _periods(boxsize, rows.shape[1]), as_seed(random_state)
+        self._params.update(tree, boxsize=periods or None, random_state=seed)
+        tree.update(periods=periods, seed=seed)
+        self._core = _knnrs.Index.kd_tree(rows, core_metric, tree, self._options)

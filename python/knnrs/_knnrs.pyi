@@ -1,0 +1,116 @@
+from collections.abc import Callable, Mapping
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import Self
+
+_Array = NDArray[Any]
+_Floats = NDArray[np.float64]
+_Integers = NDArray[np.int64]
+
+__all__ = [
+    "Index",
+    "LocalModel",
+    "Metric",
+    "Options",
+    "Summary",
+    "Weighting",
+    "__version__",
+    "pairwise_distances",
+    "predict",
+    "predict_from_weights",
+    "prefers_tree",
+    "simd_level",
+    "simd_levels",
+    "split",
+]
+
+__version__: str
+
+def simd_level() -> str: ...
+def simd_levels() -> list[str]: ...
+def split(flat: _Array, starts: _Integers) -> _Array: ...
+
+@final
+class Options:
+    def __new__(
+        cls,
+        n_jobs: int | None,
+        hidden: tuple[_Array, int] | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Self: ...
+
+@final
+class Metric:
+    def __new__(cls, name: str, p: float, width: int) -> Self: ...
+
+def pairwise_distances(x: _Array, y: _Array, metric: Metric, options: Options) -> _Floats: ...
+def prefers_tree(rows: _Array, metric: Metric, k: int, options: Options) -> bool: ...
+
+@final
+class Index:
+    @staticmethod
+    def brute(rows: _Array, metric: Metric, copy: bool, options: Options) -> Index: ...
+    @staticmethod
+    def kd_tree(
+        rows: _Array, metric: Metric, tree: Mapping[str, Any], options: Options
+    ) -> Index: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    def rows(self) -> _Array: ...
+    def nearest(self, queries: Any, k: Any, with_distances: bool, options: Options) -> Any: ...
+    def within(
+        self,
+        queries: _Array | None,
+        radii: _Floats,
+        with_distances: bool,
+        nearest_first: bool,
+        options: Options,
+    ) -> tuple[_Floats | None, _Integers, _Integers]: ...
+    def count(self, queries: _Array | None, radii: _Floats, options: Options) -> _Integers: ...
+    def pairs(self, radius: float, options: Options) -> _Integers: ...
+
+@final
+class Weighting:
+    def __new__(cls, kernel: str, bandwidth: float | None, row_weights: _Floats | None) -> Self: ...
+    def radii(self, nearest: _Floats) -> _Floats: ...
+
+@final
+class Summary:
+    def __new__(
+        cls, kind: str, table: _Array, outputs: int, numbers: _Floats | None = None
+    ) -> Self: ...
+
+def predict(
+    index: Index,
+    queries: _Array | None,
+    k: int | None,
+    radii: _Floats | None,
+    weighting: Weighting,
+    summary: Summary,
+    options: Options,
+) -> tuple[_Floats, bool]: ...
+def predict_from_weights(
+    rows: _Integers,
+    weights: _Floats,
+    starts: _Integers,
+    weighting: Weighting,
+    summary: Summary,
+    options: Options,
+) -> tuple[_Floats, bool]: ...
+
+@final
+class LocalModel:
+    def __new__(cls, parts: Mapping[str, Any]) -> Self: ...
+    def predict(
+        self,
+        index: Index,
+        queries: _Array | None,
+        k: int | None,
+        radii: _Floats | None,
+        options: Options,
+    ) -> _Floats: ...
+    def predict_on_line(
+        self, queries: _Floats, k: int | None, own: _Integers | None, options: Options
+    ) -> _Floats: ...

@@ -1,0 +1,290 @@
+//! A list of candidates that keeps a bound on its k-th smallest value.
+//!
+//! Candidates are appended a vector at a time and thinned out now and then, which is cheaper than a
+//! heap at any `k`. The bound is always a little too high, so values that tie, or nearly, all stay.
+
+use super::Leaders;
+use crate::simd::*;
+
+/// Candidates in one call of [`Pile::take`].
+pub const GROUP: usize = 32;
+/// Room after `full_at`: for the group that fills the pile, and for loads that run past it.
+const SPARE: usize = 2 * GROUP;
+/// No bound is taken to be below this: down there, sums of powers have lost their order.
+const FLOOR: f64 = 1e-290;
+
+#[derive(Clone)]
+pub struct Pile {
+    /// Both lists have room for [`GROUP`] more entries after `len`.
+    pub(super) values: Vec<f64>,
+    pub(super) tags: Vec<u32>,
+    pub(super) len: usize,
+    /// Zero if every candidate within the bound is wanted.
+    k: usize,
+    pub(super) bound: f64,
+    /// The high halves of the smallest values.
+    leaders: Leaders,
+    /// The length at which the list is next thinned.
+    full_at: usize,
+    pub out_of_memory: bool,
+}
+
+/// Maps the high half of a float to an integer that sorts as the float does, and back.
+#[inline(always)]
+fn mirrored(high: i32) -> i32 {
+    high ^ ((high >> 31) as u32 >> 1) as i32
+}
+
+/// The lanes of a group that are at most `bound`.
+#[inline(always)]
+pub fn lanes_within<S: Simd>(values: &[f64x8<S>; 4], bound: f64) -> u64 {
+    let mut lanes = 0;
+    for (vector, values) in values.iter().enumerate() {
+        lanes |= values.simd_le(bound).to_bitmask() << (8 * vector);
+    }
+    lanes
+}
+
+/// The first `count` lanes of a group.
+#[inline(always)]
+pub fn first_lanes(count: usize) -> u64 {
+    (1 << count.min(GROUP)) - 1
+}
+
+/// The first [`GROUP`] entries of two lists.
+#[inline(always)]
+pub fn load_group<S: Simd>(
+    simd: S,
+    values: &[f64],
+    tags: &[u32],
+) -> ([f64x8<S>; 4], [u32x16<S>; 2]) {
+    let (values, tags) = (values[..GROUP].as_chunks::<8>().0, tags[..GROUP].as_chunks::<16>().0);
+    (
+        [
+            values[0].simd_into(simd),
+            values[1].simd_into(simd),
+            values[2].simd_into(simd),
+            values[3].simd_into(simd),
+        ],
+        [tags[0].simd_into(simd), tags[1].simd_into(simd)],
+    )
+}
+
+impl Pile {
+    pub fn new() -> Self {
+        Self {
+            // Not zeros, because `calloc` is several times slower than `malloc` at this size.
+            values: vec![f64::INFINITY; 2 * GROUP + SPARE],
+            tags: vec![u32::MAX; 2 * GROUP + SPARE],
+            len: 0,
+            k: 0,
+            bound: f64::INFINITY,
+            leaders: Leaders::EMPTY,
+            full_at: 0,
+            out_of_memory: false,
+        }
+    }
+
+    /// Empties the pile. With `k = 0`, the bound stays where it is put.
+    #[inline(always)]
+    pub fn restart(&mut self, k: usize, bound: f64) {
+        (self.len, self.k, self.bound, self.leaders) = (0, k, bound, Leaders::EMPTY);
+        let room = self.values.len() - SPARE;
+        self.full_at = if k > Leaders::LEN { k.min(room) } else { room };
+    }
+
+    #[inline(always)]
+    pub fn bound(&self) -> f64 {
+        self.bound
+    }
+
+    #[inline(always)]
+    pub fn is_fixed(&self) -> bool {
+        self.k == 0
+    }
+
+    /// NaN tightens nothing.
+    #[inline(always)]
+    pub fn tighten(&mut self, bound: f64) {
+        self.bound = if bound < self.bound { bound } else { self.bound };
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.len
+    }
+
+    /// The values and their tags, each followed by [`GROUP`] entries that mean nothing.
+    #[inline(always)]
+    pub fn padded(&mut self) -> (&mut [f64], &mut [u32]) {
+        (&mut self.values[..self.len + GROUP], &mut self.tags[..self.len + GROUP])
+    }
+
+    /// Takes those `lanes` of a group that are within the bound, and updates the bound.
+    #[inline(always)]
+    pub fn take<S: Isa>(&mut self, values: [f64x8<S>; 4], tags: [u32x16<S>; 2], mut lanes: u64) {
+        lanes &= lanes_within(&values, self.bound);
+        if lanes == 0 {
+            return;
+        }
+        if (1..=Leaders::LEN).contains(&self.k) {
+            self.lead(values, lanes);
+            lanes &= lanes_within(&values, self.bound);
+        }
+        self.append(values, tags, lanes);
+        self.make_room(values[0].simd);
+    }
+
+    #[inline(always)]
+    fn lead<S: Isa>(&mut self, values: [f64x8<S>; 4], lanes: u64) {
+        let simd = values[0].simd;
+        let mut keys = [i32x16::splat(simd, i32::MAX); 2];
+        for (half, keys) in keys.iter_mut().enumerate() {
+            let high = values[2 * half]
+                .bitcast::<i32x16<S>>()
+                .unzip_high(values[2 * half + 1].bitcast::<i32x16<S>>());
+            let high = high ^ ((high >> 31) & i32::MAX);
+            *keys = mask32x16::from_bitmask(simd, lanes >> (16 * half)).select(high, *keys);
+        }
+        let kth = if self.k == 1 {
+            keys[0].min(keys[1]).reduce_min()
+        } else {
+            if lanes.count_ones() > 12 {
+                self.leaders.merge(keys);
+            } else {
+                let keys: [i32; GROUP] = bytemuck::cast([keys[0].to_array(), keys[1].to_array()]);
+                self.leaders.insert(simd, set_bits(lanes).map(|lane| keys[lane % GROUP]));
+            }
+            self.leaders.kth(self.k).unwrap_or(i32::MAX)
+        };
+        // Two steps up: over the low half that was cut off, and one more. An empty place is NaN.
+        let bound = f64::from_bits((mirrored(kth.saturating_add(2)) as u64) << 32);
+        self.tighten(bound + FLOOR);
+    }
+
+    /// Appends `lanes` of a group, whatever their values. Call [`Pile::make_room`] next.
+    #[inline(always)]
+    pub(super) fn append<S: Isa>(
+        &mut self,
+        values: [f64x8<S>; 4],
+        tags: [u32x16<S>; 2],
+        lanes: u64,
+    ) {
+        let simd = values[0].simd;
+        let before = |lane: usize| (lanes & ((1 << lane) - 1)).count_ones() as usize;
+        let out = &mut self.values[self.len..][..GROUP];
+        for (vector, values) in values.iter().enumerate() {
+            let packed = values.compress(mask64x8::from_bitmask(simd, lanes >> (8 * vector)));
+            packed.store_slice(&mut out[before(8 * vector)..][..8]);
+        }
+        let out = &mut self.tags[self.len..][..GROUP];
+        for (vector, tags) in tags.iter().enumerate() {
+            let packed = tags.compress(mask32x16::from_bitmask(simd, lanes >> (16 * vector)));
+            packed.store_slice(&mut out[before(16 * vector)..][..16]);
+        }
+        self.len += before(GROUP);
+    }
+
+    /// Appends one candidate, whatever its value.
+    #[inline(always)]
+    pub fn push<S: Isa>(&mut self, simd: S, value: f64, tag: u32) {
+        (self.values[self.len], self.tags[self.len]) = (value, tag);
+        self.len += 1;
+        self.make_room(simd);
+    }
+
+    #[inline(always)]
+    pub(super) fn make_room<S: Isa>(&mut self, simd: S) {
+        if self.len >= self.full_at {
+            self.overflow(simd);
+        }
+    }
+
+    fn overflow<S: Isa>(&mut self, simd: S) {
+        if self.k > 0 {
+            outlined!(simd, self.thin(simd));
+        }
+        // Thinning pays again after a fair share of `k` more, and must not come round too often.
+        let wanted = if self.len < self.k { self.k } else { self.len + self.len / 3 + 8 };
+        let size = (wanted + SPARE).max(self.values.len());
+        let more = if size > self.values.len() {
+            size.max(2 * self.values.len()) - self.values.len()
+        } else {
+            0
+        };
+        if self.values.try_reserve_exact(more).is_err()
+            || self.tags.try_reserve_exact(more).is_err()
+        {
+            // Nothing more is taken, and whoever finishes the pile reports the failure.
+            (self.out_of_memory, self.bound, self.len) = (true, f64::NEG_INFINITY, 0);
+            return;
+        }
+        self.values.resize(self.values.len() + more, 0.0);
+        self.tags.resize(self.values.len(), 0);
+        self.full_at = if self.k > Leaders::LEN { wanted } else { self.values.len() - SPARE };
+    }
+
+    /// Brings the bound up to date, and drops what lies beyond it.
+    #[inline(always)]
+    pub fn thin<S: Isa>(&mut self, simd: S) {
+        if self.k > 0 && self.len >= self.k && (self.k > Leaders::LEN || self.len >= 2 * GROUP) {
+            self.bisect(simd);
+        }
+        let len = std::mem::take(&mut self.len);
+        for start in (0..len).step_by(GROUP) {
+            let (values, tags) = load_group(simd, &self.values[start..], &self.tags[start..]);
+            self.append(values, tags, lanes_within(&values, self.bound) & first_lanes(len - start));
+        }
+    }
+
+    /// Finds a bound with little more than `k` values under it, by counting.
+    fn bisect<S: Isa>(&mut self, simd: S) {
+        outlined!(simd, {
+            let (first, len) = (self.values[0], self.len);
+            self.values[len..len + 8].fill(first);
+            let vectors = self.values[..len.next_multiple_of(8)].as_chunks::<8>().0;
+            let (mut low, mut high) = (f64x8::splat(simd, first), f64x8::splat(simd, first));
+            for &values in vectors {
+                (low, high) = (low.min(values), high.max(values));
+            }
+            let (mut low, mut high) = (low.reduce_min(), high.reduce_max());
+            self.values[len..len + 8].fill(f64::NAN);
+            let vectors = self.values[..len.next_multiple_of(8)].as_chunks::<8>().0;
+            // Each round tries three cuts, and keeps a quarter of the range.
+            let (mut under_high, enough) = (len, self.k + self.k / 32 + 1);
+            for _ in 0..8 {
+                if under_high <= enough || high == f64::INFINITY {
+                    break;
+                }
+                let step = 0.25 * (high - low);
+                let cuts = [low, low + step, low + 2.0 * step, low + 3.0 * step, high];
+                let mut counts = [0, 0, 0, 0, under_high];
+                for &values in vectors {
+                    for cut in 1..4 {
+                        counts[cut] += f64x8::simd_from(simd, values)
+                            .simd_le(cuts[cut])
+                            .to_bitmask()
+                            .count_ones() as usize;
+                    }
+                }
+                let short = counts[1..4].iter().filter(|&&count| count < self.k).count();
+                (low, high, under_high) = (cuts[short], cuts[short + 1], counts[short + 1]);
+            }
+            if under_high > 2 * enough + GROUP {
+                // Ties, or values of very different sizes.
+                let mut copy = Vec::new();
+                if copy.try_reserve_exact(len).is_ok() {
+                    copy.extend_from_slice(&self.values[..len]);
+                    high = *copy.select_nth_unstable_by(self.k - 1, f64::total_cmp).1;
+                }
+            }
+            self.tighten(high + 1e-6 * high.abs() + FLOOR);
+        })
+    }
+}
+
+impl Default for Pile {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,105 @@
+//! Choosing between the k-d tree and brute force.
+//!
+//! What decides is how many leaves a query visits, and that depends on the shape of the data, not
+//! on its number of columns. So two small trees are built on samples, and the growth from one to
+//! the other is carried on to the full size. No clock is read: the same data gives the same choice.
+
+use super::kd;
+use crate::data::scattered;
+use crate::error::Result;
+use crate::metric::{Norm, Points};
+use crate::parallel::Job;
+use crate::scan::Codes;
+
+const LEAF_ROWS: f64 = 32.0;
+/// Sample trees have leaves, and queries for neighbours, a quarter of the real size.
+const SHRINK: usize = 4;
+const PROBES: usize = 24;
+
+/// Rough times on one core, in nanoseconds for each query, with a share of the build.
+struct Costs {
+    brute: f64,
+    tree_fixed: f64,
+    tree_leaf: f64,
+}
+
+impl Costs {
+    fn new(points: Points, k: usize, has_dot_product: bool) -> Self {
+        let is_screened = Codes::suit(points.matrix.rows(), points.axes(), k);
+        let (rows, axes, k) = (points.matrix.rows() as f64, points.axes() as f64, k as f64);
+        let queries = (500.0 + rows / 4.0).min(20_000.0);
+        let (pair, term) = match points.metric.norm() {
+            Norm::Euclidean => (0.0021 * (axes + 14.0), 1.0),
+            Norm::Manhattan => (0.0025 * (axes + 14.0), 1.0),
+            Norm::Chebyshev => (0.005 * (axes + 14.0), 1.0),
+            Norm::Power(_) => (0.1 * (axes + 1.0), 6.0),
+        };
+        let pair = if has_dot_product { pair } else { 2.5 * pair };
+        let levels = (rows / LEAF_ROWS).log2().max(1.0);
+        // A small tree stays in cache and its queries share leaves; a large one waits for memory.
+        let spill =
+            (rows * axes / 450_000.0).cbrt().clamp(if axes <= 128.0 { 0.35 } else { 0.8 }, 2.3);
+        Self {
+            brute: match is_screened {
+                true => {
+                    600.0 + k * (85.0 + 0.25 * axes) + rows * (pair + (18.0 + 0.6 * axes) / queries)
+                }
+                false => 150.0 + 30.0 * k + rows * (1.5 + 0.055 * axes * term),
+            },
+            tree_fixed: 60.0
+                + 18.0 * k
+                + rows * (levels * (2.4 + 0.03 * axes) + 1.5 * axes) / queries,
+            tree_leaf: (14.0 + 2.4 * axes * term) * spill,
+        }
+    }
+
+    fn favour_tree(&self, visits: f64) -> bool {
+        self.tree_fixed + self.tree_leaf * visits < self.brute
+    }
+}
+
+/// Whether a tree would find `k` neighbours sooner. The rows need not have been checked.
+pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
+    let (rows, width, axes) = (points.matrix.rows(), points.width(), points.axes());
+    if !kd::supports(points.metric) || rows <= 64 {
+        return Ok(false);
+    }
+    let costs = Costs::new(points, k, job.level.has_dot_product());
+    let leaves = rows as f64 / LEAF_ROWS;
+    let fewest = (2.5 + k as f64 / LEAF_ROWS).min(leaves);
+    if !costs.favour_tree(1.2 * fewest) {
+        return Ok(false);
+    } else if axes <= 4 || costs.favour_tree(leaves) {
+        return Ok(true);
+    }
+    // A power of two, so that both trees have full leaves.
+    let size = 1 << (rows / 32).min((1 << 18) / width).clamp(256, 8192).min(rows - PROBES).ilog2();
+    let (leaf_size, small_k) =
+        (LEAF_ROWS as usize / SHRINK, k.div_ceil(SHRINK).min(size / 16).max(1));
+    let visits = |size: usize| {
+        let probes = PROBES.min(4 + size / 32);
+        let sample = points.gather(job.level, scattered(rows).take(probes + size))?;
+        // Whichever index is built will report bad values.
+        if sample.iter().fold(false, |bad, value| bad | value.is_nan() | (value.abs() > 1e300)) {
+            return Ok(size as f64);
+        }
+        let (queries, sample) = sample.split_at(probes * width);
+        kd::mean_visits(sample, queries, width, points.metric.norm(), leaf_size, small_k, job)
+    };
+    let small = visits(size / 4)?;
+    let prunes_nothing = small >= 0.99 * (size / 4 / leaf_size) as f64;
+    if prunes_nothing && !costs.favour_tree(leaves.powf(0.75)) {
+        return Ok(false);
+    }
+    let large = visits(size)?;
+    // Each doubling of the tree multiplies the visits by 2^growth. The growth dies away along a
+    // logistic curve, as the cells become small beside the data.
+    let growth = (0.5 * (large / small).log2()).clamp(0.02, 0.98);
+    let (mut odds, mut expected) = (0.75 * growth / (1.0 - growth), large);
+    for _ in 0..(leaves * leaf_size as f64 / size as f64).log2().round().max(0.0) as usize {
+        odds *= 0.78;
+        expected *= (odds / (1.0 + odds)).exp2();
+    }
+    let for_more_neighbors = (k as f64 / (SHRINK * small_k) as f64).max(1.0).sqrt();
+    Ok(costs.favour_tree((expected * for_more_neighbors).max(fewest).min(leaves)))
+}

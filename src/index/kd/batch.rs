@@ -1,0 +1,187 @@
+//! Taking a batch of queries through a tree.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use super::packet::{LANES, LEAST_SLACK, Packet};
+use super::{KdTree, place, walk};
+use crate::collect::{Collector, Goal};
+use crate::data::{Element, filled};
+use crate::error::Result;
+use crate::index::{Batch, Part, Plan, Queries};
+use crate::metric::formula::Formula;
+use crate::metric::{Points, with_norm};
+use crate::parallel::Job;
+use crate::simd::*;
+
+pub struct Visit<'a, T> {
+    tree: &'a KdTree<T>,
+    queries: Queries<'a>,
+    goal: Goal,
+    /// The query in each slot and its leaf. Both are empty for a few queries, or the tree's own.
+    order: Vec<u32>,
+    homes: Vec<u32>,
+    in_packets: bool,
+    /// Packets that no thread is using, kept for their memory.
+    #[allow(clippy::vec_box)]
+    idle: Mutex<Vec<Box<Packet<'a, T>>>>,
+}
+
+impl<'a, T: Element> Visit<'a, T> {
+    pub fn new(tree: &'a KdTree<T>, queries: Queries<'a>, goal: Goal, job: &Job) -> Result<Self> {
+        let (count, (order, homes)) = match queries {
+            Queries::Given(matrix) if matrix.rows() >= 8 => {
+                (matrix.rows(), tree.schedule(Points { matrix, metric: &tree.metric }, job)?)
+            }
+            Queries::Given(matrix) => (matrix.rows(), Default::default()),
+            Queries::Training => (tree.rows.len(), Default::default()),
+        };
+        let in_packets = Packet::suits(tree, count, goal.k().unwrap_or(0));
+        Ok(Self { tree, queries, goal, order, homes, in_packets, idle: Mutex::default() })
+    }
+
+    /// Serves the queries that packets can, and leaves the other collectors empty.
+    fn search_packets(
+        &self,
+        points: &[f64],
+        homes: &[u32],
+        collectors: &mut [Collector],
+        job: &Job,
+    ) -> Result<usize> {
+        let (tree, idle) = (self.tree, || self.idle.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut packet = idle()
+            .pop()
+            .unwrap_or_else(|| Box::new(Packet::new(tree, collectors[0].rows_needed())));
+        let (mut point, mut left) = (Vec::new(), 0);
+        let groups = points.chunks(LANES * tree.width).zip(homes.chunks(LANES));
+        for ((points, homes), collectors) in groups.zip(collectors.chunks_mut(LANES)) {
+            packet.search(points, homes, &collectors[0], job)?;
+            with_norm!(tree.metric.norm(), norm => dispatch!(job.level, simd => {
+                                        for (lane, (query, collector)) in points.chunks_exact(tree.width).zip(&mut *collectors).enumerate() {
+                                            let Some(found) = packet.found(lane) else {
+                                                left += 1;
+                                                continue;
+                                            };
+                                            let (mut farthest, mut largest_sum) = (0.0, 0.0);
+                                            for (rank, (sum, place)) in found.enumerate() {
+                                                let mut distance = if tree.metric.is_plain() { norm.finish(sum) } else { f64::NAN };
+                                                if distance.is_nan() {
+                                                    distance = tree.careful_distance(simd, query, sum, place, &mut point);
+                                                    if !tree.metric.is_plain() && rank < collector.rows_needed() {
+            (farthest, largest_sum) = (distance.max(farthest), sum.max(largest_sum));
+                        }
+                                                }
+                                                collector.offer_one(simd, distance, tree.rows[place]);
+                                            }
+                                            // Where sums only bound distances, the nearest by sum may not be the nearest.
+                                            if !tree.metric.is_plain() && norm.sum_bound(tree.metric.reach(farthest)) > largest_sum * (1.0 + 1e-6) + 0.1 * f64::from(LEAST_SLACK) {
+                                                collector.restart(collector.bound());
+                                                left += 1;
+                                            }
+                                        }
+                                    }));
+        }
+        packet.adapt(left, homes.len());
+        idle().push(packet);
+        Ok(left)
+    }
+}
+
+impl<T: Element> Batch for Visit<'_, T> {
+    fn plan(&self) -> Plan<'_> {
+        let tree = self.tree;
+        let order = match self.queries {
+            Queries::Training => Some(&tree.rows[..]),
+            Queries::Given(_) => (!self.order.is_empty()).then_some(&self.order[..]),
+        };
+        let rows_seen = (20.0 * 1.6f64.powi(tree.width.min(40) as i32)).min(tree.rows.len() as f64);
+        let nanoseconds = 50.0 + 0.05 * rows_seen * (tree.width + 4) as f64;
+        Plan { order, block: 4 * LANES, nanoseconds, has_parts: false }
+    }
+
+    fn search(
+        &self,
+        slots: Range<usize>,
+        _: Part,
+        collectors: &mut [Collector],
+        job: &Job,
+    ) -> Result<()> {
+        let (tree, width) = (self.tree, self.tree.width);
+        let mut found_homes = Vec::new();
+        let points = match self.queries {
+            Queries::Training => {
+                let mut points = filled(0.0, slots.len() * width)?;
+                let places = slots.clone().zip(points.chunks_exact_mut(width));
+                found_homes.extend(places.map(|(place, point)| tree.read(place, point) as u32));
+                points
+            }
+            Queries::Given(matrix) => {
+                let row = |slot: usize| self.order.get(slot).map_or(slot, |&row| row as usize);
+                let next_block = self.order.iter().skip(slots.end).take(slots.len());
+                next_block.for_each(|&row| matrix.prefetch(row as usize));
+                let queries = Points { matrix, metric: &tree.metric };
+                let points =
+                    place(queries, &tree.options.periods, slots.clone().map(row), job.level)?;
+                if self.homes.is_empty() {
+                    found_homes
+                        .extend(points.chunks_exact(width).flat_map(|point| tree.homes([point])));
+                }
+                points
+            }
+        };
+        let homes = self.homes.get(slots).unwrap_or(&found_homes);
+        if self.in_packets && self.search_packets(&points, homes, collectors, job)? == 0 {
+            return Ok(());
+        }
+        walk::search(tree, self.goal, &points, homes, collectors, job).map(drop)
+    }
+}
+
+impl<T: Element> KdTree<T> {
+    /// The leaves that `N` points fall in. Several descend at once, to overlap their waits.
+    #[inline(always)]
+    pub(super) fn homes<const N: usize>(&self, points: [&[f64]; N]) -> [u32; N] {
+        let (mut nodes, splits) = ([1; N], &self.splits[..]);
+        for _ in 0..self.shape.depth {
+            for (node, point) in nodes.iter_mut().zip(&points) {
+                let split = splits[*node];
+                *node = 2 * *node + usize::from(point[split.axis as usize] >= split.value);
+            }
+        }
+        nodes.map(|node| (node - self.shape.leaves()) as u32)
+    }
+
+    /// Orders queries by the leaf they fall in, so that each finds its part of the tree in cache.
+    /// Returns the queries and their leaves, slot by slot.
+    fn schedule(&self, queries: Points, job: &Job) -> Result<(Vec<u32>, Vec<u32>)> {
+        let (count, width) = (queries.matrix.rows(), self.width);
+        let mut homes = filled(0, count)?;
+        let size = (1usize << 13).div_ceil(width).next_multiple_of(8);
+        let threads = job.threads_for((count * (self.shape.depth + width)) as f64);
+        job.for_each(threads, homes.chunks_mut(size).enumerate(), |(task, homes)| {
+            let rows = task * size..task * size + homes.len();
+            let points = place(queries, &self.options.periods, rows, job.level)?;
+            for (homes, points) in homes.chunks_mut(8).zip(points.chunks(8 * width)) {
+                let point = |lane: usize| &points[lane.min(homes.len() - 1) * width..][..width];
+                let found = self.homes::<8>(std::array::from_fn(point));
+                homes.copy_from_slice(&found[..homes.len()]);
+            }
+            Ok(())
+        })?;
+        // A counting sort, on as many leading bits as there are queries to tell apart.
+        let shift = self.shape.depth.saturating_sub(count.ilog2().min(16) as usize);
+        let mut starts = filled(0u32, self.shape.leaves() >> shift)?;
+        homes.iter().for_each(|&home| starts[home as usize >> shift] += 1);
+        starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
+        let (mut order, mut sorted) = (filled(0, count)?, filled(0, count)?);
+        for (query, &home) in homes.iter().enumerate() {
+            if query % (1 << 20) == 0 {
+                job.check()?;
+            }
+            let slot = &mut starts[home as usize >> shift];
+            (order[*slot as usize], sorted[*slot as usize]) = (query as u32, home);
+            *slot += 1;
+        }
+        Ok((order, sorted))
+    }
+}

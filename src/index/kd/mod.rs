@@ -1,0 +1,244 @@
+//! The k-d tree.
+//!
+//! Rows are split at medians into a perfectly balanced binary tree, whose splits say which leaf a
+//! query falls in. The search itself sees three levels at a time: a node has eight children, whose
+//! tight bounding boxes are measured in one vector.
+
+mod batch;
+mod build;
+mod packet;
+mod select;
+mod shape;
+mod split;
+mod walk;
+
+use std::sync::Arc;
+
+use shape::Shape;
+pub use split::{Split, SplitRule};
+
+use super::{Batch, Index, Queries};
+use crate::collect::{Collector, Goal};
+use crate::data::{Buffer, Element, Matrix, Owned, Rows, with_values};
+use crate::error::{Result, ensure};
+use crate::metric::{Metric, Norm, Points};
+use crate::parallel::Job;
+use crate::scan::Block;
+use crate::simd::*;
+
+#[derive(Clone, Debug)]
+pub struct TreeOptions {
+    pub leaf_size: usize,
+    pub max_depth: usize,
+    pub split: SplitRule,
+    pub seed: u64,
+    /// Visit no more leaves than this, the most promising first, once `k` rows are found.
+    pub max_leaves: Option<usize>,
+    /// Skip what can't be nearer by a factor of `1 + eps`.
+    pub eps: f64,
+    /// The period of each axis, infinite where there is none. Empty in an open space.
+    pub periods: Vec<f64>,
+}
+
+impl Default for TreeOptions {
+    fn default() -> Self {
+        Self {
+            leaf_size: crate::scan::BLOCK_ROWS,
+            max_depth: usize::MAX,
+            split: SplitRule::Spread,
+            seed: 0,
+            max_leaves: None,
+            eps: 0.0,
+            periods: Vec::new(),
+        }
+    }
+}
+
+struct KdTree<T> {
+    metric: Metric,
+    options: TreeOptions,
+    shape: Shape,
+    /// The length of a point.
+    width: usize,
+    /// How many of a point's coordinates are compared.
+    axes: usize,
+    /// Leaf after leaf, each column by column.
+    points: Buffer<T>,
+    /// The row number of each point.
+    rows: Vec<u32>,
+    /// In heap order, from 1.
+    splits: Vec<Split>,
+    /// For each inner node and axis, its children's eight lower edges, then their upper ones.
+    boxes: Buffer<T>,
+    /// For each inner node, the children that hold one point many times, in ascending rows.
+    uniform: Vec<u8>,
+    /// Whether the metric is Euclid's, and no point [has tiny values](has_tiny).
+    zero_sums_are_exact: bool,
+    /// The rows as they were given, if the points are something else.
+    given: Option<Arc<dyn Rows>>,
+}
+
+/// Whether any value is so small that the square of its gap to another could vanish.
+#[inline(always)]
+fn has_tiny<T: Element>(values: &[T]) -> bool {
+    let is_tiny = |value: f64| (value != 0.0) & (value.abs() < 1e-130);
+    size_of::<T>() == 8 && values.iter().fold(false, |any, &value| any | is_tiny(value.into()))
+}
+
+/// Whether a tree can search under this metric.
+pub fn supports(metric: &Metric) -> bool {
+    !matches!(metric.norm(), Norm::Power(p) if p < 1.0)
+}
+
+/// Checks the rows and builds a tree that owns them.
+pub fn build(
+    matrix: Matrix,
+    metric: Metric,
+    options: TreeOptions,
+    job: &Job,
+) -> Result<Box<dyn Index>> {
+    ensure!(supports(&metric), "a k-d tree needs p >= 1: use BruteForce (algorithm='brute')");
+    let domain = metric.domain("X", matrix.width());
+    if !options.periods.is_empty() {
+        ensure!(metric.is_plain(), "boxsize needs a Minkowski distance, such as 'euclidean'");
+        ensure!(options.periods.len() == matrix.width(), "boxsize needs a size for each column");
+    } else if metric.is_plain() {
+        domain.check(matrix, job)?;
+        return with_values!(matrix, values => {
+            Ok(Box::new(KdTree::new(values, matrix.width(), metric, options, job)?))
+        });
+    }
+    let given = domain.copy(matrix, job)?;
+    let source = Points { matrix: given.matrix(), metric: &metric };
+    let (width, mut points) = (source.width(), Buffer::zeroed(matrix.rows() * source.width())?);
+    let size = (1usize << 16).div_ceil(width);
+    let threads = job.threads_for(5.0 * points.len() as f64);
+    job.for_each(threads, points.chunks_mut(size * width).enumerate(), |(task, points)| {
+        let rows = task * size..task * size + points.len() / width;
+        points.copy_from_slice(&place(source, &options.periods, rows, job.level)?);
+        Ok(())
+    })?;
+    Ok(Box::new(KdTree {
+        given: Some(given),
+        ..KdTree::new(&points, width, metric, options, job)?
+    }))
+}
+
+/// The mean number of leaves that exact queries visit in a tree on `points`. Both are row-major.
+pub fn mean_visits(
+    points: &[f64],
+    queries: &[f64],
+    width: usize,
+    norm: Norm,
+    leaf_size: usize,
+    k: usize,
+    job: &Job,
+) -> Result<f64> {
+    let options = TreeOptions { leaf_size, ..TreeOptions::default() };
+    let tree = KdTree::new(points, width, Metric::Minkowski(norm), options, job)?;
+    let homes: Vec<_> = queries.chunks_exact(width).flat_map(|query| tree.homes([query])).collect();
+    let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); homes.len()];
+    collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
+    let visits = walk::search(&tree, Goal::Nearest(k), queries, &homes, &mut collectors, job)?;
+    Ok(visits as f64 / homes.len() as f64)
+}
+
+/// The points of some rows, wrapped into the periodic box if there is one.
+fn place(
+    source: Points,
+    periods: &[f64],
+    rows: impl ExactSizeIterator<Item = usize>,
+    level: Level,
+) -> Result<Vec<f64>> {
+    let mut points = source.gather(level, rows)?;
+    for (value, &period) in points.iter_mut().zip(periods.iter().cycle()) {
+        if period.is_finite() && !(0.0..period).contains(value) {
+            *value = value.rem_euclid(period);
+        }
+    }
+    Ok(points)
+}
+
+impl<T: Element> KdTree<T> {
+    /// A leaf's points, and the place of the first.
+    #[inline(always)]
+    fn leaf(&self, leaf: usize) -> (Block<'_, T>, usize) {
+        let places = self.shape.places(leaf..leaf + 1);
+        let (values, len) = (&self.points[places.start * self.width..], places.len());
+        (Block { values, stride: len, len }, places.start)
+    }
+
+    /// Reads the point at a place, and returns its leaf.
+    #[inline(always)]
+    fn read(&self, place: usize, point: &mut [f64]) -> usize {
+        let leaf = self.shape.leaf_at(place);
+        let (block, first) = self.leaf(leaf);
+        block.read(place - first, point);
+        leaf
+    }
+
+    /// The distance to the point at a place, where its `sum` does not give it.
+    #[inline(always)]
+    fn careful_distance<S: Isa>(
+        &self,
+        simd: S,
+        query: &[f64],
+        sum: f64,
+        place: usize,
+        spare: &mut Vec<f64>,
+    ) -> f64 {
+        // Queries often are rows. Without tiny values, a sum of 0 can't have come from underflow.
+        if sum == 0.0 && self.zero_sums_are_exact && !has_tiny(query) {
+            return 0.0;
+        }
+        self.distance(simd, query, place, spare)
+    }
+
+    #[inline(never)]
+    fn distance<S: Isa>(&self, simd: S, query: &[f64], place: usize, spare: &mut Vec<f64>) -> f64 {
+        let periods = &self.options.periods;
+        spare.resize(2 * self.width, 0.0);
+        let (point, origin) = spare.split_at_mut(self.width);
+        self.read(place, point);
+        for ((value, query), period) in point.iter_mut().zip(query).zip(periods) {
+            let gap = (query - *value).abs();
+            *value = gap.min(period - gap);
+        }
+        self.metric.distance(simd, if periods.is_empty() { query } else { origin }, point)
+    }
+}
+
+impl<T: Element> Index for KdTree<T> {
+    fn shape(&self) -> (usize, usize) {
+        (self.rows.len(), self.given.as_ref().map_or(self.width, |rows| rows.matrix().width()))
+    }
+
+    fn metric(&self) -> &Metric {
+        &self.metric
+    }
+
+    fn rows(&self) -> Result<Arc<dyn Rows>> {
+        if let Some(given) = &self.given {
+            return Ok(Arc::clone(given));
+        }
+        let (width, mut values) = (self.width, Buffer::zeroed(self.rows.len() * self.width)?);
+        for (block, first) in (0..self.shape.leaves()).map(|leaf| self.leaf(leaf)) {
+            for (lane, &row) in self.rows[first..][..block.len].iter().enumerate() {
+                for (axis, value) in values[row as usize * width..][..width].iter_mut().enumerate()
+                {
+                    *value = block.values[axis * block.stride + lane];
+                }
+            }
+        }
+        Ok(Arc::new(Owned { values, width }))
+    }
+
+    fn batch<'a>(
+        &'a self,
+        queries: Queries<'a>,
+        goal: Goal,
+        job: &Job,
+    ) -> Result<Box<dyn Batch + 'a>> {
+        Ok(Box::new(batch::Visit::new(self, queries, goal, job)?))
+    }
+}

@@ -1,0 +1,88 @@
+//! Splitting distinct integers at a rank, a vector at a time.
+
+use crate::simd::*;
+
+/// Lists this short are ranked by counting.
+const SHORT: usize = 24;
+
+/// Moves the `rank` smallest entries to the front, and returns the next. Both sides keep their
+/// order, so that rows are later read in the order in which they lie in memory.
+///
+/// `spare` must be twice as long as `entries`.
+#[inline(always)]
+pub fn split_at_rank<S: Simd>(simd: S, entries: &mut [u64], rank: usize, spare: &mut [u64]) -> u64 {
+    let (copy, other) = spare[..2 * entries.len()].split_at_mut(entries.len());
+    copy.copy_from_slice(entries);
+    let pivot = select(simd, copy, rank, other);
+    partition(simd, entries, pivot, copy);
+    let (left, len) = (rank, entries.len());
+    entries[left..].copy_from_slice(&copy[..len - left]);
+    pivot
+}
+
+/// The entry with `rank` smaller ones. Both lists are overwritten.
+#[inline(always)]
+fn select<'a, S: Simd>(
+    simd: S,
+    mut list: &'a mut [u64],
+    mut rank: usize,
+    mut other: &'a mut [u64],
+) -> u64 {
+    // Far more rounds than fair pivots need; beyond them the standard library's guarantee takes over.
+    for _ in 0..64 {
+        let len = list.len();
+        if len <= SHORT {
+            return by_counting(simd, list, rank);
+        }
+        let pivot = if len < 512 {
+            let (a, b, c) = (list[len / 6], list[len / 2], list[len - len / 6]);
+            a.max(b).min(a.min(b).max(c))
+        } else {
+            // Aim a little towards the middle, so that the entry lands on the shorter side.
+            let sample: [u64; SHORT] =
+                std::array::from_fn(|at| list[(2 * at + 1) * len / (2 * SHORT)]);
+            by_counting(simd, &sample, 2 + rank * (SHORT - 4) / len)
+        };
+        let below = partition(simd, list, pivot, other);
+        if rank < below {
+            list = &mut list[..below];
+        } else {
+            (list, other, rank) = (&mut other[..len - below], list, rank - below);
+        }
+    }
+    *list.select_nth_unstable(rank).1
+}
+
+/// Packs the entries below `pivot` to the front and the others into `above`. Returns the first count.
+#[inline(always)]
+fn partition<S: Simd>(simd: S, list: &mut [u64], pivot: u64, above: &mut [u64]) -> usize {
+    let (whole, mut below) = (list.len() / 8 * 8, 0);
+    for start in (0..whole).step_by(8) {
+        let entries = u64x8::from_slice(simd, &list[start..start + 8]);
+        let is_below = entries.simd_lt(pivot);
+        entries.compress(is_below).store_slice(&mut list[below..below + 8]);
+        entries.compress(!is_below).store_slice(&mut above[start - below..start - below + 8]);
+        below += is_below.to_bitmask().count_ones() as usize;
+    }
+    for index in whole..list.len() {
+        let entry = list[index];
+        (list[below], above[index - below]) = (entry, entry);
+        below += usize::from(entry < pivot);
+    }
+    below
+}
+
+#[inline(always)]
+fn by_counting<S: Simd>(simd: S, list: &[u64], rank: usize) -> u64 {
+    let mut padded = [u64::MAX; SHORT];
+    padded[..list.len()].copy_from_slice(list);
+    let mut found = 0;
+    for (vector, own) in padded.as_chunks::<8>().0.iter().enumerate() {
+        let (own, mut smaller) = (u64x8::simd_from(simd, *own), u64x8::splat(simd, 0));
+        for &other in list {
+            smaller = own.simd_gt(other).select(smaller + 1, smaller);
+        }
+        found |= smaller.simd_eq(rank as u64).to_bitmask() << (8 * vector);
+    }
+    padded[found.trailing_zeros() as usize]
+}

@@ -1,0 +1,238 @@
+//! Dividing rows at medians.
+//!
+//! Only 8-byte entries move while the tree is divided; the points are copied once, afterwards.
+//! Boxes come from the points themselves, so a search is exact however the rows were divided.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::select::split_at_rank;
+use super::shape::Shape;
+use crate::data::{Buffer, Element, filled};
+use crate::error::{Error, Result};
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// A node whose points and entries take no more than this is finished by one thread, in its cache.
+const TASK_BYTES: usize = 768 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SplitRule {
+    /// The axis along which the node's rows are most spread out.
+    Spread,
+    Random,
+    Cycle,
+}
+
+impl SplitRule {
+    pub fn named(name: &str) -> Result<Self> {
+        match name {
+            "spread" => Ok(Self::Spread),
+            "random" => Ok(Self::Random),
+            "cycle" => Ok(Self::Cycle),
+            _ => Err(Error::Invalid(format!(
+                "split must be 'spread', 'random' or 'cycle', not {name:?}"
+            ))),
+        }
+    }
+}
+
+/// Points at or above `value` on `axis` belong to the right.
+#[derive(Clone, Copy, Default)]
+pub struct Split {
+    pub value: f64,
+    pub axis: u32,
+}
+
+/// Row-major points, and how to divide them.
+#[derive(Clone, Copy)]
+pub struct Splitter<'a, T> {
+    pub points: &'a [T],
+    pub width: usize,
+    /// How many leading coordinates may be split on.
+    pub axes: usize,
+    pub shape: Shape,
+    pub rule: SplitRule,
+    pub seed: u64,
+}
+
+/// A subtree that has yet to be divided.
+struct Node<'a> {
+    first_leaf: usize,
+    /// A sort key in the high half, and a row in the low half.
+    entries: &'a mut [u64],
+    /// The split between each two neighbouring leaves.
+    splits: &'a mut [Split],
+}
+
+impl<T: Element> Splitter<'_, T> {
+    /// Returns the rows leaf by leaf, and the splits in heap order.
+    pub fn run(self, job: &Job) -> Result<(Vec<u32>, Vec<Split>)> {
+        let (rows, leaves) = (self.points.len() / self.width, self.shape.leaves());
+        let mut entries = Buffer::<u64>::zeroed(rows)?;
+        entries.iter_mut().zip(0..).for_each(|(entry, row)| *entry = row);
+        let mut splits = filled(Split::default(), leaves - 1)?;
+        let threads = job.threads_for(2.0 * (rows * self.shape.depth) as f64);
+        let mut nodes = vec![Node { first_leaf: 0, entries: &mut entries, splits: &mut splits }];
+        let task_rows = (TASK_BYTES / (self.width * size_of::<T>() + 24)).max(64);
+        let mut spare =
+            Buffer::zeroed(if rows > task_rows || threads > 1 { 2 * (rows + leaves) } else { 0 })?;
+        while !nodes[0].splits.is_empty()
+            && (nodes.len() < threads || rows / nodes.len() > task_rows)
+        {
+            let spares = spare.chunks_mut(2 * rows.div_ceil(nodes.len()));
+            job.for_each(threads, nodes.iter_mut().zip(spares), |(node, spare)| {
+                self.divide(job.level, node, spare, &mut Vec::new());
+                Ok(())
+            })?;
+            job.check()?;
+            nodes = nodes.into_iter().flat_map(|node| self.halves(node)).collect();
+        }
+        drop(spare);
+        let tasks = nodes.into_iter().filter(|node| !node.splits.is_empty());
+        job.for_each(threads, tasks, |node| self.finish(node, job.level))?;
+        let (mut order, mut heap) = (filled(0, rows)?, filled(Split::default(), leaves)?);
+        order.iter_mut().zip(entries.iter()).for_each(|(row, &entry)| *row = entry as u32);
+        for (edge, &split) in (1usize..).zip(&splits) {
+            heap[(leaves + edge) >> (edge.trailing_zeros() + 1)] = split;
+        }
+        Ok((order, heap))
+    }
+
+    /// Divides a whole subtree. Its points are scattered, so they are first copied together.
+    fn finish(self, node: Node, level: Level) -> Result<()> {
+        let (len, width) = (node.entries.len(), self.width);
+        let (mut points, mut entries) = (Buffer::zeroed(len * width)?, Buffer::zeroed(3 * len)?);
+        let (entries, spare) = entries.split_at_mut(len);
+        let source = |entry: u64| &self.points[entry as u32 as usize * width..][..width];
+        for (number, point) in points.chunks_exact_mut(width).enumerate() {
+            if let Some(&later) = node.entries.get(number + 24) {
+                prefetch(source(later), 4);
+            }
+            point
+                .iter_mut()
+                .zip(source(node.entries[number]))
+                .for_each(|(out, &value)| *out = value);
+            entries[number] = number as u64;
+        }
+        let local = Splitter { points: &points, ..self };
+        let mut stack = vec![Node { entries, splits: node.splits, first_leaf: node.first_leaf }];
+        let mut spreads = Vec::new();
+        while let Some(mut node) = stack.pop() {
+            local.divide(level, &mut node, spare, &mut spreads);
+            if node.splits.len() > 1 {
+                stack.extend(local.halves(node));
+            }
+        }
+        entries.iter_mut().for_each(|entry| *entry = node.entries[*entry as u32 as usize]);
+        node.entries.copy_from_slice(entries);
+        Ok(())
+    }
+
+    fn divide(self, level: Level, node: &mut Node, spare: &mut [u64], spreads: &mut Vec<f64>) {
+        dispatch!(level, simd => self.divide_with(simd, node, spare, spreads));
+    }
+
+    /// The number of entries in the left half.
+    fn middle(self, node: &Node) -> usize {
+        self.shape.places(node.first_leaf..node.first_leaf + node.splits.len().div_ceil(2)).len()
+    }
+
+    fn halves(self, node: Node) -> [Node; 2] {
+        let (middle, half) = (self.middle(&node), node.splits.len() / 2);
+        let (entries, splits) = (node.entries.split_at_mut(middle), node.splits.split_at_mut(half));
+        [
+            Node {
+                first_leaf: node.first_leaf + half + 1,
+                entries: entries.1,
+                splits: &mut splits.1[1..],
+            },
+            Node { first_leaf: node.first_leaf, entries: entries.0, splits: splits.0 },
+        ]
+    }
+
+    #[inline(always)]
+    fn divide_with<S: Isa>(
+        self,
+        simd: S,
+        node: &mut Node,
+        spare: &mut [u64],
+        spreads: &mut Vec<f64>,
+    ) {
+        let (middle, len) = (self.middle(node), node.entries.len());
+        if middle == len {
+            return;
+        }
+        let axis = self.choose_axis(simd, node, spreads);
+        let column = &self.points[axis..];
+        let value = |entry: u64| -> f64 { column[entry as u32 as usize * self.width].into() };
+        // The key is the leading half of a difference from a typical value. That is precise near
+        // the median, whatever the offset. Ties go by row.
+        let (a, b, c) = (
+            value(node.entries[len / 4]),
+            value(node.entries[len / 2]),
+            value(node.entries[3 * len / 4]),
+        );
+        let typical = a.max(b).min(a.min(b).max(c));
+        for (bits, &entry) in spare.iter_mut().zip(node.entries.iter()) {
+            *bits = value(entry).to_bits();
+        }
+        for (entry, &bits) in node.entries.iter_mut().zip(spare.iter()) {
+            let bits = (f64::from_bits(bits) - typical + 0.0).to_bits();
+            let key = bits ^ ((bits as i64 >> 63) as u64 | 1 << 63);
+            *entry = key & !0xffff_ffff | *entry & 0xffff_ffff;
+        }
+        let median = split_at_rank(simd, node.entries, middle, spare);
+        node.splits[node.splits.len() / 2] = Split { value: value(median), axis: axis as u32 };
+    }
+
+    /// No rule takes an axis on which the rows don't differ, if there is another.
+    #[inline(always)]
+    fn choose_axis<S: Isa>(self, simd: S, node: &Node, spreads: &mut Vec<f64>) -> usize {
+        let len = node.entries.len();
+        let mut step = (len / (8 + len / 64).min(256)).max(1);
+        loop {
+            self.measure(simd, node.entries, step, spreads);
+            if step == 1 || spreads.iter().any(|&spread| spread > 0.0) {
+                break;
+            }
+            step = 1;
+        }
+        let varying = || (0..self.axes).filter(|&axis| spreads[axis] > 0.0);
+        let turn = match self.rule {
+            SplitRule::Spread => {
+                let widest =
+                    |best: usize, axis| if spreads[axis] > spreads[best] { axis } else { best };
+                return (1..self.axes).fold(0, widest);
+            }
+            SplitRule::Cycle => self.shape.depth - (node.splits.len() + 1).ilog2() as usize,
+            SplitRule::Random => {
+                let edge = (node.first_leaf + node.splits.len() / 2) as u64;
+                Pcg64Mcg::seed_from_u64(self.seed ^ edge << 32).random::<u32>() as usize
+            }
+        };
+        varying().nth(turn % varying().count().max(1)).unwrap_or(0)
+    }
+
+    /// The range of every `step`-th row on each axis.
+    #[inline(always)]
+    fn measure<S: Isa>(self, simd: S, entries: &[u64], step: usize, spreads: &mut Vec<f64>) {
+        spreads.clear();
+        for first in (0..self.axes).step_by(8) {
+            let mut low = f64x8::splat(simd, f64::INFINITY);
+            let mut high = -low;
+            for &entry in entries.iter().step_by(step) {
+                // Lanes past the last axis read the next row, and are dropped below.
+                let values = &self.points[entry as u32 as usize * self.width + first..];
+                let values = if values.len() >= 8 {
+                    T::load(simd, values)
+                } else {
+                    T::load_padded(simd, values)
+                };
+                (low, high) = (low.min(values), high.max(values));
+            }
+            spreads.extend((high - low).to_array());
+        }
+        spreads.truncate(self.axes);
+    }
+}

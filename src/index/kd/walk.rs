@@ -1,0 +1,385 @@
+//! Searching a tree for one query at a time.
+//!
+//! The walk itself never takes a root: it piles up points by their sums in the metric's norm. Only
+//! those that are left at the end get a distance, and go to the collector.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::KdTree;
+use super::shape::MAX_LEVELS;
+use crate::collect::{Collector, GROUP, Goal, Pile, Scratch, first_lanes};
+use crate::data::Element;
+use crate::error::{Error, Result};
+use crate::metric::formula::{Euclidean, Formula};
+use crate::metric::{Metric, Norm, with_norm};
+use crate::parallel::Job;
+use crate::scan::Block;
+use crate::simd::*;
+
+/// As `D`: any metric, and any number of columns.
+const ANY: usize = 0;
+
+/// An inner node, its children's sums, and the lanes of those not yet searched.
+type Frame<S> = (usize, f64x8<S>, u64);
+
+/// Offers each query's candidates to its collector, unless that has some already. `homes` are the
+/// leaves that the queries fall in. Returns the number of leaves visited.
+pub fn search<T: Element>(
+    tree: &KdTree<T>,
+    goal: Goal,
+    queries: &[f64],
+    homes: &[u32],
+    collectors: &mut [Collector],
+    job: &Job,
+) -> Result<usize> {
+    let options = &tree.options;
+    // Radius queries are always exact.
+    let (eps, budget) =
+        if goal.k().is_some() { (options.eps, options.max_leaves) } else { (0.0, None) };
+    let norm = match tree.metric.norm() {
+        // High powers leave the range of `f64`, and the largest gap bounds them closely.
+        Norm::Power(p) if p > 8.0 => Norm::Chebyshev,
+        norm => norm,
+    };
+    let sums_give_distances = tree.metric == Metric::Minkowski(norm);
+    let shrink = match sums_give_distances {
+        true if eps > 0.0 => with_norm!(norm, formula => formula.sum_bound((1.0 + eps).recip())),
+        _ => 1.0,
+    };
+    macro_rules! walk {
+        ($columns:expr) => {
+            dispatch!(job.level, simd => {
+                let mut walk = Walk::<_, T, $columns> {
+                    simd, tree, norm, job, sums_give_distances, shrink, budget,
+                    query: &[],
+                    pile: Pile::new(),
+                    spare: Vec::new(),
+                    visits: 0,
+                    work: 0,
+                };
+                walk.all(queries, homes, collectors).map(|()| walk.visits)
+            })
+        };
+    }
+    let is_usual = sums_give_distances && norm == Norm::Euclidean && options.periods.is_empty();
+    match tree.width {
+        2 if is_usual && budget.is_none() => walk!(2),
+        3 if is_usual && budget.is_none() => walk!(3),
+        _ => walk!(ANY),
+    }
+}
+
+/// A search in progress. A `D` other than [`ANY`] means that many columns, and Euclid's distance.
+struct Walk<'a, S, T, const D: usize> {
+    simd: S,
+    tree: &'a KdTree<T>,
+    job: &'a Job<'a>,
+    /// The norm in which sums are taken.
+    norm: Norm,
+    sums_give_distances: bool,
+    /// What the bound is multiplied by before it is compared with a box.
+    shrink: f64,
+    budget: Option<usize>,
+    query: &'a [f64],
+    /// Sums, tagged with places in the tree.
+    pile: Pile,
+    spare: Vec<f64>,
+    visits: usize,
+    /// Values read since the job was last checked.
+    work: usize,
+}
+
+/// Evaluates the body with `$formula` bound to the walk's norm, and `$periods` to the tree's.
+macro_rules! with_space {
+    ($walk:expr, $formula:ident, $periods:ident => $body:expr) => {
+        if const { D != ANY } {
+            let ($formula, $periods) = (Euclidean, &[]);
+            $body
+        } else if $walk.tree.options.periods.is_empty() {
+            let $periods = &[];
+            with_norm!($walk.norm, $formula => $body)
+        } else {
+            let $periods = &$walk.tree.options.periods[..];
+            outlined!($walk.simd, with_norm!($walk.norm, $formula => $body))
+        }
+    };
+}
+
+impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
+    #[inline(always)]
+    fn all(
+        &mut self,
+        queries: &'a [f64],
+        homes: &[u32],
+        collectors: &mut [Collector],
+    ) -> Result<()> {
+        let mut stack = [(0, f64x8::splat(self.simd, 0.0), 0); MAX_LEVELS];
+        for ((query, &home), collector) in
+            queries.chunks_exact(self.tree.width).zip(homes).zip(collectors)
+        {
+            if collector.count() > 0 {
+                continue;
+            }
+            self.query = query;
+            let mut k = collector.rows_needed();
+            loop {
+                self.pile.restart(k, self.sum_bound(collector));
+                let complete = match self.budget {
+                    Some(budget) if D == ANY && k > 0 => self.best_first(budget, collector)?,
+                    _ => self.outwards(home as usize, &mut stack, collector).map(|()| true)?,
+                };
+                self.hand_over(collector)?;
+                if D != ANY || k == 0 || self.sums_give_distances || !complete {
+                    break;
+                }
+                // Sums only bound these distances from below, so the nearest by sum may not be the
+                // nearest. If the walk was too short to tell, it is repeated with a fixed radius.
+                collector.conclude(self.simd, &mut Scratch::default())?;
+                if self.sum_bound(collector) <= self.pile.bound() {
+                    break;
+                }
+                collector.restart(collector.bound());
+                k = 0;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn sum_bound(&self, collector: &Collector) -> f64 {
+        if const { D != ANY } {
+            return Euclidean.sum_bound(collector.bound());
+        }
+        with_norm!(self.norm, formula => formula.sum_bound(self.tree.metric.reach(collector.bound())))
+    }
+
+    /// Starts at the query's own leaf, then searches the other children of each ancestor.
+    #[inline(always)]
+    fn outwards(
+        &mut self,
+        home: usize,
+        stack: &mut [Frame<S>; MAX_LEVELS],
+        collector: &Collector,
+    ) -> Result<()> {
+        let (tree, shape) = (self.tree, self.tree.shape);
+        let mut searched = shape.inner + home;
+        while tree.is_uniform(searched) && tree.is_uniform(shape.parent(searched).0) {
+            searched = shape.parent(searched).0;
+        }
+        let (mut next, mut depth) = (searched, 0);
+        let (mut node, mut sums, mut left) = (0, f64x8::splat(self.simd, 0.0), 0);
+        loop {
+            self.visit(next, collector)?;
+            let bound = self.pile.bound() * self.shrink;
+            left &= sums.simd_le(bound).to_bitmask();
+            // Finds the next leaf to visit.
+            next = loop {
+                let mut unseen = 0xff;
+                if left != 0 {
+                    // Under a fixed bound, the order makes no difference.
+                    let lane = if self.pile.is_fixed() {
+                        left.trailing_zeros() as usize
+                    } else {
+                        nearest(sums, left)
+                    };
+                    let child = shape.child(node, lane);
+                    left &= !(1 << lane);
+                    if child >= shape.inner || tree.uniform[node] >> lane & 1 == 1 {
+                        break child;
+                    }
+                    stack[depth] = (node, sums, left);
+                    (node, depth) = (child, depth + usize::from(left != 0));
+                } else if depth > 0 {
+                    depth -= 1;
+                    (node, sums, left) = stack[depth];
+                    left &= sums.simd_le(bound).to_bitmask();
+                    continue;
+                } else if searched != 0 {
+                    let (parent, lane) = shape.parent(searched);
+                    (node, searched, unseen) = (parent, parent, shape.lanes(parent) & !(1 << lane));
+                } else {
+                    return Ok(());
+                }
+                sums = self.box_sums(node);
+                left = sums.simd_le(bound).to_bitmask() & unseen;
+            };
+        }
+    }
+
+    /// Visits leaves in order of their boxes' distance, until the budget is spent. Returns whether
+    /// the budget was enough.
+    fn best_first(&mut self, mut budget: usize, collector: &Collector) -> Result<bool> {
+        let (tree, shape) = (self.tree, self.tree.shape);
+        // The bits of a sum, which is never negative, sort as it does.
+        let mut queue = BinaryHeap::from([Reverse((0, 0))]);
+        outlined!(self.simd, {
+            while let Some(Reverse((sum, node))) = queue.pop() {
+                let bound = self.pile.bound() * self.shrink;
+                if f64::from_bits(sum) > bound {
+                    break;
+                } else if budget == 0 && self.pile.count() >= collector.rows_needed() {
+                    return Ok(false);
+                } else if node >= shape.inner || tree.is_uniform(node) {
+                    self.visit(node, collector)?;
+                    budget = budget.saturating_sub(1);
+                } else {
+                    let sums = self.box_sums(node);
+                    for lane in set_bits(sums.simd_le(bound).to_bitmask() & shape.lanes(node)) {
+                        queue.push(Reverse((sums[lane].to_bits(), shape.child(node, lane))));
+                    }
+                }
+            }
+            Ok(true)
+        })
+    }
+
+    /// The query's coordinates that distances depend on.
+    #[inline(always)]
+    fn axes(&self) -> &'a [f64] {
+        &self.query[..if D == ANY { self.tree.axes } else { D }]
+    }
+
+    /// The sum for the nearest point of each child's box.
+    #[inline(always)]
+    fn box_sums(&self, node: usize) -> f64x8<S> {
+        let (simd, axes) = (self.simd, self.axes());
+        let width = if D == ANY { self.tree.width } else { D };
+        let edges = &self.tree.boxes.as_chunks::<16>().0[node * width..][..axes.len()];
+        let zero = f64x8::splat(simd, 0.0);
+        let [sums] = with_space!(self, formula, periods => {
+            formula.down_columns(simd, axes.len(), #[inline(always)] |axis, _| {
+                let query = f64x8::splat(simd, axes[axis]);
+                let (below, above) = (T::load(simd, &edges[axis]) - query, query - T::load(simd, &edges[axis][8..]));
+                let gap = below.max(above).max(zero);
+                // The way round the back is shortest from the box's far edge.
+                match <[f64]>::get(periods, axis) {
+                    Some(&period) => (gap.min(below.min(above) + period), zero),
+                    None => (gap, zero),
+                }
+            })
+        });
+        sums
+    }
+
+    #[inline(always)]
+    fn point_sums(&self, block: Block<T>) -> [f64x8<S>; 4] {
+        let simd = self.simd;
+        with_space!(self, formula, periods => {
+            block.sums(simd, formula, self.axes(), #[inline(always)] |axis, query, points| {
+                let Some(&period) = <[f64]>::get(periods, axis) else { return (query, points) };
+                let gap = (query - points).abs();
+                (gap.min(-gap + period), f64x8::splat(simd, 0.0))
+            })
+        })
+    }
+
+    /// Piles up the points of a leaf, or of a node that holds copies of one point.
+    #[inline(always)]
+    fn visit(&mut self, node: usize, collector: &Collector) -> Result<()> {
+        let (tree, simd) = (self.tree, self.simd);
+        self.visits += 1;
+        if tree.is_uniform(node) {
+            self.visit_copies(node, collector);
+            return Ok(());
+        }
+        let (leaf, first) = tree.leaf(node - tree.shape.inner);
+        let mut start = 0;
+        while start < leaf.len {
+            let sums = self.point_sums(Block { values: &leaf.values[start..], ..leaf });
+            prefetch(&tree.rows[first + start..], 2);
+            let places = u32x16::from_fn(simd, |lane| lane as u32) + (first + start) as u32;
+            let mut lanes = first_lanes(leaf.len - start);
+            if collector.hides_rows() {
+                lanes = collector.visible(lanes, &tree.rows[first + start..]);
+            }
+            self.pile.take(sums, [places, places + 16], lanes);
+            start += GROUP;
+        }
+        self.work += leaf.len * self.query.len();
+        if self.work > 1 << 20 {
+            self.work = 0;
+            self.job.check()?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn visit_copies(&mut self, node: usize, collector: &Collector) {
+        let (tree, simd) = (self.tree, self.simd);
+        let places = tree.shape.places(tree.shape.leaves_under(node));
+        let (parent, lane) = tree.shape.parent(node);
+        let mut places = places
+            .filter(|&place| !collector.is_hidden(tree.rows[place]))
+            .take(collector.twins_needed());
+        outlined!(simd, {
+            // The box is the point.
+            let sum = self.box_sums(parent)[lane];
+            while sum <= self.pile.bound() {
+                let mut tags = [[0; 16]; 2];
+                let slots = tags.as_flattened_mut().iter_mut();
+                let count = slots.zip(&mut places).map(|(tag, place)| *tag = place as u32).count();
+                self.pile.take(
+                    [f64x8::splat(simd, sum); 4],
+                    tags.map(|tags| tags.simd_into(simd)),
+                    first_lanes(count),
+                );
+                if count < GROUP {
+                    break;
+                }
+            }
+        })
+    }
+
+    /// Turns the sums and places that are left into distances and rows, for the collector.
+    #[inline(always)]
+    fn hand_over(&mut self, collector: &mut Collector) -> Result<()> {
+        if self.pile.out_of_memory {
+            return Err(Error::Memory);
+        } else if collector.goal().k().is_some() {
+            self.pile.thin(self.simd);
+        }
+        let (tree, count) = (self.tree, self.pile.count());
+        let (values, tags) = self.pile.padded();
+        let (simd, query, spare) = (self.simd, self.query, &mut self.spare);
+        macro_rules! finish {
+            ($finish:expr) => {
+                for (start, values) in (0..count).step_by(8).zip(values.as_chunks_mut::<8>().0) {
+                    let sums = *values;
+                    values.iter_mut().for_each(|value| *value = $finish(*value));
+                    let imprecise = f64x8::simd_from(simd, *values).is_nan().to_bitmask();
+                    for lane in set_bits(imprecise & first_lanes(count - start)) {
+                        values[lane] = tree.careful_distance(
+                            simd,
+                            query,
+                            sums[lane],
+                            tags[start + lane] as usize,
+                            spare,
+                        );
+                    }
+                }
+            };
+        }
+        if const { D != ANY } {
+            finish!(|sum| Euclidean.finish(sum));
+        } else if self.sums_give_distances {
+            with_norm!(self.norm, formula => finish!(|sum| formula.finish(sum)));
+        } else {
+            finish!(|_| f64::NAN);
+        }
+        tags[..count].iter_mut().for_each(|tag| *tag = tree.rows[*tag as usize]);
+        collector.offer_all(self.simd, values, tags, count, true);
+        Ok(())
+    }
+}
+
+/// The lane among `lanes` with the least sum.
+#[inline(always)]
+fn nearest<S: Isa>(sums: f64x8<S>, lanes: u64) -> usize {
+    if lanes & (lanes - 1) == 0 {
+        return lanes.trailing_zeros() as usize;
+    }
+    let far = f64x8::splat(sums.simd, f64::INFINITY);
+    let least = mask64x8::from_bitmask(sums.simd, lanes).select(sums, far).reduce_min();
+    (sums.simd_le(least).to_bitmask() & lanes).trailing_zeros() as usize
+}

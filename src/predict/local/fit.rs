@@ -1,0 +1,317 @@
+//! One weighted polynomial fit, centred on its query.
+//!
+//! The fit at the query is `sum(l_i y_i)`. The `l_i` depend on the rows' places alone, so they are
+//! found once for all targets. They also give the standard error, and show when a fit is unsafe.
+
+use super::solve::{Solver, System};
+use super::vectors::{Lanes, ZEROS, add_multiple, dot, flat, load, multiply, reset, sum};
+use crate::error::Result;
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// A fit whose `sum(l_i²)` is above this is shrunk towards the weighted mean.
+const SAFE_VARIANCE: f64 = 4.0;
+/// Below this share, the query is so far from the rows that centring needs a second pass.
+const FAR: f64 = 1e-6;
+/// A column is constant if centring leaves less than this share of its mean square.
+const CONSTANT: f64 = 1e-26;
+
+#[derive(Clone, Copy)]
+pub struct Polynomial {
+    pub degree: usize,
+    pub ridge: f64,
+    pub extrapolate: bool,
+    pub solver: Solver,
+}
+
+/// What a caller wants for each target, besides the value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extra {
+    Nothing,
+    StandardError,
+    Slopes,
+}
+
+/// The rows round one query, column by column. Padding has weight 0.
+#[derive(Default)]
+pub struct Neighborhood {
+    /// Vectors in a column.
+    pub height: usize,
+    /// Each axis's offsets from the query, in that axis's unit.
+    pub offsets: Vec<Lanes>,
+    pub targets: Vec<Lanes>,
+}
+
+/// The state of a fit, and its scratch space.
+#[derive(Default)]
+pub struct Fit {
+    system: System,
+    /// The roots of the weights, scaled to unit length: the intercept's column.
+    roots: Vec<Lanes>,
+    /// The `l_i`.
+    influence: Vec<Lanes>,
+    /// `sum(l_i²)`.
+    variance: f64,
+    /// The share of the plain fit in the result; the rest is the weighted mean.
+    trust: f64,
+    point: Vec<f64>,
+    residuals: Vec<Lanes>,
+}
+
+/// Coefficients besides the intercept.
+pub fn terms(axes: usize, degree: usize) -> usize {
+    [0, axes, axes + axes * (axes + 1) / 2][degree]
+}
+
+/// The weighted sum of the offsets from `mean`, or of their squares.
+#[inline(always)]
+fn moment<S: Isa, const SQUARED: bool>(
+    simd: S,
+    offsets: &[Lanes],
+    weights: &[Lanes],
+    mean: f64,
+) -> f64 {
+    sum(
+        simd,
+        weights.len(),
+        #[inline(always)]
+        |at| {
+            let centred = load(simd, &offsets[at]) - mean;
+            load(simd, &weights[at]) * if SQUARED { centred * centred } else { centred }
+        },
+    )
+}
+
+/// Finds the `l_i` of a line on one column, and returns `sum(l_i²)`. This is LOWESS's inner loop:
+/// with nothing to factorise it needs no square roots, which halves its time.
+#[inline(always)]
+fn line_influence<S: Isa>(
+    simd: S,
+    offsets: &[Lanes],
+    weights: &[Lanes],
+    total: f64,
+    out: &mut [Lanes],
+) -> f64 {
+    let (height, share) = (weights.len(), total.recip());
+    let (offsets, out) = (&offsets[..height], &mut out[..height]);
+    let mut mean = share * moment::<S, false>(simd, offsets, weights, 0.0);
+    let mut square = share * moment::<S, true>(simd, offsets, weights, mean);
+    if square < FAR * mean * mean {
+        mean += share * moment::<S, false>(simd, offsets, weights, mean);
+        square = share * moment::<S, true>(simd, offsets, weights, mean);
+    }
+    let lean = if square > CONSTANT * mean * mean { -mean / square * share } else { 0.0 };
+    sum(
+        simd,
+        height,
+        #[inline(always)]
+        |at| {
+            let value =
+                load(simd, &weights[at]) * ((load(simd, &offsets[at]) - mean) * lean + share);
+            out[at].0 = value.to_array();
+            value * value
+        },
+    )
+}
+
+impl Fit {
+    /// Finds the `l_i`. The weights must not all be 0; `scale` turns them into the kernel's own,
+    /// which the ridge is measured against.
+    #[inline(always)]
+    #[allow(clippy::too_many_arguments)]
+    pub fn prepare<S: Isa>(
+        &mut self,
+        simd: S,
+        polynomial: Polynomial,
+        around: &Neighborhood,
+        units: &[f64],
+        weights: &[Lanes],
+        scale: f64,
+        extra: Extra,
+        job: &Job,
+    ) -> Result<()> {
+        let (height, axes) = (around.height, units.len());
+        let (weights, mut rows) = (&weights[..height], 0);
+        let total = sum(
+            simd,
+            height,
+            #[inline(always)]
+            |at| {
+                rows += load(simd, &weights[at]).simd_gt(0.0).to_bitmask().count_ones() as usize;
+                load(simd, &weights[at])
+            },
+        );
+        let ridge =
+            if polynomial.ridge > 0.0 { (polynomial.ridge / scale / total).sqrt() } else { 0.0 };
+        // Too few rows lower the degree, unless the ridge makes up for them.
+        let degree =
+            (1..=polynomial.degree).rev().find(|&degree| ridge > 0.0 || rows > terms(axes, degree));
+        let count = terms(axes, degree.unwrap_or(0));
+        self.influence.try_reserve((height + count).saturating_sub(self.influence.len()))?;
+        if count == 1 && ridge == 0.0 && extra == Extra::Nothing {
+            self.influence.resize(height, ZEROS);
+            self.variance =
+                line_influence(simd, &around.offsets, weights, total, &mut self.influence);
+        } else {
+            // The ridge is one more row for each term.
+            self.system.height = height + if ridge > 0.0 { count.div_ceil(8) } else { 0 };
+            reset(&mut self.roots, self.system.height)?;
+            for (root, weights) in self.roots.iter_mut().zip(weights) {
+                root.0 = (load(simd, weights) * total.recip()).sqrt().to_array();
+            }
+            self.lay_out(simd, around, units, count, ridge)?;
+            if polynomial.solver == Solver::Direct {
+                self.system.factorise(simd, job)?;
+            }
+            self.influence.clone_from(&self.roots);
+            self.system.add_dual(
+                simd,
+                polynomial.solver,
+                &mut self.point,
+                &mut self.influence,
+                job,
+            )?;
+            multiply(simd, &mut self.influence, &self.roots);
+            self.variance = dot(simd, &self.influence[..height], &self.influence);
+        }
+        self.trust = match self.variance {
+            variance if !variance.is_finite() => 0.0,
+            variance if variance > SAFE_VARIANCE && !polynomial.extrapolate => {
+                SAFE_VARIANCE / variance
+            }
+            _ => 1.0,
+        };
+        if self.trust < 1.0 {
+            let influence = &mut self.influence[..height];
+            flat(influence).iter_mut().for_each(|value| {
+                *value = if self.trust > 0.0 { *value * self.trust } else { 0.0 }
+            });
+            self.variance = add_multiple(simd, influence, (1.0 - self.trust) / total, weights);
+        }
+        Ok(())
+    }
+
+    /// Fills the system with the first `count` terms, weighted and centred, and `point` with their
+    /// values at the query.
+    #[inline(always)]
+    fn lay_out<S: Isa>(
+        &mut self,
+        simd: S,
+        around: &Neighborhood,
+        units: &[f64],
+        count: usize,
+        ridge: f64,
+    ) -> Result<()> {
+        let (height, System { columns, squares, height: full, .. }) =
+            (around.height, &mut self.system);
+        let (size, roots) = (count.saturating_mul(*full), &self.roots[..height]);
+        columns.try_reserve(size.saturating_sub(columns.len()))?;
+        columns.resize(size, ZEROS);
+        squares.clear();
+        self.point.clear();
+        let axes = 0..units.len();
+        let products = axes.clone().flat_map(|a| (0..=a).map(move |b| (a, Some(b))));
+        let offsets = |axis: usize| &around.offsets[axis * height..][..height];
+        for ((a, b), column) in
+            axes.map(|a| (a, None)).chain(products).zip(columns.chunks_exact_mut(*full))
+        {
+            let (column, penalties) = column.split_at_mut(height);
+            let (first, second) = (offsets(a), b.map(offsets));
+            let mean = sum(
+                simd,
+                height,
+                #[inline(always)]
+                |at| {
+                    let value = load(simd, &first[at]) * load(simd, &roots[at]);
+                    let value = if let Some(second) = second {
+                        value * load(simd, &second[at])
+                    } else {
+                        value
+                    };
+                    column[at].0 = value.to_array();
+                    value * load(simd, &roots[at])
+                },
+            );
+            let mut square = add_multiple(simd, column, -mean, roots);
+            if square < FAR * mean * mean {
+                square = add_multiple(simd, column, -dot(simd, column, roots), roots);
+            }
+            let varies = square > CONSTANT * mean * mean;
+            if ridge > 0.0 {
+                let penalty = ridge / units[a] / b.map_or(1.0, |b| units[b]);
+                penalties.fill(ZEROS);
+                flat(penalties)[squares.len()] = penalty;
+                square += penalty * penalty;
+            }
+            let takes_part = varies && square.is_finite();
+            if !takes_part {
+                column.fill(ZEROS);
+                penalties.fill(ZEROS);
+            }
+            squares.push(if takes_part { square } else { 0.0 });
+            self.point.push(if takes_part { -mean } else { 0.0 });
+        }
+        Ok(())
+    }
+
+    /// Writes the value of one target, then what `extra` asks for. Where the rows leave no room
+    /// to estimate the noise, the standard error is NaN.
+    #[inline(always)]
+    #[allow(clippy::too_many_arguments)]
+    pub fn evaluate<S: Isa>(
+        &mut self,
+        simd: S,
+        solver: Solver,
+        targets: &[Lanes],
+        units: &[f64],
+        extra: Extra,
+        out: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        // The `l_i` sum to 1, so working from a typical target keeps a large offset out of the sum.
+        let (height, base) = (targets.len(), targets[0][0]);
+        let influence = &self.influence[..height];
+        out[0] = base
+            + sum(
+                simd,
+                height,
+                #[inline(always)]
+                |at| (load(simd, &targets[at]) - base) * load(simd, &influence[at]),
+            );
+        if extra == Extra::Nothing {
+            return Ok(());
+        }
+        reset(&mut self.residuals, self.system.height)?;
+        let (residuals, roots) = (&mut self.residuals[..], &self.roots[..]);
+        for (residuals, targets) in residuals.iter_mut().zip(targets) {
+            residuals.0 = (load(simd, targets) - base).to_array();
+        }
+        multiply(simd, residuals, roots);
+        let round_mean = add_multiple(simd, residuals, -dot(simd, residuals, roots), roots);
+        self.system.solve(simd, solver, residuals, &mut self.point, job)?;
+        if extra == Extra::Slopes {
+            for ((slope, coefficient), unit) in out[1..].iter_mut().zip(&self.point).zip(units) {
+                *slope = if self.trust > 0.0 { self.trust * coefficient / unit } else { 0.0 };
+            }
+            return Ok(());
+        }
+        // Each coefficient takes about one row's share of the squared residuals with it.
+        let share = sum(
+            simd,
+            height,
+            #[inline(always)]
+            |at| {
+                let weight = load(simd, &roots[at]) * load(simd, &roots[at]);
+                weight * weight
+            },
+        );
+        let freedom = 1.0 - share * (1 + self.system.rank()) as f64;
+        let noise = match dot(simd, &residuals[..height], &residuals[..height]) {
+            round_fit if freedom > 0.5 * share => round_fit / freedom,
+            _ if share < 0.99 => round_mean / (1.0 - share),
+            _ => f64::NAN,
+        };
+        out[1] = (noise * self.variance).sqrt();
+        Ok(())
+    }
+}

@@ -1,0 +1,209 @@
+//! Locally weighted regression.
+
+mod fit;
+mod line;
+mod solve;
+mod vectors;
+
+pub use fit::{Extra, Polynomial, terms};
+use fit::{Fit, Neighborhood};
+pub use line::Window;
+pub use solve::Solver;
+use vectors::{Lanes, ZEROS, flat, load, multiply, sum};
+
+use super::{Targets, Weighting};
+use crate::data::{Matrix, with_values};
+use crate::error::Result;
+use crate::parallel::Job;
+use crate::search::Search;
+use crate::simd::*;
+
+/// Replaces distances by weights.
+pub type CustomKernel<'a> = &'a (dyn Fn(&mut [f64]) -> Result<()> + Sync);
+
+/// Training data, and how to fit it.
+#[derive(Clone, Copy)]
+pub struct LocalModel<'a> {
+    pub rows: Matrix<'a>,
+    pub targets: Targets<'a>,
+    /// For each column, a power of two near its range: offsets in these units can be squared.
+    pub units: &'a [f64],
+    pub weighting: Weighting<'a>,
+    /// Takes the place of the weighting's kernel.
+    pub custom: Option<CustomKernel<'a>>,
+    /// Cleveland's robustness weight of each target of each row. Empty if all are 1.
+    pub robustness: &'a [f64],
+    pub polynomial: Polynomial,
+    pub extra: Extra,
+}
+
+#[derive(Default)]
+struct Scratch {
+    around: Neighborhood,
+    /// Distances, then weights.
+    weights: Vec<Lanes>,
+    row_weights: Vec<Lanes>,
+    robustness: Vec<Lanes>,
+    query: Vec<f64>,
+    fit: Fit,
+}
+
+/// The rows of a neighbourhood.
+#[derive(Clone, Copy)]
+enum Members<'a> {
+    Listed(&'a [u32]),
+    /// The first row and the count.
+    Run(usize, usize),
+}
+
+impl Members<'_> {
+    #[inline(always)]
+    fn len(self) -> usize {
+        match self {
+            Self::Listed(rows) => rows.len(),
+            Self::Run(_, count) => count,
+        }
+    }
+
+    /// Copies these rows of a table into columns, through `convert`. Padding is 0.
+    #[inline(always)]
+    fn gather<T: Copy + Into<f64>>(
+        self,
+        table: &[T],
+        width: usize,
+        out: &mut Vec<Lanes>,
+        convert: impl Fn(usize, f64) -> f64,
+    ) -> Result<()> {
+        let (count, height) = (self.len(), self.len().div_ceil(8));
+        out.try_reserve((height * width).saturating_sub(out.len()))?;
+        out.resize(height * width, ZEROS);
+        for (number, column) in out.chunks_exact_mut(height).enumerate() {
+            column[height - 1] = ZEROS;
+            let (column, table) = (flat(column)[..count].iter_mut(), &table[number..]);
+            match self {
+                Self::Listed(rows) => column.zip(rows).for_each(|(out, &row)| {
+                    *out = convert(number, table[row as usize * width].into())
+                }),
+                Self::Run(first, _) if width == 1 => column
+                    .zip(&table[first..])
+                    .for_each(|(out, &value)| *out = convert(0, value.into())),
+                Self::Run(first, _) => column
+                    .zip(first..)
+                    .for_each(|(out, row)| *out = convert(number, table[row * width].into())),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl LocalModel<'_> {
+    /// The number of values for each target of each query.
+    pub fn depth(&self) -> usize {
+        match self.extra {
+            Extra::Nothing => 1,
+            Extra::StandardError => 2,
+            Extra::Slopes => 1 + self.units.len(),
+        }
+    }
+
+    /// A rough time for one fit.
+    fn nanoseconds(&self, rows: usize) -> f64 {
+        let terms = (1 + terms(self.units.len(), self.polynomial.degree)) as f64;
+        (rows + 100) as f64 * (0.3 * terms + 0.05 * terms * terms)
+    }
+
+    /// Fits round each query of a search. `queries` are its rows.
+    pub fn predict(
+        &self,
+        search: Search,
+        queries: Matrix,
+        out: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        let cost = self.nanoseconds(search.goal().k().unwrap_or(200));
+        search.costing(cost).fill(
+            out,
+            &mut [(); 0],
+            job,
+            |_| (),
+            |query, collector, out, _, scratch: &mut Scratch| {
+                let (distances, members) =
+                    (collector.distances(), Members::Listed(collector.rows()));
+                let (Some(&nearest), Some(&reach)) = (distances.first(), distances.last()) else {
+                    out.fill(f64::NAN);
+                    return Ok(());
+                };
+                scratch.query.resize(self.units.len(), 0.0);
+                queries.read(query, &mut scratch.query);
+                Members::Run(0, distances.len()).gather(
+                    distances,
+                    1,
+                    &mut scratch.weights,
+                    |_, distance| distance,
+                )?;
+                self.fit(members, nearest, reach, out, scratch, job)
+            },
+        )
+    }
+
+    /// Fits round `scratch.query`, given the members' distances in `scratch.weights`. A member at
+    /// an infinite distance takes no part.
+    fn fit(
+        &self,
+        members: Members,
+        nearest: f64,
+        reach: f64,
+        out: &mut [f64],
+        scratch: &mut Scratch,
+        job: &Job,
+    ) -> Result<()> {
+        let Scratch { around, weights, row_weights, robustness, query, fit } = scratch;
+        let (count, outputs, units) = (members.len(), self.targets.outputs, self.units);
+        if self.nanoseconds(count) > 20_000.0 {
+            job.check()?;
+        }
+        flat(weights)[count..].fill(f64::INFINITY);
+        let mut scale = 1.0;
+        if let Some(custom) = self.custom {
+            let mut given: Vec<f64> =
+                flat(weights).iter().copied().filter(|d| d.is_finite()).collect();
+            custom(&mut given)?;
+            let mut given = given.into_iter();
+            flat(weights)
+                .iter_mut()
+                .for_each(|d| *d = if d.is_finite() { given.next().unwrap_or(0.0) } else { 0.0 });
+        } else {
+            scale = self.weighting.weigh_in_place(flat(weights), nearest, reach, job.level);
+        }
+        around.height = weights.len();
+        dispatch!(job.level, simd => {
+            with_values!(self.rows, rows => {
+                members.gather(rows, units.len(), &mut around.offsets, #[inline(always)] |axis, x| (x - query[axis]) * units[axis].recip())?;
+            });
+            members.gather(self.targets.values, outputs, &mut around.targets, |_, y| y)?;
+            if !self.weighting.row_weights.is_empty() {
+                members.gather(self.weighting.row_weights, 1, row_weights, |_, weight| weight)?;
+                multiply(simd, weights, row_weights);
+            }
+            robustness.clear();
+            if !self.robustness.is_empty() {
+                members.gather(self.robustness, outputs, robustness, |_, weight| weight)?;
+            }
+            let mut own_weights = robustness.chunks_exact_mut(around.height);
+            let each_target = around.targets.chunks_exact(around.height).zip(out.chunks_exact_mut(self.depth()));
+            for (number, (targets, out)) in each_target.enumerate() {
+                let mut used = (number == 0).then_some(&weights[..]);
+                if let Some(own) = own_weights.next() {
+                    multiply(simd, own, weights);
+                    // If every row here is an outlier, none is.
+                    used = Some(if sum(simd, own.len(), |at| load(simd, &own[at])) > 1e-200 { own } else { weights });
+                }
+                if let Some(used) = used {
+                    fit.prepare(simd, self.polynomial, around, units, used, scale, self.extra, job)?;
+                }
+                fit.evaluate(simd, self.polynomial.solver, targets, units, self.extra, out, job)?;
+            }
+            Ok(())
+        })
+    }
+}

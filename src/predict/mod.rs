@@ -1,0 +1,85 @@
+//! Predictions from neighbour lists. Nothing here knows which index made them.
+
+mod kernel;
+pub mod local;
+mod summary;
+
+pub use kernel::{Kernel, Weighting};
+pub use summary::{Labels, Summary, Targets};
+
+use crate::collect::Collector;
+use crate::error::Result;
+use crate::parallel::Job;
+use crate::search::Search;
+
+/// Scratch space for one thread.
+#[derive(Default)]
+pub struct Scratch {
+    weights: Vec<f64>,
+    summary: summary::Scratch,
+}
+
+/// Fills a row of `out` for each query. A query without a voter gets NaN.
+pub fn predict(
+    search: Search,
+    weighting: &Weighting,
+    summary: &Summary,
+    out: &mut [f64],
+    job: &Job,
+) -> Result<()> {
+    let k = search.goal().k();
+    let search = if weighting.is_adaptive() { search.one_further() } else { search };
+    let cost = (k.unwrap_or(30) + 8) as f64 * (2.0 + summary.outputs() as f64);
+    let ahead = |collector: &Collector| summary.prefetch(collector.rows());
+    search.costing(cost).fill(
+        out,
+        &mut [(); 0],
+        job,
+        ahead,
+        |query, collector, out, _, scratch: &mut Scratch| {
+            let (distances, rows) = (collector.distances(), collector.rows());
+            let (rows, reach) = match k {
+                Some(k) => (&rows[..k], distances[distances.len() - 1]),
+                None => (rows, search.radius(query)),
+            };
+            weighting.weigh(
+                collector.padded_distances(),
+                rows.len(),
+                reach,
+                &mut scratch.weights,
+                job.level,
+            );
+            weighting.apply_row_weights(rows, &mut scratch.weights);
+            summary.write(rows, &scratch.weights[..rows.len()], out, &mut scratch.summary);
+            Ok(())
+        },
+    )
+}
+
+/// The same from lists whose weights are given. List `i` is at `starts[i]..starts[i + 1]`.
+pub fn predict_from_weights(
+    rows: &[i64],
+    weights: &[f64],
+    starts: &[i64],
+    weighting: &Weighting,
+    summary: &Summary,
+    out: &mut [f64],
+    job: &Job,
+) -> Result<()> {
+    let (width, size) =
+        (summary.width(), (65_536 * starts.len() / (rows.len() + starts.len())).max(1));
+    let threads = job.threads_for(3.0 * rows.len() as f64);
+    job.for_each(threads, out.chunks_mut(size * width).enumerate(), |(task, out)| {
+        let (mut scratch, mut list) = (Scratch::default(), Vec::new());
+        for (ends, out) in starts[task * size..].windows(2).zip(out.chunks_exact_mut(width)) {
+            let places = ends[0] as usize..ends[1] as usize;
+            list.clear();
+            list.extend(rows[places.clone()].iter().map(|&row| row as u32));
+            scratch.weights.clear();
+            scratch.weights.extend_from_slice(&weights[places]);
+            weighting.apply_row_weights(&list, &mut scratch.weights);
+            summary.write(&list, &scratch.weights, out, &mut scratch.summary);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,243 @@
+//! What is made of weighted neighbours: votes, means, medians and quantiles.
+
+use crate::simd::prefetch_at;
+
+/// Sums of weights that differ by less than this share count as equal, in a median or a quantile.
+const ROUNDING: f64 = 1e-12;
+
+/// Class labels. The classes of all outputs are numbered in one sequence.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    /// For each row, its class in each output.
+    pub classes: &'a [u32],
+    pub outputs: usize,
+    /// Multiplies the votes for each class.
+    pub class_weights: &'a [f64],
+}
+
+/// Numeric targets, row by row.
+#[derive(Clone, Copy)]
+pub struct Targets<'a> {
+    pub values: &'a [f64],
+    pub outputs: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Summary<'a> {
+    /// The class with most votes. A tie goes to the first class, or to that of the nearest row.
+    Winner {
+        labels: Labels<'a>,
+        nearest_wins: bool,
+    },
+    /// Each class's share of the votes.
+    Shares(Labels<'a>),
+    Mean(Targets<'a>),
+    Median(Targets<'a>),
+    /// The means or the medians, then the standard deviations.
+    WithSpread {
+        targets: Targets<'a>,
+        median: bool,
+    },
+    /// For each level, the quantile of each output.
+    Quantiles(Targets<'a>, &'a [f64]),
+}
+
+#[derive(Default)]
+pub struct Scratch {
+    /// The votes for each class: all zero between queries.
+    tally: Vec<f64>,
+    /// Targets in ascending order, each with the total weight up to and including it.
+    ladder: Vec<(f64, f64)>,
+}
+
+impl Summary<'_> {
+    pub fn outputs(&self) -> usize {
+        match *self {
+            Self::Winner { labels, .. } | Self::Shares(labels) => labels.outputs,
+            Self::Mean(targets) | Self::Median(targets) | Self::Quantiles(targets, _) => {
+                targets.outputs
+            }
+            Self::WithSpread { targets, .. } => targets.outputs,
+        }
+    }
+
+    /// The number of values for each query.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Shares(labels) => labels.class_weights.len(),
+            Self::WithSpread { .. } => 2 * self.outputs(),
+            Self::Quantiles(_, levels) => levels.len() * self.outputs(),
+            _ => self.outputs(),
+        }
+    }
+
+    /// Starts to fetch the labels or targets of the nearest rows.
+    #[inline]
+    pub fn prefetch(&self, rows: &[u32]) {
+        let (table, size): (*const i8, usize) = match *self {
+            Self::Winner { labels, .. } | Self::Shares(labels) => {
+                (labels.classes.as_ptr().cast(), 4)
+            }
+            Self::Mean(targets)
+            | Self::Median(targets)
+            | Self::Quantiles(targets, _)
+            | Self::WithSpread { targets, .. } => (targets.values.as_ptr().cast(), 8),
+        };
+        let step = size * self.outputs();
+        rows.iter()
+            .take(16)
+            .for_each(|&row| prefetch_at(table.wrapping_add(row as usize * step), 1));
+    }
+
+    /// Summarises rows, given nearest first. `out` starts as zeros. An output without a voter gets
+    /// NaN, or no shares.
+    #[inline]
+    pub fn write(&self, rows: &[u32], weights: &[f64], out: &mut [f64], scratch: &mut Scratch) {
+        let outputs = self.outputs();
+        for output in 0..outputs {
+            match *self {
+                Self::Winner { labels, nearest_wins } => {
+                    scratch.tally.resize(labels.class_weights.len(), 0.0);
+                    out[output] =
+                        labels.winner(output, rows, weights, nearest_wins, &mut scratch.tally);
+                }
+                Self::Shares(labels) => labels.shares(output, rows, weights, out),
+                Self::Mean(targets) => out[output] = targets.mean(output, rows, weights),
+                Self::Median(targets) => {
+                    out[output] = median(targets.ladder(output, rows, weights, scratch))
+                }
+                Self::WithSpread { targets, median: use_median } => {
+                    let mean = targets.mean(output, rows, weights);
+                    out[outputs + output] = targets.spread(output, rows, weights, mean);
+                    out[output] = if use_median {
+                        median(targets.ladder(output, rows, weights, scratch))
+                    } else {
+                        mean
+                    };
+                }
+                Self::Quantiles(targets, levels) => {
+                    let ladder = targets.ladder(output, rows, weights, scratch);
+                    for (out, &level) in out[output..].iter_mut().step_by(outputs).zip(levels) {
+                        *out = ladder.get(rung(ladder, level)).map_or(f64::NAN, |rung| rung.0);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Labels<'_> {
+    #[inline(always)]
+    pub(super) fn of(self, row: u32, output: usize) -> usize {
+        self.classes[row as usize * self.outputs + output] as usize
+    }
+
+    /// Touches only the neighbours' classes, so that many classes cost nothing.
+    #[inline(always)]
+    fn winner(
+        self,
+        output: usize,
+        rows: &[u32],
+        weights: &[f64],
+        nearest_wins: bool,
+        tally: &mut [f64],
+    ) -> f64 {
+        for (&row, &weight) in rows.iter().zip(weights) {
+            tally[self.of(row, output)] += weight;
+        }
+        let (mut best, mut most) = (usize::MAX, 0.0);
+        for &row in rows {
+            let class = self.of(row, output);
+            let votes = std::mem::take(&mut tally[class]) * self.class_weights[class];
+            if (votes > most) | ((votes == most) & (class < best) & !nearest_wins) {
+                (best, most) = (class, votes);
+            }
+        }
+        if most > 0.0 { best as f64 } else { f64::NAN }
+    }
+
+    #[inline(always)]
+    fn shares(self, output: usize, rows: &[u32], weights: &[f64], out: &mut [f64]) {
+        let (mut first, mut last) = (usize::MAX, 0);
+        for (&row, &weight) in rows.iter().zip(weights) {
+            let class = self.of(row, output);
+            out[class] += weight;
+            (first, last) = (first.min(class), last.max(class));
+        }
+        let Some(votes) = out.get_mut(first..=last) else { return };
+        votes
+            .iter_mut()
+            .zip(&self.class_weights[first..])
+            .for_each(|(votes, weight)| *votes *= weight);
+        let total: f64 = votes.iter().sum();
+        if total > 0.0 {
+            votes.iter_mut().for_each(|votes| *votes /= total);
+        }
+    }
+}
+
+impl Targets<'_> {
+    #[inline(always)]
+    pub(super) fn of(self, row: u32, output: usize) -> f64 {
+        self.values[row as usize * self.outputs + output]
+    }
+
+    #[inline(always)]
+    fn average(self, output: usize, rows: &[u32], weights: &[f64], of: impl Fn(f64) -> f64) -> f64 {
+        let (mut sum, mut total) = (0.0, 0.0);
+        for (&row, &weight) in rows.iter().zip(weights) {
+            (sum, total) = (sum + weight * of(self.of(row, output)), total + weight);
+        }
+        if total == 0.0 { f64::NAN } else { sum / total }
+    }
+
+    #[inline(always)]
+    fn mean(self, output: usize, rows: &[u32], weights: &[f64]) -> f64 {
+        self.average(output, rows, weights, |value| value)
+    }
+
+    fn spread(self, output: usize, rows: &[u32], weights: &[f64], mean: f64) -> f64 {
+        self.average(output, rows, weights, |value| (value - mean).powi(2)).sqrt()
+    }
+
+    fn ladder<'s>(
+        self,
+        output: usize,
+        rows: &[u32],
+        weights: &[f64],
+        scratch: &'s mut Scratch,
+    ) -> &'s [(f64, f64)] {
+        let ladder = &mut scratch.ladder;
+        ladder.clear();
+        let voters = rows.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+        ladder.extend(voters.map(|(&row, &weight)| (self.of(row, output), weight)));
+        ladder.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        ladder.iter_mut().fold(0.0, |total, rung| {
+            rung.1 += total;
+            rung.1
+        });
+        ladder
+    }
+}
+
+/// The first rung with at least this share of the weight at or below it.
+fn rung(ladder: &[(f64, f64)], level: f64) -> usize {
+    let Some(&(_, total)) = ladder.last() else { return 0 };
+    match level < 1.0 {
+        true => ladder.partition_point(|rung| rung.1 < level * total * (1.0 - ROUNDING)),
+        false => ladder.len() - 1,
+    }
+}
+
+/// Where a rung holds exactly half the weight, the median is midway to the next.
+fn median(ladder: &[(f64, f64)]) -> f64 {
+    match ladder[rung(ladder, 0.5)..] {
+        [] => f64::NAN,
+        [(low, weight), (high, _), ..]
+            if weight <= 0.5 * ladder[ladder.len() - 1].1 * (1.0 + ROUNDING) =>
+        {
+            0.5 * (low + high)
+        }
+        [(value, _), ..] => value,
+    }
+}

@@ -1,0 +1,148 @@
+//! Locally weighted regression.
+
+use std::sync::OnceLock;
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+
+use super::arrays::{Fresh, check_rows, matrix, slice};
+use super::call::Options;
+use super::index::PyIndex;
+use super::predict::{PyWeighting, optional};
+use crate::collect::Goal;
+use crate::data::Matrix;
+use crate::error::{Error, Result, ensure};
+use crate::metric::{Metric, Norm};
+use crate::parallel::Job;
+use crate::predict::Targets;
+use crate::predict::local::{CustomKernel, Extra, LocalModel, Polynomial, Solver, Window};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Parts {
+    rows: Py<PyAny>,
+    targets: Py<PyAny>,
+    units: Py<PyAny>,
+    weighting: Py<PyWeighting>,
+    /// Maps a 1-D array of distances to a checked array of weights.
+    custom: Option<Py<PyAny>>,
+    robustness: Option<Py<PyAny>>,
+    degree: usize,
+    ridge: f64,
+    extrapolate: bool,
+    solver: String,
+    extra: String,
+}
+
+#[pyclass(frozen, name = "LocalModel", module = "knnrs._knnrs")]
+pub struct PyLocalModel(Parts);
+
+#[pymethods]
+impl PyLocalModel {
+    #[new]
+    fn new(parts: Parts) -> Self {
+        Self(parts)
+    }
+
+    /// Fits each query on its `k` nearest rows and their ties, or on those within `radii`.
+    fn predict<'py>(
+        &self,
+        index: &PyIndex,
+        queries: &Object<'py>,
+        k: Option<usize>,
+        radii: Option<Py<PyAny>>,
+        options: &Options,
+    ) -> PyResult<Object<'py>> {
+        let py = queries.py();
+        let search = index.search(
+            queries,
+            k.map_or(Goal::Within, Goal::NearestWithTies),
+            optional(py, &radii)?,
+            options,
+        )?;
+        let points = matrix(if queries.is_none() { self.0.rows.bind(py) } else { queries })?;
+        self.run(py, search.len(), options, |model, out, job| {
+            check_rows("targets", model.rows.rows(), index.shape().0)?;
+            model.predict(search, points, out, job)
+        })
+    }
+
+    /// The same for a model with one ascending column. With no `k`, the bandwidth sets the window.
+    fn predict_on_line<'py>(
+        &self,
+        queries: &Object<'py>,
+        k: Option<usize>,
+        own: Option<Object>,
+        options: &Options,
+    ) -> PyResult<Object<'py>> {
+        let (py, queries) = (queries.py(), slice::<f64>(queries)?);
+        let (xs, own) = (slice(self.0.rows.bind(py))?, own.as_ref().map_or(Ok(&[][..]), slice)?);
+        self.run(py, queries.len(), options, |model, out, job| {
+            Metric::Minkowski(Norm::Manhattan)
+                .domain("X", 1)
+                .check(Matrix::new(queries, 1), job)?;
+            let window = k
+                .map_or(Window::Bandwidth(model.weighting.bandwidth.unwrap_or(0.0)), Window::Count);
+            model.predict_on_line(xs, window, queries, own, out, job)
+        })
+    }
+}
+
+impl PyLocalModel {
+    /// Returns the array of shape (queries, outputs, values) that `work` fills.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        queries: usize,
+        options: &Options,
+        work: impl FnOnce(LocalModel, &mut [f64], &Job) -> Result<()> + Send,
+    ) -> PyResult<Object<'py>> {
+        let (parts, raised) = (&self.0, OnceLock::new());
+        let custom = parts.custom.as_ref().map(|function| {
+            |values: &mut [f64]| {
+                let outcome = Python::try_attach(|py| {
+                    let weights = function.call1(py, (PyArray1::from_slice(py, values),))?;
+                    values
+                        .iter_mut()
+                        .zip(slice(weights.bind(py))?)
+                        .for_each(|(value, &weight)| *value = weight);
+                    Ok(())
+                });
+                outcome
+                    .and_then(|outcome| outcome.map_err(|error: PyErr| raised.set(error)).ok())
+                    .ok_or(Error::Interrupted)
+            }
+        });
+        let (rows, targets) = (matrix(parts.rows.bind(py))?, matrix(parts.targets.bind(py))?);
+        let &Parts { degree, ridge, extrapolate, .. } = parts;
+        let model = LocalModel {
+            rows,
+            targets: Targets { values: slice(parts.targets.bind(py))?, outputs: targets.width() },
+            units: slice(parts.units.bind(py))?,
+            weighting: parts.weighting.get().get(py)?,
+            custom: custom.as_ref().map(|custom| custom as CustomKernel),
+            robustness: optional(py, &parts.robustness)?,
+            polynomial: Polynomial {
+                degree,
+                ridge,
+                extrapolate,
+                solver: Solver::named(&parts.solver)?,
+            },
+            extra: match parts.extra.as_str() {
+                "std" => Extra::StandardError,
+                "slopes" => Extra::Slopes,
+                _ => Extra::Nothing,
+            },
+        };
+        let mut table = Fresh::new(py, &[queries, targets.width(), model.depth()])?;
+        let out = table.values();
+        let outcome = options.run(py, |job| {
+            ensure!(degree <= 2, "degree must be 0, 1 or 2, not {degree}");
+            work(model, out, job)
+        });
+        raised.into_inner().map_or(outcome, Err)?;
+        Ok(table.done())
+    }
+}

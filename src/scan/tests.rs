@@ -1,0 +1,120 @@
+//! The screens' one duty: never to rule out a row that is within the limit.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::tile::{Hits, PANEL_ROWS, Probe, Tile, sweep};
+use super::*;
+use crate::collect::Goal;
+use crate::data::Matrix;
+use crate::metric::Metric;
+use crate::simd::*;
+
+const QUERIES: usize = 7;
+
+/// Rows with some mix of ties, heavy tails, offsets, uneven scales and far clusters.
+fn hard_rows(seed: u64, rows: usize, width: usize) -> Vec<f64> {
+    let rng = &mut Pcg64Mcg::seed_from_u64(seed);
+    let [ties, tails, offsets, scales, clusters] = rng.random::<[u8; 5]>().map(|byte| byte < 85);
+    let mut size = |on: bool| if on { 10f64.powi(rng.random_range(-9..10)) } else { 1.0 };
+    let columns: Vec<_> =
+        (0..width).map(|_| (size(scales), size(offsets), size(clusters))).collect();
+    let value = |index: usize| {
+        let (scale, offset, gap) = columns[index % width];
+        let value = rng.random_range(-1.0..1.0f64);
+        let value = if tails { (1.5707 * value).tan() } else { value };
+        let value = if ties { (2.0 * value).round() } else { value };
+        scale * value + offset + if clusters { gap * (index / width % 3) as f64 } else { 0.0 }
+    };
+    (0..rows * width).map(value).collect()
+}
+
+fn any_metric() -> impl Strategy<Value = Metric> {
+    let norms = [1.0, 2.0, f64::INFINITY, 0.3, 1.5, 3.0, 50.0].map(Norm::with_p);
+    let metrics = norms.into_iter().flatten().map(Metric::Minkowski).chain([Metric::Cosine]);
+    proptest::sample::select(metrics.collect::<Vec<_>>())
+}
+
+fn true_distances(queries: &[f64], points: Points, job: &Job) -> Vec<f64> {
+    let queries = Matrix::new(queries, points.matrix.width());
+    let mut table = vec![0.0; queries.rows() * points.matrix.rows()];
+    pairwise_distances(queries, points, &mut table, job).unwrap();
+    table
+}
+
+/// With the limit at a row's own distance, the tile must let that row through.
+fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job: &Job) {
+    let (rows, axes) = (points.matrix.rows(), points.axes());
+    let frame = Frame::fit(points, job).unwrap();
+    let table = Table { points, lineup: &Lineup::in_order(rows) };
+    let panels = Panels::of_table(tile, table, &frame, job).unwrap();
+    let stripe = panels.stripe(0..rows);
+    let point =
+        Points { matrix: Matrix::new(query, axes), ..points }.gather(job.level, 0..1).unwrap();
+    let (mut coordinates, mut words) = (frame.coordinates(), vec![0; panels::words::<T>(axes)]);
+    let mut hits = [Hits { panels: vec![Default::default(); stripe.notes.len()], len: 0 }];
+    let distances = true_distances(query, points, job);
+    dispatch!(job.level, simd => {
+        frame.place(simd, &point, &mut coordinates);
+        let (note, start) = tile.encode::<_, true>(simd, &coordinates, axes, &mut words);
+        for (row, &distance) in distances.iter().enumerate() {
+            let limit = tile.measure(frame.length(points.metric.reach(distance)));
+            let mut probe = Probe { start, note, ..Probe::default() };
+            tile.aim(&mut probe, limit);
+            sweep(simd, tile, stripe, [(&words[..panels::depth::<T>(axes)], probe)], &mut hits);
+            let (panel, lane) = (row / PANEL_ROWS, row % PANEL_ROWS);
+            let hit = hits[0].panels[..hits[0].len].iter().find(|hit| hit.panel as usize == panel);
+            let sums = hit.expect("the tile dropped the row's panel").values.simd_into(simd);
+            assert!(tile.score(sums, &stripe.notes[panel], &probe)[lane] <= probe.cut);
+            assert!(tile.estimate(sums, &stripe.notes[panel], &probe)[0][lane] <= limit);
+        }
+    });
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn no_tile_drops_a_row_at_the_limit(seed: u64, width in 1..150usize, metric in any_metric()) {
+        let values = hard_rows(seed, 71, width);
+        let points = Points { matrix: Matrix::new(&values[width..], width), metric: &metric };
+        for level in Level::available() {
+            let job = Job::new(level, Some(1), None);
+            for query in values.chunks(width).take(2) {
+                with_byte_tile!(metric.norm(), tile => assert_no_row_is_dropped(tile, points, query, &job));
+                with_float_tile!(metric.norm(), tile => assert_no_row_is_dropped(tile, points, query, &job));
+            }
+        }
+    }
+
+    #[test]
+    fn a_screened_scan_finds_the_true_neighbours(
+        seed: u64, width in 1..40usize, rows in 100..1500usize, k in 1..40usize, metric in any_metric(),
+    ) {
+        let values = hard_rows(seed, QUERIES + rows, width);
+        let (queries, values) = values.split_at(QUERIES * width);
+        let points = Points { matrix: Matrix::new(values, width), metric: &metric };
+        for level in Level::available() {
+            let job = Job::new(level, Some(1), None);
+            let lineup = Lineup::new(points.matrix, seed % 2 == 0, &job)?;
+            let table = Table { points, lineup: &lineup };
+            let prepared = Points { matrix: Matrix::new(queries, width), ..points }.gather(level, 0..QUERIES)?;
+            let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); QUERIES];
+            collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
+            scan(table, Some(&Codes::new(table, &job)?), 0..lineup.len(), &prepared, &mut collectors, &job)?;
+            for (collector, distances) in collectors.iter_mut().zip(true_distances(queries, points, &job).chunks(rows)) {
+                dispatch!(level, simd => collector.conclude(simd, &mut Default::default()))?;
+                let mut expected: Vec<u32> = (0..rows as u32).collect();
+                expected.sort_by(|&a, &b| distances[a as usize].total_cmp(&distances[b as usize]));
+                prop_assert_eq!(collector.rows(), &expected[..k]);
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+"""Published results, and promises about public data sets. These download their data."""
+
+import numpy as np
+import public_data
+import pytest
+import sklearn.neighbors
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.preprocessing import StandardScaler
+
+import knnrs
+
+pytestmark = pytest.mark.realdata
+
+
+@pytest.mark.parametrize(("k", "right"), [(1, 126), (3, 134)])
+def test_smarket(k, right):
+    """James, Witten, Hastie and Tibshirani, An Introduction to Statistical Learning."""
+    frame, y = public_data.smarket()
+    X, train = frame[["Lag1", "Lag2"]], frame["Year"].to_numpy() < 2005
+    predictions = knnrs.KNeighborsClassifier(k).fit(X[train], y[train]).predict(X[~train])
+    assert (len(predictions), np.sum(predictions == y[~train])) == (252, right)
+
+
+@pytest.mark.parametrize(("p", "accuracy", "compared"), [(1, 0.854, 300), (2, 0.852, 10_000)])
+def test_standardised_fashion_mnist(p, accuracy, compared):
+    """Xiao, Rasul and Vollgraf 2017, table 3."""
+    X, y = public_data.fashion_mnist()
+    X = StandardScaler().fit(X[:60_000]).transform(X)
+    ours, theirs = (
+        module.KNeighborsClassifier(5, weights="distance", p=p).fit(X[:60_000], y[:60_000])
+        for module in (knnrs, sklearn.neighbors)
+    )
+    predictions = ours.predict(X[60_000:])
+    assert np.mean(predictions == y[60_000:]) == pytest.approx(accuracy, abs=0.01)
+    np.testing.assert_array_equal(predictions[:compared], theirs.predict(X[60_000:][:compared]))
+
+
+def test_raw_fashion_mnist_agrees_with_scikit_learn_wherever_no_distances_tie():
+    X, y = public_data.fashion_mnist()
+    ours = knnrs.KNeighborsClassifier().fit(X[:60_000], y[:60_000])
+    theirs = sklearn.neighbors.KNeighborsClassifier().fit(X[:60_000] * 1.0, y[:60_000])
+    distances = ours.kneighbors(X[60_000:], 6)[0]
+    untied = distances[:, 4] < distances[:, 5]
+    assert untied.sum() > 9990
+    np.testing.assert_array_equal(
+        ours.predict(X[60_000:])[untied], theirs.predict(X[60_000:] * 1.0)[untied]
+    )
+
+
+def test_lowess_on_cars_as_in_r():
+    model = knnrs.LocallyWeightedRegressor(span=2 / 3, robust_iterations=3).fit(*public_data.cars())
+    expected = [4.965459, 21.280313, 36.757728, 56.491224, 84.328698]
+    np.testing.assert_allclose(model.predict([[4], [10], [15], [20], [25]]), expected, atol=1e-6)
+
+
+@pytest.fixture(params=[0, 1, 2])
+def diamonds(request):
+    X, Q, y, truth = train_test_split(*public_data.diamonds(), random_state=request.param)
+    scaler = StandardScaler().fit(X)
+    return scaler.transform(X), y, scaler.transform(Q), truth
+
+
+@pytest.mark.parametrize("k", [5, 30])
+def test_intervals_on_diamonds_cover_every_decile(diamonds, k):
+    X, y, Q, truth = diamonds
+    model = knnrs.KNeighborsRegressor(k).fit(X, y)
+    low, high = model.predict_interval(Q)
+    covered = (low <= truth) & (truth <= high)
+    assert 0.88 <= covered.mean() <= 0.92
+    assert min(map(np.mean, np.array_split(covered[np.argsort(model.predict(Q))], 10))) >= 0.85
+
+
+def test_default_local_regression_on_diamonds_rivals_tuned_neighbours(diamonds):
+    X, y, Q, truth = diamonds
+    grid = {"n_neighbors": [10, 20, 30, 50, 80], "weights": ["uniform", "distance", "tricube"]}
+    tuned = GridSearchCV(knnrs.KNeighborsRegressor(), grid).fit(X, y)
+    assert knnrs.LocallyWeightedRegressor().fit(X, y).score(Q, truth) > tuned.score(Q, truth) - 0.02
+
+
+def test_balanced_weights_rescue_the_rare_classes_of_shuttle():
+    X, y = public_data.shuttle()
+    plain, balanced = (
+        balanced_accuracy_score(y[43_500:], model.fit(X[:43_500], y[:43_500]).predict(X[43_500:]))
+        for model in (knnrs.KNeighborsClassifier(100, class_weight=w) for w in (None, "balanced"))
+    )
+    assert balanced > plain + 0.2
