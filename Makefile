@@ -10,7 +10,7 @@ demo: .venv/.built
 	$(BIN)/python examples/digits.py
 
 test: .venv/.built .venv/.group-test
-	cargo test --locked --profile quick --lib
+	cargo test --locked --release --lib
 	$(BIN)/python -m pytest -q
 
 # Published results on public data, which is downloaded and cached.

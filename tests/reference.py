@@ -14,6 +14,9 @@ NORMS = [
 ]
 METRICS = [*NORMS, ("cosine", 2)]
 KERNELS = ["uniform", "distance", "inverse", "subtraction", "gaussian", "quadratic", "tricube"]
+WEIGHTS_ARE_NOT_REPEATS = {
+    "check_sample_weight_equivalence_on_dense_data": "weights don't count towards k"
+}
 
 
 def unit_rows(X):

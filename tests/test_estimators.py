@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn.neighbors
-from reference import assert_same
+from reference import WEIGHTS_ARE_NOT_REPEATS, assert_same
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
@@ -19,6 +19,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 import knnrs
+from knnrs._estimators.voting import KNeighborsVoting
 
 ESTIMATORS = [
     knnrs.NearestNeighbors(),
@@ -31,9 +32,7 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, knnrs.NearestNeighbors):
-        return {}
-    return {"check_sample_weight_equivalence_on_dense_data": "weights don't count towards k"}
+    return WEIGHTS_ARE_NOT_REPEATS if isinstance(estimator, KNeighborsVoting) else {}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -136,7 +135,9 @@ def test_rows_at_distance_0_take_all_the_weight():
     [
         knnrs.KNeighborsClassifier(3, weights="tricube"),
         knnrs.KNeighborsRegressor(3, weights="gaussian"),
+        knnrs.KNeighborsClassifier(9, class_weight="balanced"),
         knnrs.LocallyWeightedRegressor(9),
+        knnrs.LocallyWeightedRegressor(span=0.5),
         knnrs.LocallyWeightedRegressor(bandwidth=2),
     ],
     ids=repr,
@@ -210,3 +211,21 @@ def test_too_many_neighbours():
         model.predict(None)
     with pytest.raises(ValueError, match="n_neighbors = 4, n_samples_fit = 3"):
         model.kneighbors(np.eye(3), 4)
+
+
+@pytest.mark.parametrize(
+    ("model", "good", "bad"),
+    [
+        (knnrs.KNeighborsClassifier(), {"class_weight": {0: 9}}, {"tie_break": "shares"}),
+        (knnrs.KNeighborsRegressor(), {"n_neighbors": 2}, {"aggregate": "quantiles"}),
+        (knnrs.LocallyWeightedRegressor(10), {"n_neighbors": 40}, {"ridge": -1}),
+        (knnrs.LocallyWeightedRegressor(bandwidth=1), {"bandwidth": None}, {"degree": -1}),
+    ],
+    ids=repr,
+)
+def test_parameters_set_after_the_fit_are_checked_and_followed(rng, model, good, bad):
+    X, y = rng.random((90, 2)), rng.integers(3, size=90)
+    expected = sklearn.clone(model).set_params(**good).fit(X, y).predict(X)
+    np.testing.assert_array_equal(model.fit(X, y).set_params(**good).predict(X), expected)
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        model.set_params(**bad).predict(X)

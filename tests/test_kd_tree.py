@@ -171,3 +171,10 @@ def test_build_index_passes_options_on():
         knnrs.build_index(X, "octree")
     with pytest.raises(TypeError, match="leafsize"):
         knnrs.build_index(X, leafsize=3)
+
+
+@pytest.mark.parametrize("place", [0, 2.0**19, -(2.0**19), 2.0**20])
+def test_wrapping_loses_no_digits(place):
+    gap = 1e-13 if place == 0 else 2.0**-30
+    tree = knnrs.KDTree([[place - gap], [place + gap]], boxsize=2.0**20)
+    assert_same(tree.query([place], 2), ([gap, gap], [0, 1]))

@@ -230,3 +230,29 @@ def test_rows_of_weight_0_are_as_good_as_absent(rng, d):
 def test_bad_parameters_fail_at_fit(params, message):
     with pytest.raises(ValueError, match=message):
         LocallyWeightedRegressor(**params).fit(np.eye(20, 200), np.arange(20))
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+def test_a_row_without_weight_has_no_say_however_wild_its_target(padding):
+    X = np.pad(np.arange(30.0)[:, None], [(0, 0), (0, padding)])
+    y = np.where(X[:, 0] == 10, 9.97e36, 0.1 * X[:, 0] + 1)
+    model = LocallyWeightedRegressor(9).fit(X, y)
+    assert model.predict(X[[14]]) == pytest.approx(2.4)
+    assert model.predict(None)[10] == pytest.approx(2)
+    assert LocallyWeightedRegressor(1).fit(X, y, y < 9).predict(X[[3]], return_std=True)[1] < 1
+
+
+@pytest.mark.parametrize("wild", [1e6, 1e13, 1e20])
+def test_one_wild_outlier_does_not_hide_the_others(rng, wild):
+    x = np.arange(60.0)
+    y = 0.1 * x + 0.05 * rng.standard_normal(60) + wild * (x == 10) + 5 * (x == 42)
+    model = LocallyWeightedRegressor(span=0.3, robust_iterations=5).fit(x[:, None], y)
+    np.testing.assert_allclose(model.predict(x[:, None]), 0.1 * x, atol=0.15)
+
+
+@pytest.mark.parametrize("size", [1e-40, 1e40])
+def test_the_ridge_is_measured_against_the_weights_as_given(rng, size):
+    X, y = wavy(rng, 50, 2)
+    expected = LocallyWeightedRegressor(ridge=0.5).fit(X, y).predict(X)
+    model = LocallyWeightedRegressor(ridge=0.5 * size).fit(X, y, np.full(50, size))
+    np.testing.assert_allclose(model.predict(X), expected)

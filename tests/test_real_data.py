@@ -6,6 +6,7 @@ import pytest
 import sklearn.neighbors
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import knnrs
@@ -85,3 +86,28 @@ def test_balanced_weights_rescue_the_rare_classes_of_shuttle():
         for model in (knnrs.KNeighborsClassifier(100, class_weight=w) for w in (None, "balanced"))
     )
     assert balanced > plain + 0.2
+
+
+def test_the_automatic_search_on_diamonds_in_their_sorted_order():
+    search = knnrs.NeighborsSearchCV(knnrs.KNeighborsRegressor()).fit(*public_data.diamonds())
+    assert search.best_score_ >= 0.87
+
+
+@pytest.mark.parametrize(
+    ("load", "kind"),
+    [
+        (public_data.letter, knnrs.KNeighborsClassifier),
+        (public_data.diamonds, knnrs.KNeighborsRegressor),
+    ],
+)
+def test_feature_weights_see_through_added_noise(rng, load, kind):
+    X, y = load()
+    noisy = np.hstack([X, 1000 * rng.standard_normal(X.shape)])
+    train, test = train_test_split(np.arange(len(X)), random_state=0)
+    clean = max(
+        kind().fit(rows[train], y[train]).score(rows[test], y[test])
+        for rows in (X, StandardScaler().fit_transform(X))
+    )
+    model = make_pipeline(knnrs.FeatureWeighter(), kind()).fit(noisy[train], y[train])
+    assert not model[0].weights_[X.shape[1] :].any()
+    assert model.score(noisy[test], y[test]) >= clean - 0.01

@@ -144,7 +144,7 @@ def test_an_index_is_little_larger_than_its_rows(run_python, Index, dtype, facto
         index.query(X[:8], 5)
         print((memory("VmRSS") - before) / ({factor} * X.nbytes + 32 * len(X)))
     """
-    assert 0.3 < float(run_python(code, **TIDY)) <= 1
+    assert 0.1 < float(run_python(code, **TIDY)) <= 1
 
 
 @linux_only

@@ -78,7 +78,7 @@ def test_a_row_of_weight_0_keeps_its_number_but_is_no_neighbour(rng, algorithm, 
         ([0, 0, 0], "all zero"),
         ([1, np.nan, 1], "NaN"),
         ([1, 1], r"shape \(3,\)"),
-        ([1, 0, 0], "rows of weight 0 don't count"),
+        ([1, 0, 0], "sample_weight is 0 don't count"),
     ],
 )
 def test_bad_sample_weights(sample_weight, message):
@@ -204,3 +204,31 @@ def test_bad_levels_and_targets():
         model.predict_quantiles(np.eye(3), [50])
     with pytest.raises(ValueError, match="would overflow"):
         model.fit(np.eye(3), [1, 2, 1e308])
+
+
+@pytest.mark.parametrize("params", [{}, {"n_neighbors": 1}, {"weights": "distance"}], ids=str)
+@pytest.mark.parametrize("most_copies", [2, 4])
+def test_copies_of_a_row_do_not_vouch_for_it(rng, params, most_copies):
+    X = rng.random((8000, 2))
+    y, rows = X[:, 0] + rng.standard_normal(8000), np.arange(3000)
+    rows = rows.repeat(rng.integers(1, most_copies + 1, 3000))
+    low, high = KNeighborsRegressor(**params).fit(X[rows], y[rows]).predict_interval(X[3000:])
+    assert np.mean((low <= y[3000:]) & (y[3000:] <= high)) == pytest.approx(0.9, abs=0.025)
+
+
+def test_a_coverage_that_so_few_rows_cannot_promise():
+    model = KNeighborsRegressor(2).fit(np.eye(12), np.arange(12))
+    with pytest.warns(UserWarning, match="at most 0.923"):
+        model.predict_interval(np.eye(12), 0.99)
+
+
+def test_negative_weights_make_a_mean_but_no_spread():
+    model = KNeighborsRegressor(3, weights=lambda d: 1.5 - d).fit([[0], [1], [2]], [1, 1, 4])
+    assert model.predict([[0]]) == 0
+    with pytest.raises(ValueError, match="negative weight"):
+        model.predict([[0]], return_std=True)
+
+
+def test_a_hidden_row_has_no_self_to_leave_out():
+    model = KNeighborsRegressor(2, weights="subtraction")
+    assert model.fit([[0], [1], [2], [4]], [0, 10, 20, 40], [0, 1, 1, 1]).predict(None)[0] == 14

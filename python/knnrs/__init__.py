@@ -14,15 +14,18 @@ if TYPE_CHECKING:
         LocallyWeightedRegressor,
         NearestNeighbors,
     )
+    from ._tuning import FeatureWeighter, NeighborsSearchCV
 
 __all__ = [
     "BruteForce",
+    "FeatureWeighter",
     "Index",
     "KDTree",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "LocallyWeightedRegressor",
     "NearestNeighbors",
+    "NeighborsSearchCV",
     "__version__",
     "build_index",
     "pairwise_distances",
@@ -37,7 +40,8 @@ def __getattr__(name: str) -> Any:
     # scikit-learn takes a second to import, so that waits until an estimator is wanted.
     if name not in __all__:
         raise AttributeError(f"module 'knnrs' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module("._estimators", __name__), name)
+    package = "._tuning" if name in ("FeatureWeighter", "NeighborsSearchCV") else "._estimators"
+    value = globals()[name] = getattr(importlib.import_module(package, __name__), name)
     return value
 
 

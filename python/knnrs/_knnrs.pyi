@@ -17,12 +17,14 @@ __all__ = [
     "Summary",
     "Weighting",
     "__version__",
+    "losses",
     "pairwise_distances",
     "predict",
     "predict_from_weights",
     "prefers_tree",
     "simd_level",
     "simd_levels",
+    "soft_loss",
     "split",
 ]
 
@@ -68,6 +70,9 @@ class Index:
         nearest_first: bool,
         options: Options,
     ) -> tuple[_Floats | None, _Integers, _Integers]: ...
+    def record(
+        self, queries: _Array | None, k: int, with_ties: bool, options: Options
+    ) -> Index: ...
     def count(self, queries: _Array | None, radii: _Floats, options: Options) -> _Integers: ...
     def pairs(self, radius: float, options: Options) -> _Integers: ...
 
@@ -79,7 +84,12 @@ class Weighting:
 @final
 class Summary:
     def __new__(
-        cls, kind: str, table: _Array, outputs: int, numbers: _Floats | None = None
+        cls,
+        kind: str,
+        table: _Array,
+        outputs: int,
+        numbers: _Floats | None = None,
+        left_out: _Floats | None = None,
     ) -> Self: ...
 
 def predict(
@@ -114,3 +124,21 @@ class LocalModel:
     def predict_on_line(
         self, queries: _Floats, k: int | None, own: _Integers | None, options: Options
     ) -> _Floats: ...
+
+def losses(
+    index: Index,
+    queries: _Array | None,
+    series: list[tuple[Weighting, Summary, list[int]]],
+    truth: _Floats,
+    weights: _Floats | None,
+    options: Options,
+) -> _Floats: ...
+def soft_loss(
+    rows: _Array,
+    targets: _Floats,
+    are_classes: bool,
+    anchors: _Integers,
+    lists: _Integers,
+    point: _Floats,
+    options: Options,
+) -> tuple[_Floats, _Floats]: ...

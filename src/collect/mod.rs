@@ -142,6 +142,12 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Says that just about the right rows are coming, so that none need be dropped on the way.
+    #[inline(always)]
+    pub fn expect_final(&mut self) {
+        self.pile.stop_thinning();
+    }
+
     /// Offers the first `count` distances and rows of lists that have [`GROUP`] entries to spare.
     #[inline(always)]
     pub fn offer_all<S: Isa>(

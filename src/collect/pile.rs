@@ -103,6 +103,12 @@ impl Pile {
         self.k == 0
     }
 
+    /// Keeps all that is appended from now on.
+    #[inline(always)]
+    pub fn stop_thinning(&mut self) {
+        (self.k, self.full_at) = (0, self.values.len() - SPARE);
+    }
+
     /// NaN tightens nothing.
     #[inline(always)]
     pub fn tighten(&mut self, bound: f64) {

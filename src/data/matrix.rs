@@ -113,6 +113,7 @@ impl<'a> Matrix<'a> {
 
     /// Widens a row into the start of `out`.
     #[inline(always)]
+    #[allow(clippy::useless_conversion)]
     pub fn read(self, row: usize, out: &mut [f64]) {
         with_values!(self, values => {
             for (wide, &value) in out.iter_mut().zip(&values[row * self.width..][..self.width]) {

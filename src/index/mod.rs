@@ -3,12 +3,14 @@
 mod brute;
 mod choice;
 pub mod kd;
+mod replay;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use brute::BruteForce;
 pub use choice::prefers_tree;
+pub use replay::Replay;
 
 use crate::collect::{Collector, Goal};
 use crate::data::{Matrix, Rows};

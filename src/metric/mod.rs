@@ -85,7 +85,14 @@ impl Metric {
     /// The metric with a canonical name, for rows of `width` columns.
     pub fn named(name: &str, p: f64, width: usize) -> Result<Self> {
         match name {
-            "minkowski" => Norm::with_p(p).map(Self::Minkowski),
+            "minkowski" => {
+                let norm = Norm::with_p(p)?;
+                ensure!(
+                    (width as f64).powf(p.recip()) < 1e290,
+                    "with p = {p}, distances over {width} columns would overflow: raise p"
+                );
+                Ok(Self::Minkowski(norm))
+            }
             "cosine" => Ok(Self::Cosine),
             "haversine" => {
                 ensure!(

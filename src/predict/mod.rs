@@ -2,9 +2,13 @@
 
 mod kernel;
 pub mod local;
+mod losses;
+mod soft_loss;
 mod summary;
 
 pub use kernel::{Kernel, Weighting};
+pub use losses::{Series, Truth, losses};
+pub use soft_loss::SoftLoss;
 pub use summary::{Labels, Summary, Targets};
 
 use crate::collect::Collector;
@@ -50,7 +54,7 @@ pub fn predict(
                 job.level,
             );
             weighting.apply_row_weights(rows, &mut scratch.weights);
-            summary.write(rows, &scratch.weights[..rows.len()], out, &mut scratch.summary);
+            summary.write(query, rows, &scratch.weights[..rows.len()], out, &mut scratch.summary);
             Ok(())
         },
     )
@@ -71,14 +75,14 @@ pub fn predict_from_weights(
     let threads = job.threads_for(3.0 * rows.len() as f64);
     job.for_each(threads, out.chunks_mut(size * width).enumerate(), |(task, out)| {
         let (mut scratch, mut list) = (Scratch::default(), Vec::new());
-        for (ends, out) in starts[task * size..].windows(2).zip(out.chunks_exact_mut(width)) {
-            let places = ends[0] as usize..ends[1] as usize;
+        for (query, out) in (task * size..).zip(out.chunks_exact_mut(width)) {
+            let places = starts[query] as usize..starts[query + 1] as usize;
             list.clear();
             list.extend(rows[places.clone()].iter().map(|&row| row as u32));
             scratch.weights.clear();
             scratch.weights.extend_from_slice(&weights[places]);
             weighting.apply_row_weights(&list, &mut scratch.weights);
-            summary.write(&list, &scratch.weights, out, &mut scratch.summary);
+            summary.write(query, &list, &scratch.weights, out, &mut scratch.summary);
         }
         Ok(())
     })

@@ -1,5 +1,7 @@
 //! What is made of weighted neighbours: votes, means, medians and quantiles.
 
+use std::hint::select_unpredictable;
+
 use crate::simd::prefetch_at;
 
 /// Sums of weights that differ by less than this share count as equal, in a median or a quantile.
@@ -13,6 +15,9 @@ pub struct Labels<'a> {
     pub outputs: usize,
     /// Multiplies the votes for each class.
     pub class_weights: &'a [f64],
+    /// Where the queries are the rows themselves: for each row and output, what leaving it out
+    /// multiplies the weight of its own class by. Empty if that is always 1.
+    pub left_out: &'a [f64],
 }
 
 /// Numeric targets, row by row.
@@ -46,6 +51,8 @@ pub enum Summary<'a> {
 pub struct Scratch {
     /// The votes for each class: all zero between queries.
     tally: Vec<f64>,
+    /// The place of each class's nearest row, for the classes that have votes.
+    firsts: Vec<usize>,
     /// Targets in ascending order, each with the total weight up to and including it.
     ladder: Vec<(f64, f64)>,
 }
@@ -92,16 +99,29 @@ impl Summary<'_> {
     /// Summarises rows, given nearest first. `out` starts as zeros. An output without a voter gets
     /// NaN, or no shares.
     #[inline]
-    pub fn write(&self, rows: &[u32], weights: &[f64], out: &mut [f64], scratch: &mut Scratch) {
+    pub fn write(
+        &self,
+        query: usize,
+        rows: &[u32],
+        weights: &[f64],
+        out: &mut [f64],
+        scratch: &mut Scratch,
+    ) {
         let outputs = self.outputs();
         for output in 0..outputs {
             match *self {
                 Self::Winner { labels, nearest_wins } => {
                     scratch.tally.resize(labels.class_weights.len(), 0.0);
-                    out[output] =
-                        labels.winner(output, rows, weights, nearest_wins, &mut scratch.tally);
+                    out[output] = labels.winner(
+                        query,
+                        output,
+                        rows,
+                        weights,
+                        nearest_wins,
+                        &mut scratch.tally,
+                    );
                 }
-                Self::Shares(labels) => labels.shares(output, rows, weights, out),
+                Self::Shares(labels) => labels.shares(query, output, rows, weights, out),
                 Self::Mean(targets) => out[output] = targets.mean(output, rows, weights),
                 Self::Median(targets) => {
                     out[output] = median(targets.ladder(output, rows, weights, scratch))
@@ -124,18 +144,86 @@ impl Summary<'_> {
             }
         }
     }
+
+    /// [`Summary::write`] for the first `k` rows, for each of some ascending `ks`. Where it can, it
+    /// carries on from one to the next, and then needs weights that are not negative.
+    pub fn write_prefixes(
+        &self,
+        query: usize,
+        rows: &[u32],
+        weights: &[f64],
+        ks: &[usize],
+        out: &mut [f64],
+        scratch: &mut Scratch,
+    ) {
+        let (outputs, mut done) = (self.outputs(), 0);
+        match *self {
+            Self::Mean(targets) => {
+                for output in 0..outputs {
+                    let (mut sum, mut total, mut done) = (0.0, 0.0, 0);
+                    for (&k, out) in ks.iter().zip(out.chunks_exact_mut(outputs)) {
+                        while done < k {
+                            sum += weights[done] * targets.of(rows[done], output);
+                            (total, done) = (total + weights[done], done + 1);
+                        }
+                        out[output] = quotient(sum, total, k, || targets.of(rows[0], output));
+                    }
+                }
+            }
+            Self::Winner { labels, nearest_wins } if outputs == 1 => {
+                let Scratch { tally, firsts, .. } = scratch;
+                tally.resize(labels.class_weights.len(), 0.0);
+                firsts.resize(tally.len(), usize::MAX);
+                // Votes only grow, so the lead can pass only to the class that just got one.
+                let (mut best, mut most, mut precedence) = (0, 0.0, usize::MAX);
+                for (&k, out) in ks.iter().zip(out) {
+                    while done < k {
+                        let class = labels.of(rows[done], 0);
+                        tally[class] += weights[done];
+                        firsts[class] = firsts[class].min(done);
+                        let votes = tally[class] * labels.weight(class, query, 0);
+                        let own = if nearest_wins { firsts[class] } else { class };
+                        let leads = (votes > most) | ((votes == most) & (own < precedence));
+                        (best, precedence) =
+                            select_unpredictable(leads, (class, own), (best, precedence));
+                        (most, done) = (if votes > most { votes } else { most }, done + 1);
+                    }
+                    *out = if most > 0.0 { best as f64 } else { f64::NAN };
+                }
+                for class in rows[..done].iter().map(|&row| labels.of(row, 0)) {
+                    (tally[class], firsts[class]) = (0.0, usize::MAX);
+                }
+            }
+            _ => {
+                for (&k, out) in ks.iter().zip(out.chunks_exact_mut(self.width())) {
+                    self.write(query, &rows[..k], &weights[..k], out, scratch);
+                }
+            }
+        }
+    }
 }
 
 impl Labels<'_> {
     #[inline(always)]
-    pub(super) fn of(self, row: u32, output: usize) -> usize {
+    fn of(self, row: u32, output: usize) -> usize {
         self.classes[row as usize * self.outputs + output] as usize
+    }
+
+    #[inline(always)]
+    fn weight(self, class: usize, query: usize, output: usize) -> f64 {
+        match self.left_out.get(query * self.outputs + output) {
+            Some(factor) if self.of(query as u32, output) == class => {
+                self.class_weights[class] * factor
+            }
+            _ => self.class_weights[class],
+        }
     }
 
     /// Touches only the neighbours' classes, so that many classes cost nothing.
     #[inline(always)]
     fn winner(
         self,
+        query: usize,
         output: usize,
         rows: &[u32],
         weights: &[f64],
@@ -148,7 +236,7 @@ impl Labels<'_> {
         let (mut best, mut most) = (usize::MAX, 0.0);
         for &row in rows {
             let class = self.of(row, output);
-            let votes = std::mem::take(&mut tally[class]) * self.class_weights[class];
+            let votes = std::mem::take(&mut tally[class]) * self.weight(class, query, output);
             if (votes > most) | ((votes == most) & (class < best) & !nearest_wins) {
                 (best, most) = (class, votes);
             }
@@ -157,7 +245,7 @@ impl Labels<'_> {
     }
 
     #[inline(always)]
-    fn shares(self, output: usize, rows: &[u32], weights: &[f64], out: &mut [f64]) {
+    fn shares(self, query: usize, output: usize, rows: &[u32], weights: &[f64], out: &mut [f64]) {
         let (mut first, mut last) = (usize::MAX, 0);
         for (&row, &weight) in rows.iter().zip(weights) {
             let class = self.of(row, output);
@@ -167,8 +255,8 @@ impl Labels<'_> {
         let Some(votes) = out.get_mut(first..=last) else { return };
         votes
             .iter_mut()
-            .zip(&self.class_weights[first..])
-            .for_each(|(votes, weight)| *votes *= weight);
+            .zip(first..)
+            .for_each(|(votes, class)| *votes *= self.weight(class, query, output));
         let total: f64 = votes.iter().sum();
         if total > 0.0 {
             votes.iter_mut().for_each(|votes| *votes /= total);
@@ -188,7 +276,7 @@ impl Targets<'_> {
         for (&row, &weight) in rows.iter().zip(weights) {
             (sum, total) = (sum + weight * of(self.of(row, output)), total + weight);
         }
-        if total == 0.0 { f64::NAN } else { sum / total }
+        quotient(sum, total, rows.len(), || of(self.of(rows[0], output)))
     }
 
     #[inline(always)]
@@ -217,6 +305,16 @@ impl Targets<'_> {
             rung.1
         });
         ladder
+    }
+}
+
+/// A weighted mean of `count` values. One value is itself to the bit, so all kernels tie at k = 1.
+#[inline(always)]
+fn quotient(sum: f64, total: f64, count: usize, first: impl Fn() -> f64) -> f64 {
+    match count {
+        _ if total == 0.0 => f64::NAN,
+        1 => first(),
+        _ => sum / total,
     }
 }
 

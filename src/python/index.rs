@@ -179,6 +179,19 @@ impl PyIndex {
         Ok((distances.map(Fresh::done), rows.done(), starts))
     }
 
+    /// The `k` nearest rows, and one more if there is one, stored so as to stand in for this index.
+    fn record(
+        &self,
+        queries: &Object,
+        k: usize,
+        with_ties: bool,
+        options: &Options,
+    ) -> PyResult<Self> {
+        let goal = if with_ties { Goal::NearestWithTies(k) } else { Goal::Nearest(k) };
+        let search = self.search(queries, goal, &[], options)?.one_further();
+        Ok(Self(Box::new(options.run(queries.py(), |job| search.record(job))?)))
+    }
+
     fn count<'py>(
         &self,
         queries: &Object<'py>,

@@ -5,6 +5,7 @@ mod call;
 mod index;
 mod local;
 mod predict;
+mod tuning;
 
 use std::ffi::c_int;
 
@@ -59,6 +60,7 @@ mod _knnrs {
         local::PyLocalModel,
         predict::{PySummary, PyWeighting, predict, predict_from_weights},
         simd_level, simd_levels,
+        tuning::{losses, soft_loss},
     };
 
     #[pymodule_export]

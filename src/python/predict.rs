@@ -56,14 +56,21 @@ pub struct PySummary {
     table: Py<PyAny>,
     outputs: usize,
     numbers: Option<Py<PyAny>>,
+    left_out: Option<Py<PyAny>>,
 }
 
 #[pymethods]
 impl PySummary {
     #[new]
-    #[pyo3(signature = (kind, table, outputs, numbers=None))]
-    fn new(kind: String, table: Py<PyAny>, outputs: usize, numbers: Option<Py<PyAny>>) -> Self {
-        Self { kind, table, outputs, numbers }
+    #[pyo3(signature = (kind, table, outputs, numbers=None, left_out=None))]
+    fn new(
+        kind: String,
+        table: Py<PyAny>,
+        outputs: usize,
+        numbers: Option<Py<PyAny>>,
+        left_out: Option<Py<PyAny>>,
+    ) -> Self {
+        Self { kind, table, outputs, numbers, left_out }
     }
 }
 
@@ -72,8 +79,15 @@ impl PySummary {
     pub fn get<'a>(&'a self, py: Python<'a>) -> PyResult<(Summary<'a>, usize)> {
         let (table, outputs, numbers) =
             (self.table.bind(py), self.outputs, optional(py, &self.numbers)?);
-        let labels =
-            || slice(table).map(|classes| Labels { classes, outputs, class_weights: numbers });
+        let left_out = optional(py, &self.left_out)?;
+        let labels = || {
+            slice(table).map(|classes| Labels {
+                classes,
+                outputs,
+                class_weights: numbers,
+                left_out,
+            })
+        };
         let targets = || slice(table).map(|values| Targets { values, outputs });
         let summary = match self.kind.as_str() {
             "first" => Summary::Winner { labels: labels()?, nearest_wins: false },

@@ -24,7 +24,8 @@ fn hard_rows(seed: u64, rows: usize, width: usize) -> Vec<f64> {
     let value = |index: usize| {
         let (scale, offset, gap) = columns[index % width];
         let value = rng.random_range(-1.0..1.0f64);
-        let value = if tails { (1.5707 * value).tan() } else { value };
+        let value =
+            if tails { (0.9999 * std::f64::consts::FRAC_PI_2 * value).tan() } else { value };
         let value = if ties { (2.0 * value).round() } else { value };
         scale * value + offset + if clusters { gap * (index / width % 3) as f64 } else { 0.0 }
     };

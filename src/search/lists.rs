@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use super::Search;
 use crate::data::filled;
 use crate::error::Result;
+use crate::index::Replay;
 use crate::parallel::Job;
 
 /// The lists of one block of queries, end to end.
@@ -67,6 +68,16 @@ impl Search<'_> {
             starts[query + 1] += starts[query];
         }
         Ok(Lists { chunks, places, starts })
+    }
+
+    /// Searches, and stores the answers so that they can stand in for the index.
+    pub fn record(&self, job: &Job) -> Result<Replay> {
+        let lists = self.lists(true, false, job)?;
+        let (mut distances, mut rows) = (filled(0.0, lists.total())?, filled(0, lists.total())?);
+        lists.write_distances(&mut distances, job)?;
+        lists.write(&mut rows, |chunk| &chunk.rows, |_, row| row, job)?;
+        let (shape, metric) = (self.index.shape(), self.index.metric().clone());
+        Ok(Replay { shape, metric, distances, rows, starts: lists.starts })
     }
 }
 

@@ -23,7 +23,7 @@ const FEW_QUERIES: usize = 48;
 const TASK_NANOSECONDS: f64 = 1_000_000.0;
 
 /// Is given the numbers of some queries, and their finished collectors.
-type Deliver<'a> = &'a (dyn Fn(&[u32], &[Collector]) -> Result<()> + Sync);
+pub type Deliver<'a> = &'a (dyn Fn(&[u32], &[Collector]) -> Result<()> + Sync);
 
 /// A checked request for neighbours.
 #[derive(Clone, Copy)]
@@ -90,10 +90,10 @@ impl<'a> Search<'a> {
         Self { extra_nanoseconds, ..self }
     }
 
-    /// The same search for one more neighbour, if there is one.
+    /// The same search for one more neighbour, which a query does without if there is none.
     pub fn one_further(self) -> Self {
         match self.goal {
-            Goal::Nearest(k) if k < self.choices() => Self { goal: Goal::Nearest(k + 1), ..self },
+            Goal::Nearest(k) => Self { goal: Goal::Nearest(k + 1), ..self },
             _ => self,
         }
     }
@@ -181,13 +181,14 @@ impl<'a> Search<'a> {
         )
     }
 
-    fn run(&self, job: &Job, deliver: Deliver) -> Result<()> {
+    /// Searches, and hands over each block of queries once, on the thread that searched it.
+    pub fn run(&self, job: &Job, deliver: Deliver) -> Result<()> {
         let count = self.len();
         if count == 0 {
             return Ok(());
         }
         if let Queries::Given(matrix) = self.queries {
-            self.index.metric().domain("X", matrix.width()).check(matrix, job)?;
+            self.index.metric().domain("the query array", matrix.width()).check(matrix, job)?;
         }
         let batch = self.index.batch(self.queries, self.goal, job)?;
         let (batch, plan) = (&*batch, batch.plan());
@@ -291,7 +292,7 @@ impl<'a> Search<'a> {
             }
             Result::Ok(())
         })?;
-        let k = self.goal.k().unwrap_or(0);
+        let k = self.goal.k().unwrap_or(0).min(self.choices());
         ensure!(
             collectors.iter().all(|collector| collector.count() >= k),
             "an array changed during the search, or after an index borrowed it (copy=False)"

@@ -4,7 +4,20 @@
 use std::arch::x86_64::*;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Fallback, i32x16, u8x64};
+use fearless_simd::{i16x32, i32x16, u8x64, u16x32};
+
+/// What every CPU of the architecture has.
+#[cfg(target_arch = "x86_64")]
+pub type Baseline = fearless_simd::Sse2;
+#[cfg(not(target_arch = "x86_64"))]
+pub type Baseline = fearless_simd::Fallback;
+
+pub fn baseline() -> Option<Baseline> {
+    #[cfg(target_arch = "x86_64")]
+    return fearless_simd::Level::new().as_sse2();
+    #[cfg(not(target_arch = "x86_64"))]
+    Some(Baseline::new())
+}
 
 /// An instruction set, as the kernels see it.
 pub trait Isa: Simd {
@@ -79,21 +92,18 @@ impl Isa for fearless_simd::Neon {
     }
 }
 
-impl Isa for Fallback {
+impl Isa for Baseline {
+    // Two products are summed in 16 bits: 2 * 255 * 64 fits.
+    const QUERY_CODE_MAX: f32 = 64.0;
+
     #[inline(always)]
     fn dot4(self, sums: i32x16<Self>, rows: u8x64<Self>, query: u32) -> i32x16<Self> {
-        // Even and odd bytes apart, as pairs of 16-bit numbers: a shape that compilers vectorise.
-        let pairs: [[u16; 2]; 16] = bytemuck::cast(rows.to_array());
-        let query: [i16; 2] = bytemuck::cast(query);
-        let mut sums = sums.to_array();
-        for (sum, pair) in sums.iter_mut().zip(pairs) {
-            for (row, query) in pair.into_iter().zip(query) {
-                let even = (row & 0xff) as i16 * (query << 8 >> 8);
-                let odd = (row >> 8) as i16 * (query >> 8);
-                *sum = sum.wrapping_add(i32::from(even) + i32::from(odd));
-            }
-        }
-        sums.simd_into(self)
+        let (rows, query): (u16x32<Self>, i16x32<Self>) =
+            (rows.bitcast(), i32x16::splat(self, query as i32).bitcast());
+        let pairs = (rows & 0xff).cast_signed() * (query << 8 >> 8)
+            + (rows >> 8).cast_signed() * (query >> 8);
+        let pairs: i32x16<Self> = pairs.bitcast();
+        sums + (pairs << 16 >> 16) + (pairs >> 16)
     }
 }
 

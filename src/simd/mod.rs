@@ -26,7 +26,7 @@ pub enum Level {
     /// NEON with the dot-product extension.
     #[cfg(target_arch = "aarch64")]
     Neon(fearless_simd::Neon),
-    Portable(fearless_simd::Fallback),
+    Portable(isa::Baseline),
 }
 
 impl Level {
@@ -42,7 +42,7 @@ impl Level {
                 .as_neon()
                 .filter(|_| std::arch::is_aarch64_feature_detected!("dotprod"))
                 .map(Self::Neon),
-            Some(Self::Portable(fearless_simd::Fallback::new())),
+            isa::baseline().map(Self::Portable),
         ]
         .into_iter()
         .flatten()

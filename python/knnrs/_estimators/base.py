@@ -6,7 +6,7 @@ import math
 import warnings
 from contextlib import AbstractContextManager
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -24,6 +24,17 @@ Constraints = dict[str, list[Any]]
 
 COUNT = Interval(Integral, 1, None, closed="left")
 _NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+
+
+class Rehearsal(NamedTuple):
+    """Queries that cross-validation will put to many variants of one fitted estimator."""
+
+    rows: Array
+    # Whether they are the training rows, to be predicted each without itself.
+    leave_out: bool
+    # Their stored neighbour lists, if any, and the largest k that those serve.
+    lists: _knnrs.Index | None = None
+    k: int = 0
 
 
 class IndexedEstimator(BaseEstimator):
@@ -54,6 +65,14 @@ class IndexedEstimator(BaseEstimator):
     index_: Index
     n_features_in_: int
     _hidden: Hidden | None
+    _rehearsal: Rehearsal | None = None
+    # Whether a parameter has been set since the fit.
+    _changed = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in self._parameter_constraints and "index_" in self.__dict__:
+            self._changed = True
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Stores a constructor's arguments, given as its `locals()`."""
@@ -96,10 +115,12 @@ class IndexedEstimator(BaseEstimator):
         options = {"leaf_size": self.leaf_size, "random_state": self.random_state}
         if self.algorithm in OPTIONS:
             options = {name: options[name] for name in OPTIONS[self.algorithm] & set(options)}
+        if clash := {"metric", "p", "metric_params"} & set(self.index_params or ()):
+            raise ValueError(f"give {clash.pop()} to the estimator itself, not in index_params")
         options.update(metric=metric, metric_params=params, n_jobs=self.n_jobs)
         index = build_index(rows, self.algorithm, k=k, **{**options, **(self.index_params or {})})
         validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
-        self.index_, self._hidden = index, hidden
+        self.index_, self._hidden, self._changed = index, hidden, False
         self.effective_metric_, self.effective_metric_params_ = metric, params
         self.n_samples_fit_ = len(index)
 
@@ -111,6 +132,10 @@ class IndexedEstimator(BaseEstimator):
         state = self.__dict__
         if "index_" not in state:
             check_is_fitted(self)
+        if self._changed:
+            self._validate_params()
+            self._retune()
+            self._changed = False
         if X is None:
             return None
         if hasattr(X, "columns"):
@@ -123,7 +148,20 @@ class IndexedEstimator(BaseEstimator):
                 validate_data(self, rows, reset=False, skip_check_array=True)
         if not len(rows):
             raise ValueError(f"X has 0 sample(s) (shape={rows.shape}): pass at least one row")
+        if (rehearsal := self._rehearsal) and np.array_equal(rows, rehearsal.rows):
+            return None if rehearsal.leave_out else rehearsal.rows
         return rows
+
+    def _searcher(self, queries: Array | None, k: int | None) -> _knnrs.Index:
+        """The index, or stored lists that give the same `k` neighbours of these queries."""
+        stored = self._rehearsal
+        if stored and stored.lists and k is not None and k <= stored.k:  # noqa: SIM102
+            if queries is (None if stored.leave_out else stored.rows):
+                return stored.lists
+        return self.index_._core
+
+    def _retune(self) -> None:
+        """Follows a change of parameters. Those of the index wait for the next fit."""
 
     def _count(self, queries: Array | None) -> int:
         return self.n_samples_fit_ if queries is None else len(queries)

@@ -45,33 +45,42 @@ def _weights_of_classes(class_weight: Any, classes: Array, totals: Floats) -> Fl
 class Labels:
     """Class labels as the core takes them: the classes of all outputs in one numbered sequence."""
 
-    def __init__(self, y: Array, class_weight: Any, sample_weight: Floats | None) -> None:
+    def __init__(self, y: Array, sample_weight: Floats | None) -> None:
         check_classification_targets(y)
         columns = y.reshape(len(y), -1).T
-        if not isinstance(class_weight, list):
-            class_weight = [class_weight] * len(columns)
-        elif len(class_weight) != len(columns):
-            raise ValueError(f"class_weight must have an entry for each of {len(columns)} outputs")
         self.classes: list[Array] = []
         self.numbers = np.empty(columns.T.shape, np.uint32)
-        self.starts, weights, totals = [0], [], []
+        starts, totals = [0], []
         for output, column in enumerate(columns):
             classes, codes = np.unique(column, return_inverse=True)
             self.classes.append(classes)
-            self.numbers[:, output] = codes + self.starts[-1]
-            self.starts.append(self.starts[-1] + len(classes))
+            self.numbers[:, output] = codes + starts[-1]
+            starts.append(starts[-1] + len(classes))
             totals.append(np.bincount(codes, sample_weight).astype(np.float64))
-            weights.append(_weights_of_classes(class_weight[output], classes, totals[-1]))
-        self.names = np.concatenate(self.classes)
-        self.weights = np.concatenate(weights)
-        self.shares = np.concatenate([total / total.sum() for total in totals])
+        # The class numbers of each output.
+        self.outputs = [slice(start, end) for start, end in pairwise(starts)]
+        self.names, self.totals = np.concatenate(self.classes), np.concatenate(totals)
 
-    def outputs(self) -> list[slice]:
-        """The class numbers of each output."""
-        return [slice(start, end) for start, end in pairwise(self.starts)]
+    def _settings(self, class_weight: Any) -> list[Any]:
+        if not isinstance(class_weight, list):
+            return [class_weight] * len(self.outputs)
+        if len(class_weight) != len(self.outputs):
+            raise ValueError(f"class_weight needs an entry for each of {len(self.outputs)} outputs")
+        return class_weight
 
-    def summary(self, kind: str) -> _knnrs.Summary:
-        return _knnrs.Summary(kind, self.numbers, len(self.classes), self.weights)
+    def weights(self, class_weight: Any) -> Floats:
+        """The factor for each class."""
+        each = zip(self._settings(class_weight), self.classes, self.outputs, strict=True)
+        return np.concatenate([_weights_of_classes(w, c, self.totals[part]) for w, c, part in each])
+
+    def left_out(self, class_weight: Any, sample_weight: Floats | None) -> Floats | None:
+        """How much a row's own class gains in balanced weight when that row is left out."""
+        balanced = [setting == "balanced" for setting in self._settings(class_weight)]
+        if not any(balanced):
+            return None
+        totals = self.totals[self.numbers]
+        others = totals - (1 if sample_weight is None else sample_weight[:, None])
+        return np.divide(totals, others, np.ones_like(totals), where=(others > 0) & balanced)
 
 
 class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
@@ -164,23 +173,44 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
             )
             y = y.ravel()
         weights, hidden = row_weights(sample_weight, len(rows))
-        labels = Labels(y, self.class_weight, weights)
+        labels = Labels(y, weights)
+        class_weights = labels.weights(self.class_weight)
         self._fit_index(X, rows, self.n_neighbors or 10, hidden)
         self._labels, self._row_weights, self.outputs_2d_ = labels, weights, y.ndim == 2
         self.classes_ = labels.classes if self.outputs_2d_ else labels.classes[0]
+        self._class_weights = class_weights
         return self
+
+    def _retune(self) -> None:
+        self._class_weights = self._labels.weights(self.class_weight)
+
+    def _summary(self, kind: str, queries: Array | None) -> _knnrs.Summary:
+        labels = self._labels
+        own = labels.left_out(self.class_weight, self._row_weights) if queries is None else None
+        return _knnrs.Summary(kind, labels.numbers, len(labels.outputs), self._class_weights, own)
+
+    def _point_summary(self, queries: Array | None) -> _knnrs.Summary:
+        return self._summary(self.tie_break, queries)
+
+    def _as_truth(self, y: Any, count: int) -> Floats:
+        """Labels of one output as class numbers, with -1 for a class that was not seen at fit."""
+        y = as_targets(y, count, None).reshape(count, 1)
+        check_classification_targets(y)
+        names = self._labels.names
+        numbers = np.searchsorted(names, y).clip(max=len(names) - 1)
+        return np.where(names[numbers] == y, numbers, -1.0)
 
     def predict(self, X: Any) -> Array:
         """The winning class for each row of `X`; for `None`, each training row without itself."""
         queries = self._queries(X)
-        return self._winners(*self._summarise(queries, self._labels.summary(self.tie_break)))
+        return self._winners(*self._summarise(queries, self._point_summary(queries)))
 
     def _winners(self, numbers: Floats, incomplete: bool) -> Array:
         labels = self._labels
         if incomplete:
             missing = np.isnan(numbers)
             warn_of_no_voter(missing.any(axis=1).sum(), "data's commonest class")
-            commonest = [part.start + labels.shares[part].argmax() for part in labels.outputs()]
+            commonest = [part.start + labels.totals[part].argmax() for part in labels.outputs]
             numbers = np.where(missing, commonest, numbers)
         return labels.names[(numbers if self.outputs_2d_ else numbers[:, 0]).astype(np.intp)]
 
@@ -190,16 +220,16 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
         Returns an array of shape (m, n_classes), or a list with one for each output.
         """
         queries = self._queries(X)
-        return self._shares(*self._summarise(queries, self._labels.summary("shares")))
+        return self._shares(*self._summarise(queries, self._summary("shares", queries)))
 
     def _shares(self, table: Floats, incomplete: bool) -> Any:
-        parts = self._labels.outputs()
+        parts, totals = self._labels.outputs, self._labels.totals
         shares = [np.ascontiguousarray(table[:, part]) for part in parts]
         if incomplete:
             missing = [~output.any(axis=1) for output in shares]
             warn_of_no_voter(np.any(missing, axis=0).sum(), "class shares")
             for output, rows, part in zip(shares, missing, parts, strict=True):
-                output[rows] = self._labels.shares[part]
+                output[rows] = totals[part] / totals[part].sum()
         return shares if self.outputs_2d_ else shares[0]
 
     def __sklearn_tags__(self) -> Any:

@@ -38,11 +38,12 @@ def _ascending(values: Array) -> Array:
     return order if np.diff(values[order]).all() else np.argsort(values, kind="stable")
 
 
-def _robustness(residuals: Floats, size: Floats, scale: Floats) -> Floats:
+def _robustness(targets: Floats, fits: Floats, scale: Floats) -> Floats:
     """Cleveland's weights for each output. `scale` is updated from the round before."""
-    residuals = np.abs(residuals)
+    residuals, sizes = np.abs(targets - fits), np.abs(targets)
+    is_real = residuals > 1e-12 * np.maximum(sizes, np.median(sizes, axis=0))
     for output, column in enumerate(residuals.T):
-        real = column[column > 1e-12 * size[output]]
+        real = column[is_real[:, output]]
         if 2 * len(real) > len(column):
             scale[output] = np.median(column)
         elif len(real):
@@ -183,30 +184,43 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         kept = slice(None) if self._order is None else self._order
         self._targets = targets.reshape(len(rows), -1)[kept]
         self._row_weights = None if weights is None else weights[kept]
+        self._weight_unit = (
+            1 if weights is None else np.asarray(sample_weight, float).max() / weights.max()
+        )
         self._units = _units(self._rows)
         self._robustness: Floats | None = None
         self.robustness_weights_ = self._reweigh(targets) if self.robust_iterations else None
         return self
 
+    def _counted(self) -> Array:
+        """Which of the rows that we keep can be neighbours."""
+        return self._visible() if self._order is None else np.arange(len(self._order))
+
     def _reweigh(self, targets: Floats) -> Floats:
         """Runs the robustness iterations, and returns the weights in the rows' own order."""
-        counted = self._visible() if self._order is None else np.arange(len(self._order))
+        counted = self._counted()
         rows, own = self._rows[counted], self._targets[counted]
-        size, scale = np.abs(own).max(axis=0), np.full(own.shape[1], np.inf)
+        scale = np.full(own.shape[1], np.inf)
         for _ in range(self.robust_iterations):
-            residuals = own - self._fits(rows, "nothing")[:, :, 0]
+            fits = self._fits(rows, "nothing")[:, :, 0]
             self._robustness = np.ones_like(self._targets)
-            self._robustness[counted] = _robustness(residuals, size, scale)
+            self._robustness[counted] = _robustness(own, fits, scale)
         weights = np.ones((len(targets), own.shape[1]))
         weights[slice(None) if self._order is None else self._order] = self._robustness
         return weights.reshape(targets.shape)
 
     def _custom_weights(self, distances: Floats) -> Floats:
         count = len(distances)
-        weights = checked_weights(self.weights(distances[None]), (1, count), np.array([0, count]))
-        if weights.min() < 0:
-            raise ValueError("the weights function returned a negative weight: return 0 or more")
-        return weights
+        return checked_weights(self.weights(distances[None]), (1, count), np.array([0, count]))
+
+    def _retune(self) -> None:
+        self.n_neighbors_ = self._neighborhood_size(self._visible_rows(), self.n_features_in_)
+
+    def _count_for(self, queries: Array | None) -> int | None:
+        """The size of the neighbourhood. A row that is left out does not count towards a span."""
+        if queries is not None or self._visible_rows() == 1:
+            return self.n_neighbors_
+        return self._neighborhood_size(self._visible_rows() - 1, self.n_features_in_)
 
     def _fits(self, queries: Array | None, extra: str) -> Floats:
         """For each query and output, the value and then the `extra` numbers."""
@@ -220,15 +234,14 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
                 "custom": self._custom_weights if callable(self.weights) else None,
                 "robustness": self._robustness,
                 "degree": self.degree,
-                "ridge": self.ridge,
+                "ridge": self.ridge / self._weight_unit,
                 "extrapolate": bool(self.extrapolate),
                 "solver": self.solver,
                 "extra": extra,
             }
         )
-        k, core = self.n_neighbors_, self.index_._core
-        if k is not None and queries is None and self.n_neighbors is None:
-            k = max(1, min(k, self._visible_rows() - 1))
+        k = self._count_for(queries)
+        core = self._searcher(queries, k)
         if self._order is not None:
             own = None
             if queries is None:
@@ -257,7 +270,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         errors = fits[:, :, 1]
         # One row alone says nothing about the noise, so it gets the spread of all the targets.
         if (lonely := np.isnan(errors)).any():
-            errors = np.where(lonely, self._targets.std(axis=0), errors)
+            errors = np.where(lonely, self._targets[self._counted()].std(axis=0), errors)
         return values, np.ascontiguousarray(errors).reshape(shape)
 
     def local_coefficients(self, X: Any) -> Floats:

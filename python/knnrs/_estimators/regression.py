@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -11,15 +10,13 @@ from sklearn.utils._param_validation import StrOptions
 
 from .. import _knnrs
 from .._input import Array, Floats, as_real
+from . import intervals
 from .base import Constraints
 from .targets import numeric_targets, row_weights
 from .voting import KNeighborsVoting, Weights, warn_of_no_voter
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-# The rows whose residuals give the local scale of an interval.
-_SCALE_ROWS = 50
 
 
 class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
@@ -86,8 +83,17 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         weights, hidden = row_weights(sample_weight, len(rows))
         self._fit_index(X, rows, self.n_neighbors or 10, hidden)
         self._y, self._row_weights = targets, weights
-        self._calibration: dict[str, Any] = {}
+        self._retune()
         return self
+
+    def _retune(self) -> None:
+        self._calibration: dict[str, Any] = {}
+
+    def _point_summary(self, queries: Array | None) -> _knnrs.Summary:
+        return self._summary(self.aggregate)
+
+    def _as_truth(self, y: Any, count: int) -> Floats:
+        return numeric_targets(y, count).reshape(count, self._y.size // len(self._y))
 
     def _summary(self, kind: str, levels: Floats | None = None) -> _knnrs.Summary:
         return _knnrs.Summary(kind, self._y, self._y.size // len(self._y), levels)
@@ -102,7 +108,8 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         return table
 
     def _predict(self, queries: Array | None) -> Floats:
-        return self._shaped(*self._summarise(queries, self._summary(self.aggregate)))[:, 0]
+        found = self._summarise(queries, self._point_summary(queries), self.aggregate == "mean")
+        return self._shaped(*found)[:, 0]
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction for each row of `X`; for `None`, each training row without itself.
@@ -114,7 +121,7 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         if not return_std:
             return self._predict(queries)
         both = self._shaped(
-            *self._summarise(queries, self._summary(f"{self.aggregate} and spread"))
+            *self._summarise(queries, self._summary(f"{self.aggregate} and spread"), False)
         )
         return both[:, 0].copy(), both[:, 1].copy()
 
@@ -135,39 +142,18 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         queries, levels = self._queries(X), np.array(q, np.float64, ndmin=1)
         if levels.ndim != 1 or not levels.size or not np.all((levels >= 0) & (levels <= 1)):
             raise ValueError(f"q must hold one or more levels from 0 to 1, not {q!r}")
-        return self._shaped(*self._summarise(queries, self._summary("quantiles", levels)))
+        return self._shaped(*self._summarise(queries, self._summary("quantiles", levels), False))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """An interval `(low, high)` that holds a new target with probability `coverage`.
 
         Its width follows the leave-one-out residuals of the 50 nearest rows, and is calibrated on
-        those of all rows. The first call after a fit searches the training rows twice.
+        those of all rows. A row is left out together with its exact copies. The first call after a
+        fit searches the training rows twice.
         """
         queries = self._queries(X)
         if not 0 < as_real(coverage, "coverage") < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage}")
-        errors, scores = self._calibrate()
-        rank = min(math.ceil((len(scores) + 1) * coverage), len(scores))
-        centre, margin = self._predict(queries), scores[rank - 1] * self._scale(queries, errors)
-        return centre - margin, centre + margin
-
-    def _scale(self, queries: Array | None, errors: Floats) -> Floats:
-        """The mean of `errors` over the rows near each query."""
-        k = min(max(_SCALE_ROWS, self.n_neighbors), self._visible_rows() - 1)
-        weighting = _knnrs.Weighting("uniform", None, self._row_weights)
-        summary = _knnrs.Summary("mean", errors, errors.size // len(errors))
-        with self._options(queries) as options:
-            found = _knnrs.predict(self.index_._core, queries, k, None, weighting, summary, options)
-        return self._shaped(*found)[:, 0]
-
-    def _calibrate(self) -> tuple[Floats, Floats]:
-        """Each training row's error when it is left out, and the sorted errors in local units."""
-        settings = (self.n_neighbors, self.weights, self.bandwidth, self.aggregate)
-        known = self._calibration.get("latest")
-        if known is None or known[0] != settings:
-            errors, visible = np.abs(self._y - self._predict(None)), self._visible()
-            # A floor keeps the scale above 0 where all the nearby rows are predicted exactly.
-            floored = errors + 0.01 * errors[visible].mean(axis=0) + np.finfo(np.float64).tiny
-            scores = np.sort((errors / self._scale(None, floored))[visible], axis=0)
-            known = self._calibration["latest"] = settings, floored, scores
-        return known[1], known[2]
+        if "errors" not in self._calibration:
+            self._calibration.update(intervals.calibrate(self))
+        return intervals.around(self, queries, coverage, **self._calibration)

@@ -46,14 +46,14 @@ class KNeighborsMixin(IndexedEstimator):
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
                 f"n_neighbors = {count}, n_samples_fit = {rows}, "
                 f"n_samples = {self._count(queries)}: lower n_neighbors"
-                + (" (rows of weight 0 don't count)" if self._hidden else "")
+                + (" (rows whose sample_weight is 0 don't count)" if self._hidden else "")
             )
         return count
 
     def _nearest(self, queries: Array | None, k: Any, with_distances: bool) -> Any:
         k = self._checked_k(self.n_neighbors if k is None else k, queries)
         with self._options(queries) as options:
-            return self.index_._core.nearest(queries, k, bool(with_distances), options)
+            return self._searcher(queries, k).nearest(queries, k, bool(with_distances), options)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

@@ -42,6 +42,8 @@ def row_weights(sample_weight: Any, rows: int) -> tuple[Floats | None, Hidden | 
     """Our own copy of the weights, and the rows that have none."""
     if sample_weight is None:
         return None, None
+    if np.ma.is_masked(sample_weight):
+        raise ValueError("sample_weight has masked values: fill them in, with 0 to skip a row")
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
     weights = check_array(

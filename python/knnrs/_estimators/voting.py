@@ -12,7 +12,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _knnrs
-from .._input import Array, Floats, Integers, as_real
+from .._input import Array, Floats, Integers
 from .base import COUNT, Constraints, IndexedEstimator
 from .searches import KNeighborsMixin
 
@@ -27,13 +27,13 @@ Weights = str | Callable[[Any], Any] | None
 
 def core_weighting(weights: Weights, bandwidth: Any, rows: Floats | None) -> _knnrs.Weighting:
     """The kernel and the rows' weights. A callable kernel is applied elsewhere."""
-    if bandwidth is not None and not as_real(bandwidth, "bandwidth") > 0:
-        raise ValueError(f"bandwidth must be greater than 0, not {bandwidth}")
     name = "uniform" if weights is None or callable(weights) else weights
     return _knnrs.Weighting(name, bandwidth, rows)
 
 
-def checked_weights(returned: Any, shape: tuple[int, ...], starts: Integers) -> Floats:
+def checked_weights(
+    returned: Any, shape: tuple[int, ...], starts: Integers, signed: bool = False
+) -> Floats:
     """What a callable kernel gave for distances of this shape, as lists end to end."""
     weights = np.array(returned, np.float64)
     if weights.shape != shape:
@@ -43,6 +43,8 @@ def checked_weights(returned: Any, shape: tuple[int, ...], starts: Integers) -> 
     weights = weights.ravel()
     if not np.all(weights > -np.inf):
         raise ValueError("the weights function returned NaN or -inf: return a weight for each row")
+    if not signed and np.any(weights < 0):
+        raise ValueError("the weights function returned a negative weight: return 0 or more")
     lengths = np.diff(starts)
     firsts, lengths = starts[:-1][lengths > 0], lengths[lengths > 0]
     if (infinite := np.isinf(weights)).any():
@@ -81,16 +83,21 @@ class KNeighborsVoting(MultiOutputMixin, KNeighborsMixin):
     bandwidth: float | None
     _row_weights: Floats | None
 
-    def _summarise(self, queries: Array | None, summary: _knnrs.Summary) -> tuple[Floats, bool]:
-        """A row for each query, and whether any query lacks a voter."""
+    def _summarise(
+        self, queries: Array | None, summary: _knnrs.Summary, signed: bool = True
+    ) -> tuple[Floats, bool]:
+        """A row for each query, and whether any query lacks a voter.
+
+        Votes and means are `signed`: as in scikit-learn, they take a callable's negative weights.
+        """
         weighting = core_weighting(self.weights, self.bandwidth, self._row_weights)
         if not callable(self.weights):
             k = self._checked_k(self.n_neighbors, queries)
             with self._options(queries) as options:
-                core = self.index_._core
+                core = self._searcher(queries, k)
                 return _knnrs.predict(core, queries, k, None, weighting, summary, options)
         distances, rows = self._nearest(queries, None, True)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
-        weights = checked_weights(self.weights(distances), rows.shape, starts)
+        weights = checked_weights(self.weights(distances), rows.shape, starts, signed)
         with self._options(queries) as options:
             return _knnrs.predict_from_weights(rows, weights, starts, weighting, summary, options)

@@ -58,6 +58,10 @@ class Index:
     def __len__(self) -> int:
         return self._core.shape[0]
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        rows = self.data
+        return rows.astype(dtype or rows.dtype, copy=bool(copy))
+
     def __repr__(self) -> str:
         rows, columns = self.shape
         metric = self._params["metric"]
@@ -79,26 +83,26 @@ class Index:
 
     @overload
     def query(
-        self, X: Any, k: int = ..., return_distance: Literal[True] = ..., **_: Any
+        self, Q: Any, k: int = ..., return_distance: Literal[True] = ..., **_: Any
     ) -> tuple[Floats, Integers]: ...
     @overload
-    def query(self, X: Any, k: int, return_distance: Literal[False], **_: Any) -> Integers: ...
+    def query(self, Q: Any, k: int, return_distance: Literal[False], **_: Any) -> Integers: ...
     @overload
-    def query(self, X: Any, *, return_distance: Literal[False], **_: Any) -> Integers: ...
+    def query(self, Q: Any, *, return_distance: Literal[False], **_: Any) -> Integers: ...
     def query(  # type: ignore[misc]
         self,
-        X: Any,
+        Q: Any,
         k: int = 1,
         return_distance: bool = True,
         dualtree: bool = False,
         breadth_first: bool = False,
         sort_results: bool = True,
-    ) -> tuple[Floats, Integers] | Integers:
+    ) -> Any:
         """Find the `k` nearest rows, ordered by distance and then by row number.
 
         Parameters
         ----------
-        X : array-like of shape (m, d) or (d,), or None
+        Q : array-like of shape (m, d) or (d,), or None
             The queries. `None` stands for the index's own rows, each without itself.
         k : int, default=1
         return_distance : bool, default=True
@@ -112,20 +116,17 @@ class Index:
         rows : ndarray of shape (m, k), int64
             A 1-D query gives both the shape (k,).
         """
-        found: tuple[Floats, Integers] | Integers | None
         if not self._verbose:
-            found = self._core.nearest(X, k, bool(return_distance), self._options)
+            found = self._core.nearest(Q, k, bool(return_distance), self._options)
             if found is not None:
                 return found
-        queries = None if X is None else as_rows(X, allow_vector=True)
+        queries = None if Q is None else as_rows(Q, "Q", allow_vector=True)
         with self._call(queries) as options:
-            found = self._core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
-        assert found is not None
-        return found
+            return self._core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
 
     def query_radius(
         self,
-        X: Any,
+        Q: Any,
         r: Any,
         return_distance: bool = False,
         count_only: bool = False,
@@ -135,7 +136,7 @@ class Index:
 
         Parameters
         ----------
-        X : array-like of shape (m, d) or (d,), or None
+        Q : array-like of shape (m, d) or (d,), or None
             The queries. `None` stands for the index's own rows, each without itself.
         r : float or array-like of shape (m,)
         return_distance : bool, default=False
@@ -153,7 +154,7 @@ class Index:
         """
         if count_only and return_distance:
             raise ValueError("count_only and return_distance exclude each other: choose one")
-        queries = None if X is None else as_rows(X, allow_vector=True)
+        queries = None if Q is None else as_rows(Q, "Q", allow_vector=True)
         is_vector = queries is not None and queries.ndim == 1
         with self._call(queries) as options:
             if count_only:

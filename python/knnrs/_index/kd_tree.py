@@ -57,6 +57,8 @@ class KDTree(Index):
         the box are wrapped into it.
     random_state : int, numpy generator or None, default=0
         Seeds `split="random"`.
+    copy : bool, default=True
+        Has no effect: a tree keeps the rows in its own order.
 
     Examples
     --------
@@ -81,6 +83,7 @@ class KDTree(Index):
         boxsize: Any = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
+        copy: bool = True,
         verbose: bool = False,
     ) -> None:
         tree: dict[str, Any] = {

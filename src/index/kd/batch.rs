@@ -62,7 +62,8 @@ impl<'a, T: Element> Visit<'a, T> {
                                                 left += 1;
                                                 continue;
                                             };
-                                            let (mut farthest, mut largest_sum) = (0.0, 0.0);
+                                            collector.expect_final();
+                    let (mut farthest, mut largest_sum) = (0.0, 0.0);
                                             for (rank, (sum, place)) in found.enumerate() {
                                                 let mut distance = if tree.metric.is_plain() { norm.finish(sum) } else { f64::NAN };
                                                 if distance.is_nan() {

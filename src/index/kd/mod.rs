@@ -78,6 +78,17 @@ struct KdTree<T> {
     given: Option<Arc<dyn Rows>>,
 }
 
+/// The way round the back of a periodic box, as the two ways to its edge, so that nothing cancels.
+#[inline(always)]
+fn way_round<S: Simd>(query: f64x8<S>, points: f64x8<S>, period: f64) -> f64x8<S> {
+    (-query.abs() + 0.5 * period) + (-points.abs() + 0.5 * period)
+}
+
+#[inline(always)]
+fn periodic_gap<S: Simd>(query: f64x8<S>, points: f64x8<S>, period: f64) -> f64x8<S> {
+    (query - points).abs().min(way_round(query, points, period))
+}
+
 /// Whether any value is so small that the square of its gap to another could vanish.
 #[inline(always)]
 fn has_tiny<T: Element>(values: &[T]) -> bool {
@@ -143,7 +154,7 @@ pub fn mean_visits(
     Ok(visits as f64 / homes.len() as f64)
 }
 
-/// The points of some rows, wrapped into the periodic box if there is one.
+/// The points of some rows. A periodic box is centred on the origin, where wrapping is exact.
 fn place(
     source: Points,
     periods: &[f64],
@@ -152,8 +163,9 @@ fn place(
 ) -> Result<Vec<f64>> {
     let mut points = source.gather(level, rows)?;
     for (value, &period) in points.iter_mut().zip(periods.iter().cycle()) {
-        if period.is_finite() && !(0.0..period).contains(value) {
-            *value = value.rem_euclid(period);
+        if value.abs() > 0.5 * period {
+            let rest = *value % period;
+            *value = if rest.abs() > 0.5 * period { rest - period.copysign(rest) } else { rest };
         }
     }
     Ok(points)
@@ -201,8 +213,8 @@ impl<T: Element> KdTree<T> {
         let (point, origin) = spare.split_at_mut(self.width);
         self.read(place, point);
         for ((value, query), period) in point.iter_mut().zip(query).zip(periods) {
-            let gap = (query - *value).abs();
-            *value = gap.min(period - gap);
+            *value =
+                periodic_gap(f64x8::splat(simd, *query), f64x8::splat(simd, *value), *period)[0];
         }
         self.metric.distance(simd, if periods.is_empty() { query } else { origin }, point)
     }

@@ -6,8 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::KdTree;
 use super::shape::MAX_LEVELS;
+use super::{KdTree, periodic_gap, way_round};
 use crate::collect::{Collector, GROUP, Goal, Pile, Scratch, first_lanes};
 use crate::data::Element;
 use crate::error::{Error, Result};
@@ -250,11 +250,10 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         let [sums] = with_space!(self, formula, periods => {
             formula.down_columns(simd, axes.len(), #[inline(always)] |axis, _| {
                 let query = f64x8::splat(simd, axes[axis]);
-                let (below, above) = (T::load(simd, &edges[axis]) - query, query - T::load(simd, &edges[axis][8..]));
-                let gap = below.max(above).max(zero);
-                // The way round the back is shortest from the box's far edge.
+                let (low, high) = (T::load(simd, &edges[axis]), T::load(simd, &edges[axis][8..]));
+                let gap = (low - query).max(query - high).max(zero);
                 match <[f64]>::get(periods, axis) {
-                    Some(&period) => (gap.min(below.min(above) + period), zero),
+                    Some(&period) => (gap.min(way_round(query, high.max(-low), period)), zero),
                     None => (gap, zero),
                 }
             })
@@ -268,8 +267,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         with_space!(self, formula, periods => {
             block.sums(simd, formula, self.axes(), #[inline(always)] |axis, query, points| {
                 let Some(&period) = <[f64]>::get(periods, axis) else { return (query, points) };
-                let gap = (query - points).abs();
-                (gap.min(-gap + period), f64x8::splat(simd, 0.0))
+                (periodic_gap(query, points, period), f64x8::splat(simd, 0.0))
             })
         })
     }

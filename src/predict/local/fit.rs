@@ -54,6 +54,8 @@ pub struct Fit {
     variance: f64,
     /// The share of the plain fit in the result; the rest is the weighted mean.
     trust: f64,
+    /// A row of at least average weight.
+    typical: usize,
     point: Vec<f64>,
     residuals: Vec<Lanes>,
 }
@@ -141,6 +143,13 @@ impl Fit {
                 load(simd, &weights[at])
             },
         );
+        let average = 0.99 * total / (8 * height) as f64;
+        let heavy = weights.iter().map(
+            #[inline(always)]
+            |weights| load(simd, weights).simd_ge(average).to_bitmask(),
+        );
+        let first = heavy.enumerate().find(|&(_, lanes)| lanes != 0);
+        self.typical = first.map_or(0, |(at, lanes)| 8 * at + lanes.trailing_zeros() as usize);
         let ridge =
             if polynomial.ridge > 0.0 { (polynomial.ridge / scale / total).sqrt() } else { 0.0 };
         // Too few rows lower the degree, unless the ridge makes up for them.
@@ -269,7 +278,7 @@ impl Fit {
         job: &Job,
     ) -> Result<()> {
         // The `l_i` sum to 1, so working from a typical target keeps a large offset out of the sum.
-        let (height, base) = (targets.len(), targets[0][0]);
+        let (height, base) = (targets.len(), targets[self.typical / 8][self.typical % 8]);
         let influence = &self.influence[..height];
         out[0] = base
             + sum(

@@ -1,0 +1,198 @@
+"""Fitting and scoring every candidate on one split, with nothing done twice."""
+
+from __future__ import annotations
+
+import copy
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
+from sklearn.model_selection._validation import _score
+from sklearn.pipeline import Pipeline
+
+from .._estimators import LocallyWeightedRegressor
+from .._estimators.base import IndexedEstimator, Rehearsal
+from .._input import as_rows
+from .candidates import Candidate, grouped, is_pipeline, with_step_names
+from .quick_scores import quick_scores
+
+# Longer lists than this, in all, are searched again for each candidate instead of being stored.
+_MOST_STORED = 2**25
+
+
+@dataclass
+class Part:
+    """Rows to score on."""
+
+    name: str
+    X: Any
+    y: Any
+    score_params: dict[str, Any]
+    # `X` after the earlier steps of a pipeline.
+    transformed: Any = None
+    leave_out: bool = False
+
+
+@dataclass
+class Fold:
+    """One split. `run` gives each candidate's result in the form of scikit-learn's searches."""
+
+    X: Any
+    y: Any
+    fit_params: dict[str, Any]
+    parts: list[Part]
+    scoring: Any
+    scorer: Any
+    error_score: Any
+    n_jobs: int | None
+    on_done: Callable[[int], object]
+
+    def run(self, candidates: list[Candidate]) -> list[dict[str, Any]]:
+        self._results: list[dict[str, Any]] = [
+            {"fit_time": 0.0, "score_time": 0.0, "fit_error": None} for _ in candidates
+        ]
+        for group in grouped(candidates, "earlier_key"):
+            self._run_group(group)
+        return self._results
+
+    @contextmanager
+    def _timing(self, numbers: list[int], key: str) -> Iterator[None]:
+        """Divides the time taken between the candidates that it served."""
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            seconds = time.perf_counter() - start
+            for number in numbers:
+                self._results[number][key] += seconds / len(numbers)
+
+    @contextmanager
+    def _fitting(self, candidates: list[Candidate]) -> Iterator[None]:
+        """Times a step of the candidates' fit, and gives them the error score if it fails."""
+        try:
+            with self._timing([candidate.number for candidate in candidates], "fit_time"):
+                yield
+        except Exception:
+            if self.error_score == "raise":
+                raise
+            for candidate in candidates:
+                result, score = self._results[candidate.number], self.error_score
+                if isinstance(self.scorer, _MultimetricScorer):
+                    score = dict.fromkeys(self.scorer._scorers, score)
+                result["fit_error"] = traceback.format_exc()
+                result.update({f"{part.name}_scores": score for part in self.parts})
+
+    def _fit_params(self, candidate: Candidate) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Those of the earlier steps, and those of the last."""
+        params = with_step_names(candidate.model, self.fit_params)
+        if not is_pipeline(candidate.model):
+            return {}, params
+        prefix = f"{candidate.model.steps[-1][0]}__"
+        own = {name for name in params if name.startswith(prefix) or candidate.earlier is None}
+        earlier = {name: params[name] for name in params.keys() - own}
+        return earlier, {name.removeprefix(prefix): params[name] for name in own}
+
+    def _run_group(self, group: list[Candidate]) -> None:
+        """Candidates with the same preprocessing."""
+        earlier, X = None, self.X
+        parts = [replace(part, transformed=part.X) for part in self.parts]
+        if group[0].earlier is not None:
+            with self._fitting(group):
+                earlier = clone(group[0].earlier)
+                # A step may work in place, and the other groups need the rows as they were.
+                X = earlier.fit_transform(copy.deepcopy(X), self.y, **self._fit_params(group[0])[0])
+            if self._results[group[0].number]["fit_error"]:
+                self.on_done(len(group))
+                return
+            for part in parts:
+                part.transformed = None
+                # If this fails, so will each scorer, with scikit-learn's usual warning.
+                with suppress(Exception):
+                    part.transformed = earlier.transform(copy.deepcopy(part.X))
+        for family in grouped(group, "family_key"):
+            if models := self._fit_family(family, X):
+                for part in parts:
+                    self._score_family(family, models, earlier, part)
+            self.on_done(len(family))
+
+    def _fit_family(self, family: list[Candidate], X: Any) -> dict[int, Any]:
+        """Fits one candidate, and makes the others from it. Leaves out those that fail."""
+        models, fitted = {}, None
+        # The largest k goes first, so that the index is chosen for it.
+        for candidate in sorted(family, key=lambda c: -((c.free or {}).get("n_neighbors") or 0)):
+            with self._fitting([candidate]):
+                if fitted is None or candidate.free is None:
+                    model = clone(candidate.final)
+                    if self.n_jobs is not None and isinstance(model, IndexedEstimator):
+                        model.n_jobs = self.n_jobs
+                    model.fit(X, self.y, **self._fit_params(candidate)[1])
+                    fitted = model
+                else:
+                    model = object.__new__(type(fitted))
+                    vars(model).update(vars(fitted), **candidate.free)
+                    model._retune()
+                models[candidate.number] = model
+        return models
+
+    def _score_family(
+        self, family: list[Candidate], models: dict[int, Any], earlier: Any, part: Part
+    ) -> None:
+        key, left = f"{part.name}_scores", dict(models)
+        timed = list(models) if part.name == "test" else []
+        if part.leave_out or (family[0].free is not None and part.transformed is not None):
+            with self._timing(timed, "score_time"):
+                for number, scores in self._share_search(left, part, family[0].free).items():
+                    self._results[number][key] = scores
+        scorers = getattr(self.scorer, "_scorers", {None: self.scorer}).values()
+        # A function of the user's own may look at the pipeline, or at the raw rows.
+        needs_steps = part.transformed is None or not all(
+            isinstance(scorer, _BaseScorer | _PassthroughScorer) for scorer in scorers
+        )
+        for candidate in (candidate for candidate in family if candidate.number in left):
+            model, X = left[candidate.number], part.transformed
+            if needs_steps and is_pipeline(candidate.model):
+                steps = [] if earlier is None else earlier.steps
+                model, X = Pipeline([*steps, (candidate.model.steps[-1][0], model)]), part.X
+            with self._timing([candidate.number] if timed else [], "score_time"):
+                scores = _score(model, X, part.y, self.scorer, part.score_params, self.error_score)
+            self._results[candidate.number][key] = scores
+
+    def _share_search(self, left: dict[int, Any], part: Part, free: Any) -> dict[int, Any]:
+        """Scores what it can and removes that from `left`. Gives the others the search's lists."""
+        first, scores = next(iter(left.values())), {}
+        for model in left.values():
+            model._rehearsal = None
+        try:
+            queries = None if part.leave_out else first._queries(part.transformed)
+            scores = quick_scores(left, queries, part.y, part.score_params, self.scoring)
+            for number in scores:
+                del left[number]
+            stored = _record(list(left.values()), queries) if free and len(left) > 1 else ()
+        except (TypeError, ValueError):
+            # Bad test rows: each scorer will fail on them in the usual way.
+            queries, stored = None, ()
+        if left and (stored or part.leave_out):
+            rows = as_rows(part.transformed) if queries is None else queries
+            for model in left.values():
+                model._rehearsal = Rehearsal(rows, part.leave_out, *stored)
+        return scores
+
+
+def _record(models: list[Any], queries: Any) -> tuple[Any, ...]:
+    """Stored lists that serve as many of the models as they can, and their k; or nothing."""
+    first = models[0]
+    is_local = isinstance(first, LocallyWeightedRegressor)
+    if is_local and first._order is not None:
+        return ()  # On one column there is no search to share.
+    most = min(first._visible_rows() - (queries is None), _MOST_STORED // first._count(queries))
+    sizes = [model.n_neighbors_ if is_local else model.n_neighbors for model in models]
+    k = max((int(size) for size in sizes if size and size <= most), default=0)
+    if not k:
+        return ()
+    with first._options(queries) as options:
+        return first.index_._core.record(queries, k, is_local, options), k

@@ -1,0 +1,124 @@
+//! A smooth leave-one-out loss of column scales, and its gradient.
+//!
+//! Each anchor row is predicted from a short list of other rows, weighted by
+//! `exp(-sharpness * d / mean(d))`, where `d` is the scaled squared distance and the mean is over
+//! the list. Like a k-nearest vote, that adapts to the density, and only the scales' ratios matter.
+
+use super::Targets;
+use crate::data::{Matrix, filled};
+use crate::error::Result;
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// Added to the share of the right class, so that one mislabelled row can't dominate the loss.
+const DOUBT: f64 = 0.05;
+/// Fixed, so that the sums don't depend on the number of threads.
+const TASK_ANCHORS: usize = 128;
+
+#[derive(Clone, Copy)]
+pub struct SoftLoss<'a> {
+    pub rows: Matrix<'a>,
+    pub targets: Targets<'a>,
+    /// Whether targets are numbers of classes, scored by log loss, rather than by squared error.
+    pub are_classes: bool,
+    pub anchors: &'a [i64],
+    /// The same number of rows for each anchor.
+    pub lists: &'a [i64],
+    /// What each column's squared gap is multiplied by.
+    pub scales: &'a [f64],
+    pub sharpness: f64,
+}
+
+struct Scratch {
+    anchor: Vec<f64>,
+    /// For each listed row, its squared gap in each column.
+    gaps: Vec<f64>,
+    distances: Vec<f64>,
+    shares: Vec<f64>,
+    /// The loss's derivative by each listed row's exponent.
+    slopes: Vec<f64>,
+}
+
+impl SoftLoss<'_> {
+    /// Fills in each anchor's loss, and returns the gradient of their sum: by each scale, and then
+    /// by the sharpness.
+    pub fn evaluate(&self, losses: &mut [f64], job: &Job) -> Result<Vec<f64>> {
+        let (width, k) = (self.scales.len(), self.lists.len() / self.anchors.len());
+        let mut gradients = filled(0.0, losses.len().div_ceil(TASK_ANCHORS) * (width + 1))?;
+        let tasks =
+            losses.chunks_mut(TASK_ANCHORS).zip(gradients.chunks_mut(width + 1)).enumerate();
+        let threads = job.threads_for((self.lists.len() * (width + 20)) as f64);
+        job.for_each(threads, tasks, |(task, (losses, gradient))| {
+            let [distances, shares, slopes] = [(); 3].map(|()| vec![0.0; k]);
+            let mut scratch = Scratch { anchor: vec![0.0; width], gaps: filled(0.0, k * width)?, distances, shares, slopes };
+            dispatch!(job.level, _simd => {
+                for (number, loss) in (task * TASK_ANCHORS..).zip(losses.iter_mut()) {
+                    *loss = self.add_anchor(self.anchors[number] as u32, &self.lists[number * k..][..k], gradient, &mut scratch);
+                }
+            });
+            Ok(())
+        })?;
+        Ok((0..=width).map(|at| gradients[at..].iter().step_by(width + 1).sum()).collect())
+    }
+
+    #[inline(always)]
+    fn add_anchor(
+        &self,
+        anchor: u32,
+        list: &[i64],
+        gradient: &mut [f64],
+        scratch: &mut Scratch,
+    ) -> f64 {
+        let Scratch { anchor: centre, gaps, distances, shares, slopes } = scratch;
+        let (width, k) = (self.scales.len(), list.len() as f64);
+        list.iter().for_each(|&row| self.rows.prefetch(row as usize));
+        self.rows.read(anchor as usize, centre);
+        for ((&row, gaps), distance) in
+            list.iter().zip(gaps.chunks_exact_mut(width)).zip(distances.iter_mut())
+        {
+            self.rows.read(row as usize, gaps);
+            gaps.iter_mut()
+                .zip(centre.iter())
+                .for_each(|(gap, centre)| *gap = (*gap - centre).powi(2));
+            *distance = gaps.iter().zip(self.scales).map(|(gap, scale)| gap * scale).sum();
+        }
+        let mean = distances.iter().sum::<f64>() / k + 1e-30;
+        let least = distances.iter().copied().fold(f64::INFINITY, f64::min);
+        for (share, distance) in shares.iter_mut().zip(distances.iter()) {
+            *share = (self.sharpness * (least - distance) / mean).exp();
+        }
+        let total: f64 = shares.iter().sum();
+        shares.iter_mut().for_each(|share| *share /= total);
+
+        let mut loss = 0.0;
+        slopes.fill(0.0);
+        for output in 0..self.targets.outputs {
+            let own = self.targets.of(anchor, output);
+            let value = |row: i64| match self.targets.of(row as u32, output) {
+                value if self.are_classes => f64::from(value == own),
+                value => value - own,
+            };
+            let fit: f64 =
+                list.iter().zip(shares.iter()).map(|(&row, share)| share * value(row)).sum();
+            let (cost, slope) = match self.are_classes {
+                true => (((1.0 + DOUBT) / (fit + DOUBT)).ln(), -(fit + DOUBT).recip()),
+                false => (fit * fit, 2.0 * fit),
+            };
+            loss += cost;
+            for ((out, &row), share) in slopes.iter_mut().zip(list).zip(shares.iter()) {
+                *out += slope * share * (value(row) - fit);
+            }
+        }
+        let overall: f64 = slopes
+            .iter()
+            .zip(distances.iter())
+            .map(|(slope, distance)| slope * distance / mean)
+            .sum();
+        gradient[width] -= overall;
+        for (slope, gaps) in slopes.iter().zip(gaps.chunks_exact(width)) {
+            let by_distance = self.sharpness / mean * (overall / k - slope);
+            gradient.iter_mut().zip(gaps).for_each(|(sum, gap)| *sum += by_distance * gap);
+        }
+        loss
+    }
+}
