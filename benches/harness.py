@@ -24,6 +24,8 @@ class Contest:
     check: Callable[[Any, dict[str, Any]], None]
     # Peers whose ratio is shown but does not count towards the target.
     references: dict[str, Callable[[], Any]] = field(default_factory=dict)
+    # Peers that were timed already, because their work is too long to repeat.
+    seconds: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass
@@ -58,7 +60,7 @@ def run(row: Row) -> bool:
     """Prints the row's line, and returns whether it meets its target."""
     contest = row.prepare()
     rivals = {**contest.peers, **contest.references}
-    ours, times, results = float("inf"), {}, {}
+    ours, times, results = float("inf"), dict(contest.seconds), {}
     for round_ in range(ROUNDS):
         seconds, our_result = best_time(contest.ours)
         ours = min(ours, seconds)
@@ -70,7 +72,7 @@ def run(row: Row) -> bool:
                 times[name] = min(seconds, times.get(name, seconds))
         if round_ == 0:
             contest.check(our_result, results)
-    peer = min(contest.peers, key=times.__getitem__)
+    peer = min([*contest.peers, *contest.seconds], key=times.__getitem__)
     ratio = times[peer] / ours
     others = ", ".join(f"{name} {times[name] / ours:.1f}x" for name in rivals if name != peer)
     verdict = "" if ratio >= row.target else " MISSED"

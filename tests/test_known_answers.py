@@ -118,3 +118,14 @@ def test_a_window_of_zero_width_holds_all_its_tied_rows(padding):
 def test_a_gaussian_far_from_the_data(model, padding):
     X = np.pad(np.r_[:10, 30][:, None], [(0, 0), (0, padding)])
     assert model.fit(X[:10], X[:10, 0] + 100).predict(X[10:]) == pytest.approx(109)
+
+
+def test_the_worked_examples_hashes():
+    def hashes(family, r, **options):
+        return knnrs.LSH(EXAMPLE, family=family, projections=[[r]], **options).hash(EXAMPLE).ravel()
+
+    r = [-1, -1, 1, 1, 1]
+    assert np.flatnonzero(hashes("coordinate", [1, 0, 0, 0, 0]) == 0).tolist() == [2, 5, 7, 9]
+    assert np.flatnonzero(hashes("hyperplane", r) == 0).tolist() == [3, 4, 8]
+    slabs = hashes("pstable", r, offsets=[[0.2]], width=0.5)
+    assert slabs.tolist() == [1, 0, 0, 0, -1, 2, 4, 3, -2, 1]

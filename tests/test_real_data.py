@@ -1,9 +1,12 @@
 """Published results, and promises about public data sets. These download their data."""
 
+import itertools
+
 import numpy as np
 import public_data
 import pytest
 import sklearn.neighbors
+import workloads
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -111,3 +114,14 @@ def test_feature_weights_see_through_added_noise(rng, load, kind):
     model = make_pipeline(knnrs.FeatureWeighter(), kind()).fit(noisy[train], y[train])
     assert not model[0].weights_[X.shape[1] :].any()
     assert model.score(noisy[test], y[test]) >= clean - 0.01
+
+
+@pytest.mark.parametrize("data", ["fashion", "minilm", "descriptors"])
+def test_the_promised_recall_holds_on_held_out_queries(data):
+    X, Q = workloads.load(data, None, 3000, shuffled=True)
+    metric = "cosine" if data == "minilm" else "euclidean"
+    truth = knnrs.BruteForce(X, metric=metric).query(Q, 100)[0]
+    for kind, recall in itertools.product((knnrs.LSH, knnrs.KDForest), (0.8, 0.9, 0.95, 0.99)):
+        index = kind(X, metric=metric, recall=recall)
+        for k in (1, 10, 40, 100):
+            assert np.mean(index.query(Q, k)[0] <= truth[:, [k - 1]]) >= recall - 0.01, (index, k)

@@ -91,6 +91,7 @@ def test_ctrl_c_stops_every_long_call(run_python, n_jobs):
         powers = knnrs.BruteForce(X, p=2.5, n_jobs=n_jobs)
         local = knnrs.LocallyWeightedRegressor(span=0.5, n_jobs=n_jobs)
         calls = {{
+            "forest": lambda: knnrs.KDForest(X, max_leaves=999, n_jobs=n_jobs).query(None),
             "brute": lambda: brute.query(None, 5),
             "powers": lambda: powers.query(None, 5),
             "tree": lambda: tree.query(None, 5),

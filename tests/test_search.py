@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import reference
+import scipy.spatial
 from hard_data import KINDS, rows_and_queries
 from reference import METRICS, assert_nearest, assert_same
 
@@ -182,3 +183,16 @@ def test_pairwise_distances(m, d, metric, p, dtype):
     square = knnrs.pairwise_distances(X, metric=metric, p=p)
     np.testing.assert_array_equal(square, square.T)
     assert not np.diag(square)[X.any(axis=1)].any()
+
+
+@pytest.mark.parametrize("kind", ["ties", "decimals", "mostly zero", "repeats", "offset"])
+@pytest.mark.parametrize(("m", "d"), [(2, 5), (40, 5), (40, 33)])
+def test_hamming(kind, m, d):
+    X, Q = rows_and_queries(kind, 3000, m, d)
+    X[::7] *= -1
+    table = scipy.spatial.distance.cdist(Q, X, "hamming")
+    index = knnrs.build_index(X, metric="hamming")
+    for _ in range(2):
+        assert_same(index.query(Q, 9), reference.nearest(table, 9))
+    assert_same(index.query_radius(Q, 0.4), [np.flatnonzero(line <= 0.4) for line in table])
+    np.testing.assert_array_equal(knnrs.pairwise_distances(Q, X, "hamming"), table)

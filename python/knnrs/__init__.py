@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._index import BruteForce, Index, KDTree, build_index
+from ._index import LSH, BruteForce, Index, KDForest, KDTree, build_index
 from ._knnrs import __version__, simd_level, simd_levels
 from ._metrics import pairwise_distances
 
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from ._tuning import FeatureWeighter, NeighborsSearchCV
 
 __all__ = [
+    "LSH",
     "BruteForce",
     "FeatureWeighter",
     "Index",
+    "KDForest",
     "KDTree",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -49,5 +51,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
-for _public in (BruteForce, Index, KDTree):
+for _public in (BruteForce, Index, KDForest, KDTree, LSH):
     _public.__module__ = __name__  # Pickles name classes by this, and private paths may change.

@@ -106,6 +106,10 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return min(count, sys.maxsize)
 
 
+def optional_count(value: Any, name: str, least: int = 1) -> int | None:
+    return None if value is None else as_count(value, name, least)
+
+
 def as_real(value: Any, name: str) -> float:
     if (
         isinstance(value, str | bytes | complex)

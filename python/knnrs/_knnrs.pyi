@@ -10,6 +10,7 @@ _Floats = NDArray[np.float64]
 _Integers = NDArray[np.int64]
 
 __all__ = [
+    "Hashes",
     "Index",
     "LocalModel",
     "Metric",
@@ -17,6 +18,8 @@ __all__ = [
     "Summary",
     "Weighting",
     "__version__",
+    "coordinates",
+    "forest",
     "losses",
     "pairwise_distances",
     "predict",
@@ -142,3 +145,33 @@ def soft_loss(
     point: _Floats,
     options: Options,
 ) -> tuple[_Floats, _Floats]: ...
+
+_Map = tuple[_Floats, _Floats]
+_Built = tuple[Index, int, int, float]
+
+@final
+class Hashes:
+    def __new__(
+        cls,
+        reduction: _Map | None,
+        projections: _Map,
+        family: str,
+        width: float,
+        corners: int,
+        tables: int,
+    ) -> Self: ...
+    def hash(self, rows: _Array, metric: Metric, options: Options) -> _Integers: ...
+    def build(
+        self, rows: _Array, metric: Metric, promise: Mapping[str, Any], options: Options
+    ) -> _Built: ...
+
+def forest(
+    rows: _Array,
+    metric: Metric,
+    reduction: _Map,
+    rotations: list[_Map],
+    leaf_size: int,
+    promise: Mapping[str, Any],
+    options: Options,
+) -> _Built: ...
+def coordinates(rows: _Array, metric: Metric, options: Options) -> _Floats: ...

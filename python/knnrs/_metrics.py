@@ -20,7 +20,7 @@ _P_OF_NAME = {
     "chebyshev": math.inf,
     "infinity": math.inf,
 }
-METRIC_NAMES = sorted([*_P_OF_NAME, "minkowski", "p", "cosine", "haversine"])
+METRIC_NAMES = sorted([*_P_OF_NAME, "minkowski", "p", "cosine", "hamming", "haversine"])
 
 
 class _Unnamed(str):
@@ -46,6 +46,14 @@ def make_metric(metric: Any, p: Any, params: Mapping[str, Any] | None, width: in
     if unused:
         raise ValueError(f"metric {metric!r} takes no parameter {next(iter(unused))!r}: remove it")
     return _knnrs.Metric(name, p, width)
+
+
+def is_manhattan(metric: str, p: Any, params: Mapping[str, Any] | None) -> bool:
+    return bool(
+        (params or {}).get("p", p) == 1
+        if metric in ("minkowski", "p")
+        else _P_OF_NAME.get(metric) == 1
+    )
 
 
 def metric_for_p(metric: Any, p: Any) -> Any:

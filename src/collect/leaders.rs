@@ -21,7 +21,18 @@ impl Leaders {
     pub fn insert<S: Simd>(&mut self, simd: S, keys: impl Iterator<Item = i32>) {
         let mut list = i32x16::simd_from(simd, self.0);
         for key in keys {
-            list = i32x16::splat(simd, i32::MIN).slide::<15>(list).max(list.min(key));
+            list = inserted(list, key);
+        }
+        self.0 = list.to_array();
+    }
+
+    /// The same, but a key that is there already is left out.
+    #[inline(always)]
+    pub fn insert_distinct<S: Simd>(&mut self, simd: S, keys: impl Iterator<Item = i32>) {
+        let mut list = i32x16::simd_from(simd, self.0);
+        for key in keys {
+            let key = std::hint::select_unpredictable(list.simd_eq(key).any_true(), i32::MAX, key);
+            list = inserted(list, key);
         }
         self.0 = list.to_array();
     }
@@ -34,6 +45,11 @@ impl Leaders {
         self.0 =
             if is_empty { new } else { lower_half(self.0.simd_into(new.simd), new) }.to_array();
     }
+}
+
+#[inline(always)]
+fn inserted<S: Simd>(list: i32x16<S>, key: i32) -> i32x16<S> {
+    i32x16::splat(list.simd, i32::MIN).slide::<15>(list).max(list.min(key))
 }
 
 /// Puts each lane and lane `^ PARTNER` in order. `UPPER` is the bit that the later of the two has.

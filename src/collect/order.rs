@@ -66,13 +66,18 @@ fn by_insertion<const BY_TAG: bool>(pile: &mut Pile, mut moves: usize) -> bool {
 /// An item's place is the number of items before it.
 #[inline(always)]
 fn by_counting<S: Isa, const BY_TAG: bool>(simd: S, pile: &mut Pile, scratch: &mut Scratch) {
-    let (Scratch { items, keys, counts }, len) = (scratch, pile.len);
-    let padded = len.next_multiple_of(16);
-    if counts.len() < padded || keys.len() < padded || items.len() < padded {
-        keys.resize(padded, 0);
-        counts.resize(padded, 0);
-        items.resize(padded, (0.0, 0));
-    }
+    let (len, padded) = (pile.len, pile.len.next_multiple_of(16));
+    // A lone query should not have to allocate for its one short list.
+    let mut short = ([(0.0, 0); 16], [0; 16], [0; 16]);
+    let (items, keys, counts) = if padded == 16 {
+        (&mut short.0[..], &mut short.1[..], &mut short.2[..])
+    } else {
+        let Scratch { items, keys, counts } = scratch;
+        items.resize(padded.max(items.len()), (0.0, 0));
+        keys.resize(padded.max(keys.len()), 0);
+        counts.resize(padded.max(counts.len()), 0);
+        (&mut items[..], &mut keys[..], &mut counts[..])
+    };
     let (values, tags) = (&mut pile.values[..padded], &mut pile.tags[..padded]);
     let (items, keys, counts) = (&mut items[..padded], &mut keys[..padded], &mut counts[..padded]);
     for index in 0..padded {

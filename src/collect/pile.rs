@@ -10,6 +10,7 @@ use crate::simd::*;
 pub const GROUP: usize = 32;
 /// Room after `full_at`: for the group that fills the pile, and for loads that run past it.
 const SPARE: usize = 2 * GROUP;
+const FIRST_SIZE: usize = 2 * GROUP + SPARE;
 /// No bound is taken to be below this: down there, sums of powers have lost their order.
 const FLOOR: f64 = 1e-290;
 
@@ -74,8 +75,8 @@ impl Pile {
     pub fn new() -> Self {
         Self {
             // Not zeros, because `calloc` is several times slower than `malloc` at this size.
-            values: vec![f64::INFINITY; 2 * GROUP + SPARE],
-            tags: vec![u32::MAX; 2 * GROUP + SPARE],
+            values: vec![f64::INFINITY; FIRST_SIZE],
+            tags: vec![u32::MAX; FIRST_SIZE],
             len: 0,
             k: 0,
             bound: f64::INFINITY,

@@ -30,8 +30,18 @@ impl BruteForce {
         Self { rows, metric, in_order, queries_seen: 0.into(), packed: Lazy::default() }
     }
 
-    fn matrix(&self) -> Matrix<'_> {
+    pub fn matrix(&self) -> Matrix<'_> {
         self.rows.matrix()
+    }
+
+    /// The order and the codes of the rows, which are made on first use.
+    pub fn pack(&self, job: &Job) -> Result<&(Lineup, Codes)> {
+        self.packed.get_or_make(job, || {
+            let points = Points { matrix: self.matrix(), metric: &self.metric };
+            let lineup = Lineup::new(points.matrix, !self.rows.is_borrowed(), job)?;
+            let codes = Codes::new(Table { points, lineup: &lineup }, job)?;
+            Ok((lineup, codes))
+        })
     }
 }
 
@@ -66,11 +76,7 @@ impl Index for BruteForce {
         if seen >= QUERIES_BEFORE_PACKING
             && Codes::suit(self.in_order.len(), points.axes(), goal.k().unwrap_or(0))
         {
-            let (lineup, codes) = self.packed.get_or_make(job, || {
-                let lineup = Lineup::new(points.matrix, !self.rows.is_borrowed(), job)?;
-                let codes = Codes::new(Table { points, lineup: &lineup }, job)?;
-                Ok((lineup, codes))
-            })?;
+            let (lineup, codes) = self.pack(job)?;
             (batch.table.lineup, batch.codes) = (lineup, Some(codes));
         }
         Ok(Box::new(batch))

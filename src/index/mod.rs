@@ -1,5 +1,6 @@
 //! Indexes: each proposes rows to the collectors of a block of queries.
 
+pub mod approximate;
 mod brute;
 mod choice;
 pub mod kd;

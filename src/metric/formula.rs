@@ -178,6 +178,27 @@ impl<F: Formula> Formula for Rescaled<F> {
     }
 }
 
+/// The share of this many columns that differ.
+#[derive(Clone, Copy)]
+pub struct Hamming(pub f64);
+
+impl Formula for Hamming {
+    #[inline(always)]
+    fn term<S: Simd>(self, query: f64x8<S>, row: f64x8<S>) -> f64x8<S> {
+        query.simd_eq(row).select(f64x8::splat(query.simd, 0.0), f64x8::splat(query.simd, 1.0))
+    }
+
+    #[inline(always)]
+    fn finish(self, sum: f64) -> f64 {
+        sum / self.0
+    }
+
+    #[inline(always)]
+    fn sum_bound(self, distance: f64) -> f64 {
+        distance * self.0 * SLACK
+    }
+}
+
 /// The cosine distance between unit vectors.
 #[derive(Clone, Copy)]
 pub struct Cosine;

@@ -18,7 +18,7 @@ pub enum Norm {
     Manhattan,
     Euclidean,
     Chebyshev,
-    /// Any other `p > 0`.
+    /// Any other `p > 0`. With `p = 0`, the number of coordinates that are not 0.
     Power(f64),
 }
 
@@ -40,6 +40,8 @@ pub enum Metric {
     Cosine,
     /// On (latitude, longitude) in radians.
     Haversine,
+    /// The share of this many columns that differ.
+    Hamming(usize),
 }
 
 /// Evaluates the body with `$formula` bound to the [`Formula`] of a norm.
@@ -76,6 +78,7 @@ macro_rules! with_formula {
             Metric::Minkowski(norm) => $crate::metric::with_norm!(norm, $formula => $body),
             Metric::Cosine => { let $formula = all::Cosine; $body }
             Metric::Haversine => { let $formula = all::Arc; $body }
+            Metric::Hamming(width) => { let $formula = all::Hamming(width as f64); $body }
         }
     }};
 }
@@ -94,6 +97,7 @@ impl Metric {
                 Ok(Self::Minkowski(norm))
             }
             "cosine" => Ok(Self::Cosine),
+            "hamming" => Ok(Self::Hamming(width)),
             "haversine" => {
                 ensure!(
                     width == 2,
@@ -120,6 +124,7 @@ impl Metric {
         match *self {
             Self::Minkowski(norm) => norm,
             Self::Cosine | Self::Haversine => Norm::Euclidean,
+            Self::Hamming(_) => Norm::Power(0.0),
         }
     }
 
@@ -132,13 +137,14 @@ impl Metric {
             Self::Minkowski(_) => distance,
             Self::Cosine => (2.0 * distance.max(0.0)).sqrt() * SLACK + 1e-14,
             Self::Haversine => Arc::chord_bound(distance),
+            Self::Hamming(width) => formula::Hamming(*width as f64).sum_bound(distance),
         }
     }
 
     /// Whether a point is just its row.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
-        matches!(self, Self::Minkowski(_))
+        matches!(self, Self::Minkowski(_) | Self::Hamming(_))
     }
 
     /// The length of a point, for rows of `width` columns.
@@ -157,7 +163,7 @@ impl Metric {
     #[inline(always)]
     pub fn prepare<S: Isa>(&self, simd: S, point: &mut [f64]) {
         match self {
-            Self::Minkowski(_) => {}
+            Self::Minkowski(_) | Self::Hamming(_) => {}
             Self::Cosine => normalise(simd, point),
             Self::Haversine => {
                 let (latitude, longitude) = (point[0], point[1]);
@@ -189,7 +195,7 @@ impl Metric {
             simd,
             match *self {
                 Self::Minkowski(Norm::Power(p)) => rescaled(simd, Power(p), query, point),
-                Self::Minkowski(_) => rescaled(simd, Euclidean, query, point),
+                Self::Minkowski(_) | Self::Hamming(_) => rescaled(simd, Euclidean, query, point),
                 Self::Cosine => {
                     // Parallel rows differ by the rounding of their unit vectors alone.
                     let distance = 0.5 * Euclidean.along_row(simd, query, point);

@@ -22,7 +22,7 @@ use crate::search::Search;
 type Object<'py> = Bound<'py, PyAny>;
 
 #[pyclass(frozen, name = "Metric", module = "knnrs._knnrs")]
-pub struct PyMetric(Metric);
+pub struct PyMetric(pub Metric);
 
 #[pymethods]
 impl PyMetric {
@@ -45,7 +45,7 @@ struct PyTreeOptions {
 }
 
 #[pyclass(frozen, name = "Index", module = "knnrs._knnrs")]
-pub struct PyIndex(Box<dyn Index>);
+pub struct PyIndex(pub Box<dyn Index>);
 
 impl PyIndex {
     /// A search for the rows of `queries`, or if that is `None` for the index's own.

@@ -1,5 +1,6 @@
 //! The extension module `knnrs._knnrs`: conversion between Python and the core, and nothing else.
 
+mod approximate;
 mod arrays;
 mod call;
 mod index;
@@ -54,6 +55,7 @@ extern "C" fn knnrs_set_num_threads(threads: c_int) {
 mod _knnrs {
     #[pymodule_export]
     use super::{
+        approximate::{PyHashes, coordinates, forest},
         arrays::split,
         call::Options,
         index::{PyIndex, PyMetric, pairwise_distances, prefers_tree},

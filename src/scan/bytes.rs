@@ -189,3 +189,52 @@ impl<const MAXIMUM: bool> Tile for Gaps<MAXIMUM> {
         [(steps - errors) * STEPS.recip(), (steps + errors + excess) * ((1.0 + SLACK) / STEPS)]
     }
 }
+
+/// Counts the coordinates that differ. Equal values get equal codes, so the count is never too
+/// high, and for category numbers up to 255 it is exact.
+#[derive(Clone, Copy)]
+pub struct Mismatches;
+
+impl Tile for Mismatches {
+    const PACKING: usize = 4;
+    const FALLBACK_CYCLES: f32 = 1.0 / 5.0;
+
+    #[inline(always)]
+    fn encode<S: Isa, const QUERY: bool>(
+        self,
+        simd: S,
+        coordinates: &[[f32; 16]],
+        axes: usize,
+        words: &mut [u32],
+    ) -> (Note, u32) {
+        for (&values, words) in coordinates.iter().zip(words.chunks_exact_mut(4)) {
+            let values = f32x16::simd_from(simd, values);
+            let is_small = values.abs().simd_lt(1e6) & values.simd_eq(values.floor());
+            let mixed = (values.to_bits() * 0x9e37_79b1) >> 24;
+            store(is_small.select(values.to_int(), mixed.cast_signed()), 0, words);
+        }
+        ([0.0; 3], ((128 - S::ROW_BIAS) * axes.next_multiple_of(4) as i32) as u32)
+    }
+
+    #[inline(always)]
+    fn aim(self, probe: &mut Probe, limit: f32) {
+        probe.cut = limit;
+    }
+
+    #[inline(always)]
+    fn step<S: Isa>(self, sums: u32x16<S>, rows: u32x16<S>, word: u32, _: &Probe) -> u32x16<S> {
+        sums.simd
+            .dot4(sums.bitcast(), (rows ^ word).bitcast::<u8x64<S>>().min(1), 0x0101_0101)
+            .bitcast()
+    }
+
+    #[inline(always)]
+    fn score<S: Isa>(self, sums: u32x16<S>, _: &Notes, _: &Probe) -> f32x16<S> {
+        floats(sums)
+    }
+
+    #[inline(always)]
+    fn estimate<S: Isa>(self, sums: u32x16<S>, _: &Notes, _: &Probe) -> [f32x16<S>; 2] {
+        [floats(sums), floats(sums) + 0.5]
+    }
+}

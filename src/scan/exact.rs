@@ -17,11 +17,21 @@ const STRIPE_VALUES: usize = 3 << 10;
 /// How far ahead of its use a row is fetched.
 const AHEAD: usize = 4;
 
+/// Moves one of each run of equal values to the front, and returns their number.
+fn keep_distinct(sorted: &mut [u32]) -> usize {
+    let mut count = sorted.len().min(1);
+    for index in 1..sorted.len() {
+        sorted[count] = sorted[index];
+        count += usize::from(sorted[count] != sorted[count - 1]);
+    }
+    count
+}
+
 impl Table<'_> {
     /// Reads the point at a place, as part of a run of places.
     #[inline(always)]
     pub(super) fn read<S: Isa>(self, simd: S, place: usize, point: &mut [f64]) {
-        if self.lineup.is_shuffled() && place + 2 * AHEAD < self.lineup.len() {
+        if self.lineup.is_scattered() && place + 2 * AHEAD < self.lineup.len() {
             self.points.matrix.prefetch(self.lineup.row(place + 2 * AHEAD));
         }
         self.points.read(simd, self.lineup.row(place), point);
@@ -37,7 +47,12 @@ impl Table<'_> {
         job: &Job,
     ) -> Result<()> {
         places.iter_mut().for_each(|place| *place = self.lineup.row(*place as usize) as u32);
-        let (rows, matrix) = (&*places, self.points.matrix);
+        let mut count = places.len();
+        if self.lineup.repeats {
+            places.sort_unstable();
+            count = keep_distinct(places);
+        }
+        let (rows, matrix) = (&places[..count], self.points.matrix);
         rows.iter().take(AHEAD).for_each(|&row| matrix.prefetch(row as usize));
         for (number, chunk) in rows.chunks(GROUP).enumerate() {
             if number % 16 == 15 {

@@ -19,6 +19,9 @@ pub struct Frame {
 impl Frame {
     pub fn fit(points: Points, job: &Job) -> Result<Self> {
         let (width, axes) = (points.width(), points.axes());
+        if points.metric.norm() == Norm::Power(0.0) {
+            return Ok(Self { centre: vec![0.0; axes], scale: 1.0 });
+        }
         let sample = points.gather(job.level, scattered(points.matrix.rows()).take(SAMPLE))?;
         if points.metric.norm() != Norm::Euclidean
             && let Some(frame) = Self::of_small_integers(&sample, width)

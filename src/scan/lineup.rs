@@ -21,11 +21,23 @@ pub struct Lineup {
     /// The next row with the same values. Only the first of a kind has a place. May be empty.
     next_twin: Vec<u32>,
     shuffled: bool,
+    /// Whether a row may have several places.
+    pub(super) repeats: bool,
 }
 
 impl Lineup {
     pub fn in_order(len: usize) -> Self {
-        Self { len, rows: Vec::new(), next_twin: Vec::new(), shuffled: false }
+        Self { len, rows: Vec::new(), next_twin: Vec::new(), shuffled: false, repeats: false }
+    }
+
+    /// Some of the rows below `count`, in the order given.
+    pub fn listed(rows: Vec<u32>, count: usize) -> Self {
+        Self { repeats: rows.len() > count, len: rows.len(), rows, ..Self::in_order(0) }
+    }
+
+    /// Whether places next to each other may hold rows that are far apart in memory.
+    pub fn is_scattered(&self) -> bool {
+        !self.rows.is_empty()
     }
 
     /// Leaves out repeated rows where they are common, for no screen can tell them apart.

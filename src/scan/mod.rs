@@ -5,6 +5,7 @@
 //! speed can't serve well falls to the next.
 
 mod block;
+mod buckets;
 mod bytes;
 mod exact;
 mod floats;
@@ -19,6 +20,7 @@ mod tile;
 use std::ops::Range;
 
 pub use block::{BLOCK_ROWS, Block};
+pub use buckets::{Buckets, Centres};
 use frame::Frame;
 pub use lineup::Lineup;
 pub use pairwise::pairwise_distances;
@@ -51,10 +53,15 @@ macro_rules! with_byte_tile {
                 let $tile = bytes::Gaps::<true>;
                 $body
             }),
+            Norm::Power(0.0) => Some({
+                let $tile = bytes::Mismatches;
+                $body
+            }),
             Norm::Power(_) => None,
         }
     };
 }
+use with_byte_tile;
 
 /// The same for its `f32` tile.
 macro_rules! with_float_tile {

@@ -36,7 +36,8 @@ impl Panels {
     /// Packs a whole table.
     pub fn of_table<T: Tile>(tile: T, table: Table, frame: &Frame, job: &Job) -> Result<Self> {
         let (rows, axes) = (table.lineup.len(), frame.axes());
-        let mut panels = Self::with_room::<T>(rows, axes)?;
+        // A stripe may start at any panel, so the last one needs a whole tile after it.
+        let mut panels = Self::with_room::<T>(rows + TILE_ROWS, axes)?;
         let size = ((1 << 18) / (axes + 64)).max(1).next_multiple_of(TILE_ROWS);
         let words = panels.words.chunks_mut(size * panels.depth);
         let tasks = words.zip(panels.notes.chunks_mut(size * 3)).enumerate();
@@ -61,9 +62,9 @@ impl Panels {
         pack(tile, table, frame, places, &mut self.words, &mut self.notes, level);
     }
 
-    /// The tiles that hold `rows`, which start on a tile's edge.
+    /// The tiles that hold `rows`, which start on a panel's edge.
     pub fn stripe(&self, rows: Range<usize>) -> Stripe<'_> {
-        let (start, end) = (rows.start, rows.end.next_multiple_of(TILE_ROWS));
+        let (start, end) = (rows.start, rows.start + rows.len().next_multiple_of(TILE_ROWS));
         Stripe {
             lines: bytemuck::cast_slice(&self.words[start * self.depth..end * self.depth]),
             notes: bytemuck::cast_slice(&self.notes[start * 3..end * 3]),

@@ -7,7 +7,7 @@ use super::frame::Frame;
 use super::panels::{self, Panels};
 use super::shortlist::{Shortlist, rank_in_sample};
 use super::tile::{GROUP, Hit, Hits, PANEL_ROWS, Probe, Stripe, TILE_ROWS, Tile, sweep};
-use crate::collect::Collector;
+use crate::collect::{Collector, first_lanes};
 use crate::data::filled;
 use crate::error::Result;
 use crate::parallel::Job;
@@ -31,24 +31,68 @@ pub struct Screen<'a> {
 }
 
 /// One query on its way through the screen.
-struct Passage<'a, 'h> {
+pub struct Passage<'a, 'h> {
     number: usize,
     point: &'a [f64],
     words: &'a [u32],
     probe: Probe,
-    shortlist: Shortlist,
-    collector: &'a mut Collector<'h>,
-    given_up: bool,
+    pub shortlist: Shortlist,
+    pub collector: &'a mut Collector<'h>,
+    pub given_up: bool,
 }
 
 impl Passage<'_, '_> {
+    /// From then on, nothing more is shortlisted.
+    pub fn give_up_if(&mut self, hopeless: bool) {
+        if hopeless {
+            self.shortlist.clear();
+            (self.given_up, self.shortlist.guessed) = (true, f32::NEG_INFINITY);
+        }
+    }
+
+    /// Whether, once settled, the k-th distance has turned out to be above a limit that was used.
+    pub fn guessed_too_low(&self) -> bool {
+        self.shortlist.proven > self.shortlist.guessed
+    }
+
     /// Hands the query on to the next scan if it has `failed`, and returns whether it has.
-    fn leaves_if(&mut self, failed: bool, open: &mut Vec<usize>) -> bool {
+    pub fn leaves_if(&mut self, failed: bool, open: &mut Vec<usize>) -> bool {
         if failed {
             self.collector.restart(self.collector.bound());
             open.push(self.number);
         }
         failed
+    }
+}
+
+/// The most rows in a stripe of a table with this many.
+pub fn longest_stripe<T: Tile>(axes: usize, rows: usize) -> usize {
+    (STRIPE_WORDS / panels::depth::<T>(axes))
+        .clamp(1, STRIPE_ROWS.min(rows.max(1)))
+        .next_multiple_of(TILE_ROWS)
+}
+
+pub fn room_for_hits(queries: usize, rows: usize) -> Vec<Hits> {
+    let hits = || Hits { panels: vec![Hit::default(); rows / PANEL_ROWS], len: 0 };
+    std::iter::repeat_with(hits).take(if queries > 1 { GROUP } else { 1 }).collect()
+}
+
+/// Runs up to a group of queries over a stripe, with the smallest tile that holds them.
+#[inline(always)]
+pub fn sweep_group<'a, S: Isa, T: Tile>(
+    simd: S,
+    tile: T,
+    stripe: Stripe,
+    count: usize,
+    member: impl Fn(usize) -> (&'a [u32], Probe),
+    hits: &mut [Hits],
+) {
+    // Spare places are filled with copies of the last query.
+    let member = |q: usize| member(q.min(count - 1));
+    match count {
+        1 => sweep::<S, T, 1>(simd, tile, stripe, std::array::from_fn(member), hits),
+        2 | 3 => sweep::<S, T, 3>(simd, tile, stripe, std::array::from_fn(member), hits),
+        _ => sweep::<S, T, GROUP>(simd, tile, stripe, std::array::from_fn(member), hits),
     }
 }
 
@@ -70,14 +114,9 @@ impl Screen<'_> {
         let allowance = self.allowance::<T>(k, open.len());
         let mut words = filled(0, open.len() * panels::words::<T>(axes))?;
         let mut passages = self.enter(tile, &std::mem::take(open), &mut words, collectors);
-        let longest = (STRIPE_WORDS / panels::depth::<T>(axes))
-            .clamp(1, STRIPE_ROWS.min(self.places.len().max(1)))
-            .next_multiple_of(TILE_ROWS);
+        let longest = longest_stripe::<T>(axes, self.places.len());
         let mut spare_panels = Panels::with_room::<T>(packed.map_or(longest, |_| 0), axes)?;
-        let mut spare = Vec::new();
-        let new_hits = || Hits { panels: vec![Default::default(); longest / PANEL_ROWS], len: 0 };
-        let group_size = if passages.len() > 2 { GROUP } else { 1 };
-        let mut hits: Vec<Hits> = std::iter::repeat_with(new_hits).take(group_size).collect();
+        let (mut hits, mut spare) = (room_for_hits(passages.len(), longest), Vec::new());
 
         let (mut start, long) = (self.places.start, LONG_SHORTLIST + 4 * k);
         while start < self.places.end && !passages.is_empty() {
@@ -98,20 +137,17 @@ impl Screen<'_> {
             let rank = if self.table.lineup.is_shuffled() { rank_in_sample(k, share) } else { k };
             let last = places.end == self.places.end;
             for group in passages.chunks_mut(GROUP) {
-                dispatch!(level, simd => {
-                    self.cross(simd, tile, stripe, &places, rank, group, &mut hits);
-                    for Passage { shortlist, given_up, .. } in group.iter_mut() {
-                        if last || shortlist.is_due_for_pruning() {
-                            let doubtful = shortlist.prune(simd, rank, &mut spare);
-                            *given_up = shortlist.wasted + doubtful > allowance;
-                            shortlist.wasted += if shortlist.len() > long { doubtful } else { 0 };
-                        }
-                    }
-                });
-                for passage in
-                    group.iter_mut().filter(|p| !last && !p.given_up && p.shortlist.len() > long)
+                let members = &[0, 1, 2, 3, 4, 5][..group.len()];
+                self.cross(tile, stripe, &places, rank, group, members, &mut hits);
+                for passage in group.iter_mut().filter(|p| last || p.shortlist.is_due_for_pruning())
                 {
-                    self.settle(tile, std::slice::from_mut(passage), 0)?;
+                    let wasted =
+                        passage.shortlist.wasted + passage.shortlist.prune(level, rank, &mut spare);
+                    passage.give_up_if(wasted > allowance);
+                    if !last && passage.shortlist.len() > long {
+                        passage.shortlist.wasted = wasted;
+                        self.settle(tile, std::slice::from_mut(passage), 0)?;
+                    }
                 }
             }
             passages.retain_mut(|passage| !passage.leaves_if(passage.given_up, open));
@@ -119,7 +155,7 @@ impl Screen<'_> {
         }
         self.settle(tile, &mut passages, k)?;
         for passage in &mut passages {
-            passage.leaves_if(passage.shortlist.proven > passage.shortlist.guessed, open);
+            passage.leaves_if(passage.guessed_too_low(), open);
         }
         open.sort_unstable();
         Ok(())
@@ -135,7 +171,7 @@ impl Screen<'_> {
     }
 
     /// Encodes the queries with the ascending numbers in `open`.
-    fn enter<'a, 'h, T: Tile>(
+    pub fn enter<'a, 'h, T: Tile>(
         &'a self,
         tile: T,
         open: &[usize],
@@ -157,7 +193,10 @@ impl Screen<'_> {
                     point,
                     words: &words[..panels::depth::<T>(axes)],
                     probe: Probe { start, note, ..Probe::default() },
-                    shortlist: Shortlist::new(self.proven_limit(tile, collector)),
+                    shortlist: Shortlist::new(
+                        self.proven_limit(tile, collector),
+                        self.table.lineup.repeats,
+                    ),
                     collector,
                     given_up: false,
                 }
@@ -170,67 +209,50 @@ impl Screen<'_> {
         tile.measure(self.frame.length(reach.max(0.0)))
     }
 
-    /// Takes a group of queries across a stripe, and adds its survivors to their shortlists.
-    #[inline(always)]
+    /// Takes a group of `members` across a stripe, and adds the survivors among `places` to their
+    /// shortlists. The stripe starts at the panel that holds the first of the places.
     #[allow(clippy::too_many_arguments)]
-    fn cross<S: Isa, T: Tile>(
+    pub fn cross<T: Tile>(
         &self,
-        simd: S,
         tile: T,
         stripe: Stripe,
         places: &Range<usize>,
         rank: usize,
-        group: &mut [Passage],
+        passages: &mut [Passage],
+        members: &[u32],
         hits: &mut [Hits],
     ) {
-        for passage in group.iter_mut() {
-            tile.aim(&mut passage.probe, passage.shortlist.limit());
+        let start = places.start / PANEL_ROWS * PANEL_ROWS;
+        for &member in members {
+            let passage = &mut passages[member as usize];
+            tile.aim(&mut passage.probe, passage.shortlist.limit().max(0.0));
         }
-        let together = if group.len() > 2 { GROUP } else { 1 };
-        for group in group.chunks_mut(together) {
-            if together == 1 {
-                sweep(simd, tile, stripe, [(group[0].words, group[0].probe)], hits);
-            } else {
-                // A short group is filled up with copies of its last query.
-                let member = |q: usize| &group[q.min(group.len() - 1)];
-                let queries = std::array::from_fn(|q| (member(q).words, member(q).probe));
-                sweep::<S, T, GROUP>(simd, tile, stripe, queries, hits);
-            }
-            for (passage, hits) in group.iter_mut().zip(hits.iter_mut()) {
-                let Passage { probe, shortlist, collector, .. } = passage;
+        dispatch!(self.job.level, simd => {
+            let member = |q: usize| (passages[members[q] as usize].words, passages[members[q] as usize].probe);
+            sweep_group(simd, tile, stripe, members.len(), member, hits);
+            for (&member, hits) in members.iter().zip(hits.iter_mut()).filter(|(_, hits)| hits.len > 0) {
+                let Passage { probe, shortlist, collector, .. } = &mut passages[member as usize];
                 let hits = &mut hits.panels[..hits.len];
                 for hit in hits.iter_mut() {
-                    let first = places.start + hit.panel as usize * PANEL_ROWS;
-                    let notes = &stripe.notes[hit.panel as usize];
-                    let [lower, guess] = tile.estimate(hit.values.simd_into(simd), notes, probe);
-                    (hit.values, hit.guesses) =
-                        (lower.to_bits().to_array(), guess.to_bits().to_array());
-                    if collector.hides_rows() || first + PANEL_ROWS > places.end {
-                        self.strike_out(hit, first..places.end, collector);
-                    }
+                    let first = start + hit.panel as usize * PANEL_ROWS;
+                    let below = |place: usize| first_lanes(place.saturating_sub(first).min(PANEL_ROWS));
+                    let wanted = below(places.end) & !below(places.start);
+                    // A hidden row can't be one of the k, but it stays, for it may have twins.
+                    let hidden = set_bits(if collector.hides_rows() { wanted } else { 0 })
+                        .filter(|lane| collector.is_hidden(self.table.lineup.row(first + lane) as u32));
+                    let counted = hidden.fold(wanted, |lanes, lane| lanes & !(1 << lane));
+                    let [lower, guess] = tile.estimate(hit.values.simd_into(simd), &stripe.notes[hit.panel as usize], probe);
+                    hit.values = mask32x16::from_bitmask(simd, wanted).select(lower, f32x16::splat(simd, f32::NAN)).to_bits().to_array();
+                    hit.guesses = mask32x16::from_bitmask(simd, counted).select(guess, f32x16::splat(simd, f32::INFINITY)).to_bits().to_array();
                 }
-                shortlist.absorb(simd, hits, places.start, rank);
+                shortlist.absorb(simd, hits, start, rank);
             }
-        }
-    }
-
-    /// Takes the padding after `places` out of a hit, and the guesses of hidden rows. A hidden row
-    /// itself stays, for it may have twins.
-    #[cold]
-    fn strike_out(&self, hit: &mut Hit, places: Range<usize>, collector: &Collector) {
-        for (lane, place) in (places.start..).take(PANEL_ROWS).enumerate() {
-            if place >= places.end {
-                hit.values[lane] = f32::NAN.to_bits();
-            }
-            if place >= places.end || collector.is_hidden(self.table.lineup.row(place) as u32) {
-                hit.guesses[lane] = f32::INFINITY.to_bits();
-            }
-        }
+        });
     }
 
     /// Offers the shortlisted rows with their true distances: the likely ones first, because the
     /// bound that they set rules out many of the others.
-    fn settle(&self, tile: impl Tile, passages: &mut [Passage], k: usize) -> Result<()> {
+    pub fn settle(&self, tile: impl Tile, passages: &mut [Passage], k: usize) -> Result<()> {
         // With a large k, queries share many rows. So they all take one stretch of places at a time.
         let row_bytes = self.table.points.matrix.row_bytes(0).len();
         let stretch = (SETTLE_BYTES / row_bytes).max(24 * self.places.len() / k.max(1)).max(1);

@@ -25,6 +25,8 @@ pub struct Shortlist {
     prune_at: usize,
     /// True distances worked out in vain.
     pub wasted: usize,
+    /// Whether a row may come several times. Each time it has the same guess.
+    repeats: bool,
 }
 
 /// How many of the `k` nearest rows a fair sample with this share of the rows could hold, plus one.
@@ -35,7 +37,7 @@ pub fn rank_in_sample(k: usize, share: f64) -> usize {
 }
 
 impl Shortlist {
-    pub fn new(proven: f32) -> Self {
+    pub fn new(proven: f32, repeats: bool) -> Self {
         Self {
             words: vec![0; 3 * FIRST_ROOM],
             room: FIRST_ROOM,
@@ -45,6 +47,7 @@ impl Shortlist {
             proven,
             prune_at: FIRST_ROOM / 2,
             wasted: 0,
+            repeats,
         }
     }
 
@@ -69,7 +72,11 @@ impl Shortlist {
             #[inline(always)]
             |hit| u32x16::simd_from(simd, hit.guesses).reduce_min() as i32,
         );
-        self.leaders.insert(simd, best);
+        if self.repeats {
+            self.leaders.insert_distinct(simd, best)
+        } else {
+            self.leaders.insert(simd, best)
+        }
         if let Some(bits) = self.leaders.kth(rank) {
             self.lower_guess(bits as u32);
         }
@@ -125,13 +132,24 @@ impl Shortlist {
     }
 
     /// Drops the rows beyond the limit, and returns how many of the others are probably beyond it.
+    pub fn prune(&mut self, level: Level, rank: usize, spare: &mut Vec<u32>) -> usize {
+        dispatch!(level, simd => self.prune_with(simd, rank, spare))
+    }
+
     #[inline(always)]
-    pub fn prune<S: Isa>(&mut self, simd: S, rank: usize, spare: &mut Vec<u32>) -> usize {
+    fn prune_with<S: Isa>(&mut self, simd: S, rank: usize, spare: &mut Vec<u32>) -> usize {
         let mut likely = self.keep_within_limit(simd);
-        if rank > 0 && likely > rank + rank / 16 + 2 {
+        let is_loose = likely > if self.repeats { 3 * rank + 16 } else { rank + rank / 16 + 2 };
+        if rank > 0 && is_loose {
             spare.clear();
             spare.extend_from_slice(&self.words[self.room..][..self.len]);
-            self.lower_guess(*spare.select_nth_unstable(rank - 1).1);
+            if self.repeats {
+                spare.sort_unstable();
+                spare.dedup();
+            }
+            if rank <= spare.len() {
+                self.lower_guess(*spare.select_nth_unstable(rank - 1).1);
+            }
             self.keep_within_limit(simd);
             // Not those that tie with the last of them.
             likely = rank;

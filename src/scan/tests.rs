@@ -34,7 +34,11 @@ fn hard_rows(seed: u64, rows: usize, width: usize) -> Vec<f64> {
 
 fn any_metric() -> impl Strategy<Value = Metric> {
     let norms = [1.0, 2.0, f64::INFINITY, 0.3, 1.5, 3.0, 50.0].map(Norm::with_p);
-    let metrics = norms.into_iter().flatten().map(Metric::Minkowski).chain([Metric::Cosine]);
+    let metrics = norms
+        .into_iter()
+        .flatten()
+        .map(Metric::Minkowski)
+        .chain([Metric::Cosine, Metric::Hamming(1)]);
     proptest::sample::select(metrics.collect::<Vec<_>>())
 }
 

@@ -9,13 +9,16 @@ use super::*;
 /// Adding this rounds a small number to an integer, which lands in the low mantissa bits.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 
+/// Even and odd powers apart, which halves the wait for the result. `N` must be even.
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(x: f64x8<S>, coefficients: [f64; N]) -> f64x8<S> {
-    let mut sum = f64x8::splat(x.simd, coefficients[N - 1]);
-    for index in (0..N - 1).rev() {
-        sum = sum * x + coefficients[index];
+    let (square, splat) = (x * x, |value: f64| f64x8::splat(x.simd, value));
+    let (mut even, mut odd) = (splat(coefficients[N - 2]), splat(coefficients[N - 1]));
+    for pair in (0..N / 2 - 1).rev() {
+        even = even * square + coefficients[2 * pair];
+        odd = odd * square + coefficients[2 * pair + 1];
     }
-    sum
+    even + odd * x
 }
 
 /// `log2(x)` for `x > 0`, good to a few units in the last place. Zero gives a finite value.

@@ -47,6 +47,7 @@ class IndexedEstimator(BaseEstimator):
         "metric": [StrOptions(set(METRIC_NAMES))],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
+        "recall": [Interval(Real, 0, 1, closed="right")],
         "index_params": [dict, None],
         "random_state": ["random_state"],
         "verbose": ["verbose"],
@@ -58,6 +59,7 @@ class IndexedEstimator(BaseEstimator):
     metric: str
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    recall: float
     index_params: dict[str, Any] | None
     random_state: Any
     verbose: bool
@@ -114,11 +116,13 @@ class IndexedEstimator(BaseEstimator):
         metric, params = self._effective_metric()
         options = {"leaf_size": self.leaf_size, "random_state": self.random_state}
         if self.algorithm in OPTIONS:
+            options["recall"] = self.recall
             options = {name: options[name] for name in OPTIONS[self.algorithm] & set(options)}
         if clash := {"metric", "p", "metric_params"} & set(self.index_params or ()):
             raise ValueError(f"give {clash.pop()} to the estimator itself, not in index_params")
         options.update(metric=metric, metric_params=params, n_jobs=self.n_jobs)
-        index = build_index(rows, self.algorithm, k=k, **{**options, **(self.index_params or {})})
+        options = {"k": k, **options, **(self.index_params or {})}
+        index = build_index(rows, self.algorithm, **options)
         validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
         self.index_, self._hidden, self._changed = index, hidden, False
         self.effective_metric_, self.effective_metric_params_ = metric, params

@@ -109,8 +109,10 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
         Multiplies the votes for each class. "balanced" keeps rare classes alive at a large k.
     tie_break : {"first", "nearest"}, default="first"
         A tied vote goes to the first class, or to the tied class with the nearest row.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, index_params, random_state, verbose
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `NearestNeighbors`.
+    recall, index_params, random_state, verbose
+        Likewise.
 
     Attributes
     ----------
@@ -146,6 +148,7 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
         bandwidth: float | None = None,
         class_weight: Any = None,
         tie_break: str = "first",
+        recall: float = 0.9,
         index_params: dict[str, Any] | None = None,
         random_state: Any = 0,
         verbose: bool = False,

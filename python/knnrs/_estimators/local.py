@@ -79,8 +79,10 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         fit is shrunk towards their weighted mean. True turns that off.
     solver : {"direct", "gradient"}, default="direct"
         A QR factorisation, or conjugate gradients, which suit hundreds of columns.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, index_params, random_state, verbose
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `NearestNeighbors`.
+    recall, index_params, random_state, verbose
+        Likewise.
 
     Attributes
     ----------
@@ -128,6 +130,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         metric: str = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        recall: float = 0.9,
         index_params: dict[str, Any] | None = None,
         random_state: Any = 0,
         verbose: bool = False,

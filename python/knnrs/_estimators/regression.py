@@ -29,8 +29,10 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         As for `KNeighborsClassifier`.
     aggregate : {"mean", "median"}, default="mean"
         The median resists outliers. At equal weights it is `np.median`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, index_params, random_state, verbose
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `NearestNeighbors`.
+    recall, index_params, random_state, verbose
+        Likewise.
 
     Attributes
     ----------
@@ -62,6 +64,7 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         n_jobs: int | None = None,
         bandwidth: float | None = None,
         aggregate: str = "mean",
+        recall: float = 0.9,
         index_params: dict[str, Any] | None = None,
         random_state: Any = 0,
         verbose: bool = False,

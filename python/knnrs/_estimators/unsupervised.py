@@ -23,8 +23,9 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         The default for `kneighbors`.
     radius : float, default=1.0
         The default for `radius_neighbors`.
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default="auto"
-        The index. All give the same answer. "auto" and "ball_tree" choose from the data.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "kd_forest", "lsh"}, default="auto"
+        The index. "auto" and "ball_tree" choose from the data. All give the same, exact answer,
+        except "kd_forest" and "lsh".
     leaf_size : int, default=30
         The most rows in a leaf of a k-d tree.
     metric : str, default="minkowski"
@@ -34,6 +35,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     metric_params : dict, optional
     n_jobs : int, optional
         Threads, as in joblib. By default, every core that the process is allowed.
+    recall : float, default=0.9
+        What "kd_forest" and "lsh" are tuned to.
     index_params : dict, optional
         Further options for the index, such as `{"eps": 0.1}` for `algorithm="kd_tree"`.
     random_state : int, RandomState or None, default=0
@@ -72,6 +75,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        recall: float = 0.9,
         index_params: dict[str, Any] | None = None,
         random_state: Any = 0,
         verbose: bool = False,

@@ -3,6 +3,8 @@
 from .auto import build_index
 from .base import Index
 from .brute import BruteForce
+from .forest import KDForest
 from .kd_tree import KDTree
+from .lsh import LSH
 
-__all__ = ["BruteForce", "Index", "KDTree", "build_index"]
+__all__ = ["LSH", "BruteForce", "Index", "KDForest", "KDTree", "build_index"]

@@ -11,18 +11,26 @@ from .._metrics import DEFAULT_METRIC, make_metric, metric_for_p
 from .._runtime import as_n_jobs
 from .base import Index
 from .brute import BruteForce
+from .forest import KDForest
 from .kd_tree import KDTree
+from .lsh import LSH
 
-INDEXES: dict[str, type[Index]] = {"brute": BruteForce, "kd_tree": KDTree}
+INDEXES: dict[str, type[Index]] = {
+    "brute": BruteForce,
+    "kd_tree": KDTree,
+    "kd_forest": KDForest,
+    "lsh": LSH,
+}
+APPROXIMATE = ("kd_forest", "lsh")
 # scikit-learn's "ball_tree" asks for exact search that copes with more columns than a k-d tree.
 AUTOMATIC = ("auto", "ball_tree")
 OPTIONS = {name: set(inspect.signature(kind).parameters) - {"X"} for name, kind in INDEXES.items()}
 
 
 def _choose(rows: Any, k: int, options: dict[str, Any]) -> str:
-    for name in ("eps", "max_leaves"):
+    for name, algorithm in [("eps", "kd_tree"), ("max_leaves", "kd_tree"), ("recall", "lsh")]:
         if options.get(name):
-            raise ValueError(f"algorithm='auto' is exact: for {name}, use algorithm='kd_tree'")
+            raise ValueError(f"algorithm='auto' is exact: for {name}, use algorithm={algorithm!r}")
     if options.get("boxsize") is not None:
         return "kd_tree"
     if not options.get("copy", True):
@@ -40,10 +48,10 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     Parameters
     ----------
     X : array-like of shape (n, d)
-    algorithm : {"auto", "brute", "kd_tree"}, default="auto"
+    algorithm : {"auto", "brute", "kd_tree", "kd_forest", "lsh"}, default="auto"
         "auto" measures on a sample how well a tree prunes this data, and is always exact.
     k : int, default=10
-        The number of neighbours that "auto" plans for. Queries may ask for any number.
+        The number of neighbours to plan or tune for. Queries may ask for any number.
     **options
         Passed to the index. Under "auto", an option of just one index applies if that is chosen.
 
@@ -56,9 +64,11 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     if algorithm in AUTOMATIC:
         X = as_rows(X)
         algorithm = _choose(X, as_count(k, "k"), options)
-        foreign = set().union(*OPTIONS.values()) - OPTIONS[algorithm]
+        foreign = (OPTIONS["brute"] | OPTIONS["kd_tree"]) - OPTIONS[algorithm]
         options = {name: value for name, value in options.items() if name not in foreign}
     elif not isinstance(algorithm, str) or algorithm not in INDEXES:
         names = ", ".join(map(repr, ["auto", *INDEXES]))
         raise ValueError(f"unknown algorithm {algorithm!r}: use one of {names}")
+    if algorithm in APPROXIMATE:
+        options["k"] = k
     return INDEXES[algorithm](X, **options)  # type: ignore[call-arg]

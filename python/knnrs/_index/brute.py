@@ -20,8 +20,8 @@ class BruteForce(Index):
     X : array-like of shape (n, d)
         float32 and uint8 are stored as they are.
     metric : str, default="euclidean"
-        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine" or "haversine", or one of
-        scikit-learn's aliases for them.
+        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" or "hamming",
+        or one of scikit-learn's aliases for them.
     p : float, default=2
         The power of "minkowski": any number above 0. Given alone, it selects that metric.
     metric_params : dict, optional

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import as_count, as_real, as_seed
+from .._input import as_real, as_seed, optional_count
 from .._metrics import DEFAULT_METRIC
 from .base import Index
 
@@ -25,10 +25,6 @@ def _periods(boxsize: Any, width: int) -> list[float]:
             f"not {boxsize!r}"
         )
     return [float(size) or math.inf for size in np.broadcast_to(sizes, width)]
-
-
-def _optional_count(value: Any, name: str, least: int = 1) -> int | None:
-    return None if value is None else as_count(value, name, least)
 
 
 class KDTree(Index):
@@ -87,9 +83,9 @@ class KDTree(Index):
         verbose: bool = False,
     ) -> None:
         tree: dict[str, Any] = {
-            "leaf_size": _optional_count(leaf_size, "leaf_size"),
-            "max_depth": _optional_count(max_depth, "max_depth", 0),
-            "max_leaves": _optional_count(max_leaves, "max_leaves"),
+            "leaf_size": optional_count(leaf_size, "leaf_size"),
+            "max_depth": optional_count(max_depth, "max_depth", 0),
+            "max_leaves": optional_count(max_leaves, "max_leaves"),
             "split": str(split),
             "eps": as_real(eps, "eps"),
         }

@@ -15,6 +15,7 @@ from sklearn.utils import get_tags
 
 from .._estimators import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegressor
 from .._estimators.voting import KERNELS
+from .._index.auto import APPROXIMATE
 
 # The parameters that can change without a new index. A subclass may use them in its own way.
 _KERNEL = {"n_neighbors", "weights", "bandwidth"}
@@ -94,6 +95,7 @@ class Candidate:
                 not params["index_params"]
                 and not params["metric_params"]
                 and (params["p"] or 0) >= 1
+                and params["metric"] != "hamming"
             ):
                 del params["algorithm"], params["leaf_size"]
             self.family_key = type(self.final), freeze(params)
@@ -106,7 +108,8 @@ class Candidate:
         except ValueError:
             return False  # It fails in its own fit.
         # An approximate index finds other rows at another k.
-        return not {"eps", "max_leaves"} & set(self.final.index_params or ())
+        bounded = {"eps", "max_leaves"} & set(self.final.index_params or ())
+        return not bounded and self.final.algorithm not in APPROXIMATE
 
     def check_leave_one_out(self) -> None:
         """Fails unless one fit on all the rows can stand in for a fit without each."""

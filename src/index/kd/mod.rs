@@ -15,11 +15,12 @@ mod walk;
 use std::sync::Arc;
 
 use shape::Shape;
+use split::Splitter;
 pub use split::{Split, SplitRule};
 
 use super::{Batch, Index, Queries};
 use crate::collect::{Collector, Goal};
-use crate::data::{Buffer, Element, Matrix, Owned, Rows, with_values};
+use crate::data::{Buffer, Element, Matrix, Owned, Rows, filled, with_values};
 use crate::error::{Result, ensure};
 use crate::metric::{Metric, Norm, Points};
 use crate::parallel::Job;
@@ -108,7 +109,10 @@ pub fn build(
     options: TreeOptions,
     job: &Job,
 ) -> Result<Box<dyn Index>> {
-    ensure!(supports(&metric), "a k-d tree needs p >= 1: use BruteForce (algorithm='brute')");
+    ensure!(
+        supports(&metric),
+        "a k-d tree needs a metric with p >= 1: use BruteForce (algorithm='brute')"
+    );
     let domain = metric.domain("X", matrix.width());
     if !options.periods.is_empty() {
         ensure!(metric.is_plain(), "boxsize needs a Minkowski distance, such as 'euclidean'");
@@ -133,6 +137,26 @@ pub fn build(
         given: Some(given),
         ..KdTree::new(&points, width, metric, options, job)?
     }))
+}
+
+/// Divides row-major points as a tree would. Returns each row's leaf, and the splits in heap order.
+pub fn median_partition(
+    points: &[f32],
+    width: usize,
+    leaf_size: usize,
+    job: &Job,
+) -> Result<(Vec<u32>, Vec<Split>)> {
+    let shape = Shape::new(points.len() / width, leaf_size, usize::MAX);
+    let (rows, splits) =
+        Splitter { points, width, axes: width, shape, rule: SplitRule::Spread, seed: 0 }
+            .run(job)?;
+    let mut leaves = filled(0, rows.len())?;
+    for leaf in 0..shape.leaves() {
+        rows[shape.places(leaf..leaf + 1)]
+            .iter()
+            .for_each(|&row| leaves[row as usize] = leaf as u32);
+    }
+    Ok((leaves, splits))
 }
 
 /// The mean number of leaves that exact queries visit in a tree on `points`. Both are row-major.

@@ -1,0 +1,104 @@
+"""The randomised k-d forest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _knnrs
+from .._input import optional_count
+from .._metrics import DEFAULT_METRIC
+from .approximate import ApproximateIndex, Built, principal_components, rotation
+
+# A tree has only a dozen or so splits on any path, and they are best spent on few components.
+_COMPONENTS = 16
+
+
+class KDForest(ApproximateIndex):
+    """Approximate search in several median-split trees, tuned to a recall.
+
+    Each tree splits a random rotation of the data's leading principal components. A query visits
+    its own leaf in each tree, then the leaves of all trees in one order, nearest centre first.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    metric, p, metric_params, n_jobs, verbose
+        As for `BruteForce`, but `p` must be 1, 2 or infinite.
+    recall : float, default=0.9
+        The share of returned rows that should be no farther than the true k-th distance. On
+        queries drawn like the rows it is at least this less 0.01, whatever `k` they ask for.
+    k : int, default=10
+        The number of neighbours to choose the cheapest setting for.
+    n_trees : int, optional
+    max_leaves : int, optional
+        The leaves to visit, in all trees together. Given, it is obeyed whatever the recall.
+    random_state : int, numpy generator or None, default=0
+
+    Attributes
+    ----------
+    recall_ : float
+        As measured on a sample of the rows, for `k`. It is 1 where exact search is cheaper and is
+        used instead, which the `repr` shows.
+    n_trees_, max_leaves_ : int
+        As given or tuned. `max_leaves_` is 0 under exact search.
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> knnrs.KDForest([[0, 0], [3, 4], [1, 0]])
+    KDForest(3 rows, 2 columns, metric='euclidean', exact search)
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        *,
+        metric: str = DEFAULT_METRIC,
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        recall: float = 0.9,
+        k: int = 10,
+        n_trees: int | None = None,
+        max_leaves: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        n_trees, max_leaves = (
+            optional_count(n_trees, "n_trees"),
+            optional_count(max_leaves, "max_leaves"),
+        )
+        if metric == "hamming":
+            raise ValueError("trees can't split categories: for metric='hamming', use LSH")
+        rows, core_metric, sample = self._prepare(
+            X,
+            metric=metric,
+            p=p,
+            metric_params=metric_params,
+            recall=recall,
+            k=k,
+            n_trees=n_trees,
+            max_leaves=max_leaves,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        trees = self._table_count(n_trees, "n_trees", rows)
+
+        def build(promise: dict[str, Any]) -> Built:
+            reduction = principal_components(sample, _COMPONENTS, self._rng)
+            size = len(reduction[1])
+            rotations = [(rotation(self._rng, size), np.zeros(size)) for _ in range(trees)]
+            leaf_size = max(32, int(0.7 * len(rows) ** 0.5))
+            return _knnrs.forest(
+                rows, core_metric, reduction, rotations, leaf_size, promise, self._options
+            )
+
+        self._tune(rows, core_metric, build, trees, n_trees is not None, max_leaves)
+        self.n_trees_, self.max_leaves_ = self._tables, self._probes
+
+    def __repr__(self) -> str:
+        return self._describe(f"n_trees={self.n_trees_}, max_leaves={self.max_leaves_}")

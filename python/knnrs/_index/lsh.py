@@ -1,0 +1,218 @@
+"""Locality-sensitive hashing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import _knnrs
+from .._input import Floats, Integers, as_real, as_rows, optional_count
+from .._metrics import DEFAULT_METRIC, is_manhattan
+from .approximate import ApproximateIndex
+from .hash_families import (
+    FAMILIES,
+    MOST_HASHES,
+    Draws,
+    bucket_target,
+    default_width,
+    draw,
+    hashes_needed,
+)
+
+
+def _numbers(values: Any, name: str, shape: tuple[int | None, ...]) -> Floats:
+    array = np.array(values, np.float64)
+    fits = array.ndim == len(shape) and all(
+        want in (None, n) for want, n in zip(shape, array.shape, strict=True)
+    )
+    if not (fits and array.size and np.isfinite(array).all()):
+        wanted = ", ".join(
+            str(n or axis) for n, axis in zip(shape, ("n_tables", "n_hashes", "d"), strict=False)
+        )
+        raise ValueError(f"{name} must be finite and of shape ({wanted}), not {array.shape}")
+    return array
+
+
+def _family(family: Any, metric: str, is_stable: bool, is_given: bool) -> str:
+    """`is_stable`: a width or offsets were given. `is_given`: projections were."""
+    if family == "auto":
+        usual = "hyperplane" if is_given else "cross_polytope"
+        family = "pstable" if is_stable else "coordinate" if metric == "hamming" else usual
+    if family not in FAMILIES:
+        raise ValueError(f"unknown family {family!r}: use 'auto' or one of {FAMILIES}")
+    if metric == "hamming" and family != "coordinate":
+        raise ValueError(f"family={family!r} can't hash categories: use family='coordinate'")
+    if family == "cross_polytope" and is_given:
+        raise ValueError("family='cross_polytope' draws its own rotations: leave out projections")
+    return str(family)
+
+
+class LSH(ApproximateIndex):
+    """Approximate search by multi-table, multi-probe hashing, tuned to a recall.
+
+    A query probes its own bucket in each table, then the buckets of all tables in one order,
+    nearest centre first. Their rows are united, and ranked by true distance.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    metric, p, metric_params, recall, k, random_state, n_jobs, verbose
+        As for `KDForest`, and "hamming" too.
+    family : str, default="auto"
+        - "hyperplane": 1 where `r·x + b >= 0`, and otherwise 0
+        - "pstable": `floor((r·x + b) / width)`, with Gaussian r, or Cauchy for "manhattan"
+        - "coordinate": the value of one column, for categories
+        - "cross_polytope": the nearest signed axis after a random rotation
+
+        "auto" takes "coordinate" for "hamming", and otherwise "cross_polytope". A family is drawn
+        on the leading principal components unless `n_hashes` or `width` is given.
+    n_tables : int, optional
+    n_hashes : int, optional
+        Hashes that make up a table's key.
+    width : float, optional
+        Of a "pstable" slab.
+    n_probes : int, optional
+        Buckets to probe for each table. Given, it is obeyed whatever the recall.
+    projections : array-like of shape (n_tables, n_hashes, d), optional
+        Your own r, which apply to the raw rows.
+    offsets : array-like of shape (n_tables, n_hashes), optional
+        Your own b. They are 0 if only `projections` are given.
+
+    Attributes
+    ----------
+    recall_ : float
+        As for `KDForest`.
+    family_, n_tables_, n_hashes_, n_probes_
+        As given or tuned. `n_probes_` may be fractional, and is 0 under exact search.
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> index = knnrs.LSH([[1, 2], [3, -4]], projections=[[[0, 1]]])
+    >>> index.hash([[5, 5], [5, -5]]).ravel()
+    array([1, 0])
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        *,
+        metric: str = DEFAULT_METRIC,
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        recall: float = 0.9,
+        k: int = 10,
+        family: str = "auto",
+        n_tables: int | None = None,
+        n_hashes: int | None = None,
+        width: float | None = None,
+        n_probes: int | None = None,
+        projections: Any = None,
+        offsets: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        counts = {"n_tables": n_tables, "n_hashes": n_hashes, "n_probes": n_probes}
+        counts = {name: optional_count(value, name) for name, value in counts.items()}
+        if width is not None and not 0 < as_real(width, "width") < math.inf:
+            raise ValueError(f"width must be a finite number above 0, not {width}")
+        is_stable = width is not None or offsets is not None
+        self.family_ = _family(family, metric, is_stable, projections is not None)
+        if width is not None and self.family_ != "pstable":
+            raise ValueError(f"width belongs to family='pstable', not to {family!r}: leave one out")
+        rows, self._metric, sample = self._prepare(
+            X,
+            metric=metric,
+            p=p,
+            metric_params=metric_params,
+            recall=recall,
+            k=k,
+            family=family,
+            width=width,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            **counts,
+        )
+        if projections is None and offsets is not None:
+            raise ValueError("offsets go with projections: give both, or neither")
+        draws = (
+            self._draw(rows, sample)
+            if projections is None
+            else self._given(rows, projections, offsets)
+        )
+        tables, hashes = draws.offsets.shape[:2]
+        probes = counts["n_probes"] and min(counts["n_probes"] * tables, 2**32)
+        all_tables = any(given is not None for given in (n_tables, n_probes, projections))
+
+        def build(promise: dict[str, Any]) -> Any:
+            return draws.core().build(rows, self._metric, promise, self._options)
+
+        self._tune(rows, self._metric, build, tables, all_tables, probes)
+        self._draws = draws.first(self._tables)
+        self.n_tables_, self.n_hashes_, self.n_probes_ = (
+            self._tables,
+            hashes,
+            self._probes / self._tables,
+        )
+
+    def _draw(self, rows: Any, sample: Floats) -> Draws:
+        params, buckets = self._params, bucket_target(len(rows))
+        if (params["n_hashes"] or 0) > MOST_HASHES:
+            raise ValueError(f"n_hashes = {params['n_hashes']}, but the limit is {MOST_HASHES}")
+        draws = draw(
+            self.family_,
+            sample,
+            self._rng,
+            hashes=params["n_hashes"],
+            width=params["width"],
+            buckets=buckets,
+            tables=self._table_count(params["n_tables"], "n_tables", rows),
+            metric="manhattan"
+            if is_manhattan(params["metric"], params["p"], params["metric_params"])
+            else params["metric"],
+        )
+        if params["n_hashes"] is None and self.family_ != "cross_polytope":
+            plain = _knnrs.Metric("minkowski", 2, sample.shape[1])
+            tried = draws.first(1).core().hash(sample, plain, self._options)
+            draws = draws.first(len(draws.weights), hashes_needed(tried[:, 0], buckets))
+        return draws
+
+    def _given(self, rows: Any, projections: Any, offsets: Any) -> Draws:
+        params = self._params
+        weights = _numbers(
+            projections, "projections", (params["n_tables"], params["n_hashes"], rows.shape[1])
+        )
+        shifts = (
+            np.zeros(weights.shape[:2])
+            if offsets is None
+            else _numbers(offsets, "offsets", weights.shape[:2])
+        )
+        self._table_count(len(weights), "n_tables", rows)
+        if params["metric"] in ("cosine", "haversine") and (
+            self.family_ != "hyperplane" or shifts.any() or params["metric"] == "haversine"
+        ):
+            raise ValueError(
+                f"hashes of the raw rows don't suit metric={params['metric']!r}, unless they are "
+                "hyperplanes through the origin under 'cosine': leave out projections"
+            )
+        params.update(projections=weights, offsets=None if offsets is None else shifts)
+        width = params["width"] or default_width(rows[:512].astype(np.float64), weights)
+        return Draws(self.family_, None, weights[:, :, None], shifts[:, :, None], width)
+
+    def hash(self, X: Any) -> Integers:
+        """The hashes of each row, as an array of shape (rows, n_tables, n_hashes)."""
+        rows = as_rows(X)
+        if rows.shape[1] != self.shape[1]:
+            raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.shape[1]}")
+        return self._draws.core().hash(rows, self._metric, self._options)
+
+    def __repr__(self) -> str:
+        tables = (
+            f"n_tables={self.n_tables_}, n_hashes={self.n_hashes_}, n_probes={self.n_probes_:g}"
+        )
+        return self._describe(f"family={self.family_!r}, {tables}")

@@ -1,0 +1,182 @@
+//! Tuning to a recall.
+//!
+//! Some rows are searched for exactly, and for each of their neighbours we note at which probe it
+//! would first be reached. That one pass gives the recall for every number of probes and tables,
+//! and every `k`. The cheapest setting is chosen by a cost model, so a seed fixes the index.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::partition::{Members, Partition};
+use super::search_exactly;
+use crate::collect::{Collector, Goal, Scratch};
+use crate::data::filled;
+use crate::error::Result;
+use crate::index::BruteForce;
+use crate::metric::Points;
+use crate::parallel::Job;
+use crate::scan::Centres;
+use crate::simd::dispatch;
+
+const SAMPLE: usize = 1800;
+/// Recall is measured for any `k` up to this, or the index's own if that is larger.
+const USUAL_MOST_K: usize = 100;
+/// The sample's recall must be this many standard errors above the target, and then this many
+/// above the promise, which is the target less 0.01.
+const STANDARD_ERRORS: (f64, f64) = (1.0, 3.3);
+
+/// A choice that tuning makes.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    /// How many of the first tables are used.
+    pub tables: usize,
+    /// See [`Centres::keys`]. Unit vectors do best near a third, and most other data at 0.
+    pub spread_share: f32,
+}
+
+/// What one setting achieves on the sample.
+pub struct Curves {
+    /// For each sample row and each of its neighbours, the number of probes that reaches it.
+    needed: Vec<u32>,
+    most_k: usize,
+    /// The mean number of rows in the first 1, 2, 3 … probes.
+    scanned: Vec<f64>,
+}
+
+impl Curves {
+    /// The mean recall, and its standard error.
+    pub fn recall(&self, k: usize, probes: usize) -> (f64, f64) {
+        let (mut sum, mut squares, k) = (0.0, 0.0, k.min(self.most_k));
+        for needed in self.needed.chunks(self.most_k) {
+            let share = needed[..k].iter().filter(|&&needed| needed as usize <= probes).count()
+                as f64
+                / k as f64;
+            (sum, squares) = (sum + share, squares + share * share);
+        }
+        let count = (self.needed.len() / self.most_k) as f64;
+        (sum / count, ((squares / count - (sum / count).powi(2)).max(0.0) / count).sqrt())
+    }
+
+    /// The fewest probes that keep the promise.
+    pub fn probes_for(&self, k: usize, target: f64) -> usize {
+        let (mut low, mut high) = (0, self.scanned.len());
+        while high - low > 1 {
+            let middle = (low + high) / 2;
+            let (recall, error) = self.recall(k, middle);
+            let is_enough = recall - STANDARD_ERRORS.0 * error >= target
+                && recall - STANDARD_ERRORS.1 * error >= target - 0.01;
+            (low, high) = if is_enough { (low, middle) } else { (middle, high) };
+        }
+        high
+    }
+
+    pub fn most_k(&self) -> usize {
+        self.most_k
+    }
+
+    /// The work of a query in a large batch, counted in rows of an exact scan.
+    pub fn cost(&self, probes: usize, tables: usize, rows: usize, axes: usize) -> f64 {
+        let for_each_row = 120.0 / (axes + 14) as f64;
+        // Each table is read from memory once for a block of queries, however few use it.
+        let reading = 0.012 * (tables * rows) as f64;
+        let choosing = self.scanned.len() as f64 * (1.0 + 5.0 * for_each_row);
+        let probing = probes as f64 * (64.0 + 50.0 * for_each_row);
+        1.15 * self.scanned[probes - 1] + reading + choosing + probing + 4000.0 * for_each_row
+    }
+}
+
+/// Measures each of the `options`. Those with the same spread share should be next to each other.
+#[allow(clippy::too_many_arguments)]
+pub fn measure(
+    exact: &BruteForce,
+    points: Points,
+    (partition, members, centres): (&Partition, &Members, &Centres),
+    options: &[Setting],
+    k: usize,
+    seed: u64,
+    job: &Job,
+) -> Result<Vec<Curves>> {
+    let rows = points.matrix.rows();
+    let (most_k, count) = (k.max(USUAL_MOST_K).min(rows - 1), SAMPLE.min(rows));
+    // One row from each of equal stretches.
+    let rng = &mut Pcg64Mcg::seed_from_u64(seed);
+    let sample: Vec<usize> =
+        (0..count).map(|n| rng.random_range(n * rows / count..(n + 1) * rows / count)).collect();
+    exact.pack(job)?;
+
+    let size = 300;
+    let mut tasks: Vec<Vec<Curves>> = sample.chunks(size).map(|_| Vec::new()).collect();
+    let threads = job.threads_for(0.002 * (count * rows * points.width()) as f64);
+    job.for_each(threads, sample.chunks(size).zip(&mut tasks), |(sample, all)| {
+        let mut collectors = vec![Collector::new(Goal::Nearest(most_k), &[]); sample.len()];
+        collectors
+            .iter_mut()
+            .zip(sample)
+            .for_each(|(collector, &row)| collector.start(f64::INFINITY, row as u32));
+        search_exactly(exact, points.matrix, sample, &mut collectors, job)?;
+        let mut scratch = Scratch::default();
+        for collector in &mut collectors {
+            dispatch!(job.level, simd => collector.conclude(simd, &mut scratch))?;
+        }
+        for &Setting { tables, .. } in options {
+            all.push(Curves {
+                needed: Vec::new(),
+                most_k,
+                scanned: filled(0.0, partition.firsts[tables])?,
+            });
+        }
+        let queries = points.gather(job.level, sample.iter().copied())?;
+        let (mut order, mut ranks, mut spare) =
+            (Vec::new(), filled(0, centres.count)?, Default::default());
+        let mut keys = Vec::new();
+        centres.measure(&queries, points.width(), job, &mut |number, squares| {
+            let mut sorted_for = None;
+            for (curves, &Setting { tables, spread_share }) in all.iter_mut().zip(options) {
+                if sorted_for.replace(spread_share) != Some(spread_share) {
+                    centres.keys(squares, spread_share, &mut keys);
+                    partition.favour_own(
+                        job.level,
+                        &queries[number * points.width()..],
+                        &mut keys,
+                        &mut spare,
+                    );
+                    order.clear();
+                    order.extend(
+                        keys.iter().zip(0..).map(|(&key, bucket)| u64::from(key) << 32 | bucket),
+                    );
+                    order.sort_unstable();
+                }
+                let buckets = order
+                    .iter()
+                    .map(|&entry| entry as u32 as usize)
+                    .filter(|&bucket| bucket < partition.firsts[tables]);
+                for (rank, bucket) in buckets.enumerate() {
+                    ranks[bucket] = rank as u32 + 1;
+                    curves.scanned[rank] += members.size(bucket) as f64;
+                }
+                let rank_in = |table: &Vec<u32>, row: u32| ranks[table[row as usize] as usize];
+                let needed = |&row: &u32| {
+                    members.buckets[..tables]
+                        .iter()
+                        .map(|table| rank_in(table, row))
+                        .min()
+                        .unwrap_or(0)
+                };
+                curves.needed.extend(collectors[number].rows().iter().map(needed));
+            }
+        })
+    })?;
+
+    let mut all = tasks.swap_remove(0);
+    for (whole, part) in tasks.iter().flat_map(|task| task.iter().enumerate()) {
+        all[whole].needed.extend(&part.needed);
+        all[whole].scanned.iter_mut().zip(&part.scanned).for_each(|(sum, part)| *sum += part);
+    }
+    for curves in &mut all {
+        curves.scanned.iter_mut().fold(0.0, |before, rows| {
+            *rows = before + *rows / count as f64;
+            *rows
+        });
+    }
+    Ok(all)
+}

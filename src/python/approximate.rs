@@ -1,0 +1,140 @@
+//! Building LSH tables and k-d forests.
+
+use pyo3::prelude::*;
+
+use super::arrays::{Fresh, matrix, slice};
+use super::call::Options;
+use super::index::{PyIndex, PyMetric};
+use crate::index::approximate::{self, Family, Hashes, Linear, Promise, Scheme, map_points};
+use crate::metric::Points;
+
+type Object<'py> = Bound<'py, PyAny>;
+/// Weights with a row for each output, and offsets.
+type Map<'py> = (Object<'py>, Object<'py>);
+/// An index, its numbers of tables and of probes, and its measured recall.
+type Built = (PyIndex, usize, usize, f64);
+
+fn linear((weights, offsets): &Map) -> PyResult<Linear> {
+    Ok(Linear::new(slice(weights)?, slice(offsets)?)?)
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct PyPromise {
+    recall: f64,
+    k: usize,
+    probes: Option<usize>,
+    all_tables: bool,
+    seed: u64,
+}
+
+fn build(
+    rows: &Object,
+    metric: &PyMetric,
+    scheme: Scheme,
+    promise: PyPromise,
+    options: &Options,
+) -> PyResult<Built> {
+    let (matrix, metric) = (matrix(rows)?, metric.0.clone());
+    let PyPromise { recall, k, probes, all_tables, seed } = promise;
+    let (index, tuned) = options.run(rows.py(), |job| {
+        let rows = metric.domain("X", matrix.width()).copy(matrix, job)?;
+        approximate::build(
+            rows,
+            metric,
+            scheme,
+            Promise { recall, k, probes, all_tables, seed },
+            job,
+        )
+    })?;
+    Ok((PyIndex(index), tuned.tables, tuned.probes, tuned.recall))
+}
+
+#[pyclass(frozen, name = "Hashes", module = "knnrs._knnrs")]
+pub struct PyHashes(Hashes);
+
+#[pymethods]
+impl PyHashes {
+    /// `width` is that of a p-stable slab, and `corners` the outputs in a cross-polytope hash.
+    #[new]
+    fn new(
+        reduction: Option<Map>,
+        projections: Map,
+        family: &str,
+        width: f64,
+        corners: usize,
+        tables: usize,
+    ) -> PyResult<Self> {
+        let (reduction, family) =
+            (reduction.as_ref().map(linear).transpose()?, Family::named(family, width, corners)?);
+        Ok(Self(Hashes::new(reduction, linear(&projections)?, family, tables)?))
+    }
+
+    fn hash<'py>(
+        &self,
+        rows: &Object<'py>,
+        metric: &PyMetric,
+        options: &Options,
+    ) -> PyResult<Object<'py>> {
+        let (hashes, points) = (&self.0, Points { matrix: matrix(rows)?, metric: &metric.0 });
+        let mut table =
+            Fresh::new(rows.py(), &[points.matrix.rows(), hashes.tables, hashes.per_table])?;
+        let out = table.values();
+        options.run(rows.py(), |job| {
+            metric.0.domain("X", points.matrix.width()).check(points.matrix, job)?;
+            map_points(points, out, hashes.nanoseconds(), job, |point, out, scratch| {
+                hashes.hash(job.level, point, out, scratch)
+            })
+        })?;
+        Ok(table.done())
+    }
+
+    fn build(
+        &self,
+        rows: &Object,
+        metric: &PyMetric,
+        promise: PyPromise,
+        options: &Options,
+    ) -> PyResult<Built> {
+        build(rows, metric, Scheme::Hashing(self.0.clone()), promise, options)
+    }
+}
+
+#[pyfunction]
+pub fn forest(
+    rows: &Object,
+    metric: &PyMetric,
+    reduction: Map,
+    rotations: Vec<Map>,
+    leaf_size: usize,
+    promise: PyPromise,
+    options: &Options,
+) -> PyResult<Built> {
+    let rotations = rotations.iter().map(linear).collect::<PyResult<_>>()?;
+    build(
+        rows,
+        metric,
+        Scheme::Trees { reduction: linear(&reduction)?, rotations, leaf_size },
+        promise,
+        options,
+    )
+}
+
+/// The coordinates in which the metric compares some rows. Fails if probing can't serve the metric.
+#[pyfunction]
+pub fn coordinates<'py>(
+    rows: &Object<'py>,
+    metric: &PyMetric,
+    options: &Options,
+) -> PyResult<Object<'py>> {
+    let points = Points { matrix: matrix(rows)?, metric: &metric.0 };
+    crate::scan::Centres::check(points)?;
+    let mut table = Fresh::<f64>::new(rows.py(), &[points.matrix.rows(), points.axes()])?;
+    let out = table.values();
+    options.run(rows.py(), |job| {
+        map_points(points, out, 10.0 + points.width() as f64, job, |point, out, _: &mut ()| {
+            out.copy_from_slice(&point[..out.len()])
+        })
+    })?;
+    Ok(table.done())
+}
