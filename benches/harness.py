@@ -74,7 +74,7 @@ def run(row: Row) -> bool:
             contest.check(our_result, results)
     peer = min([*contest.peers, *contest.seconds], key=times.__getitem__)
     ratio = times[peer] / ours
-    others = ", ".join(f"{name} {times[name] / ours:.1f}x" for name in rivals if name != peer)
+    others = ", ".join(f"{name} {times[name] / ours:.1f}x" for name in times if name != peer)
     verdict = "" if ratio >= row.target else " MISSED"
     print(
         f"| {row.name} | {show_seconds(ours)} | {peer} {show_seconds(times[peer])} "

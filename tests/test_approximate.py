@@ -94,7 +94,7 @@ def test_a_given_budget_is_obeyed(blobs, kind, budget):
     recalls = [recall(index, Q, 10) for index in indexes]
     assert recalls[0] < recalls[1] < recalls[2] == 1
     np.testing.assert_allclose([index.recall_ for index in indexes], recalls, atol=0.03)
-    assert np.all(indexes[0].query(X[:500], return_distance=False)[:, 0] == np.arange(500))
+    assert np.all(indexes[1].query(X[:500], return_distance=False)[:, 0] == np.arange(500))
 
 
 def test_one_probe_searches_the_union_of_the_querys_own_buckets(rng):

@@ -149,6 +149,20 @@ def test_an_index_is_little_larger_than_its_rows(run_python, Index, dtype, facto
 
 
 @linux_only
+@pytest.mark.parametrize("kind", ["LSH", "KDForest"])
+def test_an_approximate_index_adds_little_to_its_rows(run_python, kind):
+    code = f"""{MEASURE}
+        X = rng.random((500, 96), "f4")[rng.integers(500, size=200_000)]
+        X += rng.random(X.shape, "f4")
+        before = start_measuring()
+        index = knnrs.{kind}(X)
+        assert "exact" not in repr(index)
+        print((memory("VmRSS") - before) / X.nbytes - 1)
+    """
+    assert 0.25 < float(run_python(code, **TIDY)) <= 1.5
+
+
+@linux_only
 @pytest.mark.parametrize(
     ("model", "y"),
     [

@@ -5,7 +5,9 @@ use pyo3::prelude::*;
 use super::arrays::{Fresh, matrix, slice};
 use super::call::Options;
 use super::index::{PyIndex, PyMetric};
-use crate::index::approximate::{self, Family, Hashes, Linear, Promise, Scheme, map_points};
+use crate::index::approximate::{
+    self, Family, Hashes, Linear, Promise, Scheme, Storage, map_points,
+};
 use crate::metric::Points;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -24,7 +26,7 @@ pub struct PyPromise {
     recall: f64,
     k: usize,
     probes: Option<usize>,
-    all_tables: bool,
+    storage: String,
     seed: u64,
 }
 
@@ -36,16 +38,15 @@ fn build(
     options: &Options,
 ) -> PyResult<Built> {
     let (matrix, metric) = (matrix(rows)?, metric.0.clone());
-    let PyPromise { recall, k, probes, all_tables, seed } = promise;
+    let PyPromise { recall, k, probes, storage, seed } = promise;
+    let storage = match storage.as_str() {
+        "nearest" => Storage::Nearest,
+        "first" => Storage::FirstTables,
+        _ => Storage::AllTables,
+    };
     let (index, tuned) = options.run(rows.py(), |job| {
         let rows = metric.domain("X", matrix.width()).copy(matrix, job)?;
-        approximate::build(
-            rows,
-            metric,
-            scheme,
-            Promise { recall, k, probes, all_tables, seed },
-            job,
-        )
+        approximate::build(rows, metric, scheme, Promise { recall, k, probes, storage, seed }, job)
     })?;
     Ok((PyIndex(index), tuned.tables, tuned.probes, tuned.recall))
 }

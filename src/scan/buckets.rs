@@ -35,6 +35,9 @@ pub struct Centres {
 }
 
 impl Centres {
+    /// Smaller keys are free for buckets that must be probed first.
+    pub const LEAST_KEY: u32 = 1024;
+
     pub fn check(points: Points) -> Result<()> {
         let has_tile = with_byte_tile!(points.metric.norm(), _tile => ()).is_some();
         if has_tile && points.axes() <= SCREEN_AXES { Ok(()) } else { Err(unsupported()) }
@@ -53,17 +56,14 @@ impl Centres {
         Ok(Self { frame, norm, panels: panels.ok_or_else(unsupported)?, spreads, count })
     }
 
-    /// Makes keys above 0 that sort as the `squares` of [`Centres::measure`] do, once each has had
+    /// Makes keys that sort as the `squares` of [`Centres::measure`] do, once each has had
     /// a `share` of its bucket's spread added. A diffuse bucket's rows are farther than its centre.
     #[inline(always)]
     pub fn keys(&self, squares: &[f32], share: f32, keys: &mut Vec<u32>) {
         keys.clear();
-        keys.extend(
-            squares
-                .iter()
-                .zip(&self.spreads)
-                .map(|(square, spread)| (square + share * spread).to_bits().max(1)),
-        );
+        keys.extend(squares.iter().zip(&self.spreads).map(|(square, spread)| {
+            (square + share * spread).to_bits().saturating_add(Self::LEAST_KEY)
+        }));
     }
 
     /// Shows `each` every query's number, and its rough squared distances to the centres.

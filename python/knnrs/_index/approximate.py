@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +18,16 @@ Map = tuple[Floats, Floats]
 Built = tuple[_knnrs.Index, int, int, float]
 
 MOST_TABLES = 256
+# The tables or trees that a row chooses its nearest buckets from, if their number is not given.
+CHOICES = 16
 # Below this many values, an exact search costs less than choosing where to probe.
 _TOO_SMALL = 200_000
+
+
+def bucket_target(rows: int, storage: str) -> float:
+    """How many buckets a table should have: choosing among them must cost less than scanning."""
+    shared_by = CHOICES / 2 if storage == "nearest" else 1
+    return max(2.0, min(2.5 * math.sqrt(rows), rows / 48) / shared_by)
 
 
 def rotation(rng: np.random.Generator, size: int) -> Floats:
@@ -84,7 +93,7 @@ class ApproximateIndex(Index):
         metric: _knnrs.Metric,
         build: Callable[[dict[str, Any]], Built],
         tables: int,
-        all_tables: bool,
+        storage: str,
         probes: int | None,
     ) -> None:
         params, self._tables, self._probes, self.recall_ = self._params, tables, 0, 1.0
@@ -95,7 +104,7 @@ class ApproximateIndex(Index):
             self._core = _knnrs.Index.brute(rows, metric, True, self._options)
         else:
             promise = {"recall": params["recall"], "k": params["k"], "seed": params["random_state"]}
-            built = build({**promise, "probes": probes, "all_tables": all_tables})
+            built = build({**promise, "probes": probes, "storage": storage})
             self._core, self._tables, self._probes, self.recall_ = built
 
     def _describe(self, setting: str) -> str:

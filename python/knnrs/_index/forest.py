@@ -10,17 +10,21 @@ import numpy as np
 from .. import _knnrs
 from .._input import optional_count
 from .._metrics import DEFAULT_METRIC
-from .approximate import ApproximateIndex, Built, principal_components, rotation
-
-# A tree has only a dozen or so splits on any path, and they are best spent on few components.
-_COMPONENTS = 16
+from .approximate import (
+    CHOICES,
+    ApproximateIndex,
+    Built,
+    bucket_target,
+    principal_components,
+    rotation,
+)
 
 
 class KDForest(ApproximateIndex):
     """Approximate search in several median-split trees, tuned to a recall.
 
     Each tree splits a random rotation of the data's leading principal components. A query visits
-    its own leaf in each tree, then the leaves of all trees in one order, nearest centre first.
+    its own leaves, then the leaves of all trees in one order, nearest centre first.
 
     Parameters
     ----------
@@ -33,6 +37,8 @@ class KDForest(ApproximateIndex):
     k : int, default=10
         The number of neighbours to choose the cheapest setting for.
     n_trees : int, optional
+        Given, each tree holds every row. By default there are 16, and a row is stored in the one or
+        two of its leaves whose centres are nearest.
     max_leaves : int, optional
         The leaves to visit, in all trees together. Given, it is obeyed whatever the recall.
     random_state : int, numpy generator or None, default=0
@@ -86,18 +92,22 @@ class KDForest(ApproximateIndex):
             n_jobs=n_jobs,
             verbose=verbose,
         )
-        trees = self._table_count(n_trees, "n_trees", rows)
+        trees = self._table_count(n_trees or CHOICES, "n_trees", rows)
+        storage = "all" if n_trees else "nearest"
 
         def build(promise: dict[str, Any]) -> Built:
-            reduction = principal_components(sample, _COMPONENTS, self._rng)
+            # Trees that each hold every row spend their few splits best on few components.
+            reduction = principal_components(sample, 16 if n_trees else 48, self._rng)
             size = len(reduction[1])
-            rotations = [(rotation(self._rng, size), np.zeros(size)) for _ in range(trees)]
-            leaf_size = max(32, int(0.7 * len(rows) ** 0.5))
+            rotations = [
+                (rotation(self._rng, size)[:16], np.zeros(min(size, 16))) for _ in range(trees)
+            ]
+            leaf_size = int(1.4 * len(rows) / bucket_target(len(rows), storage)) + 1
             return _knnrs.forest(
                 rows, core_metric, reduction, rotations, leaf_size, promise, self._options
             )
 
-        self._tune(rows, core_metric, build, trees, n_trees is not None, max_leaves)
+        self._tune(rows, core_metric, build, trees, storage, max_leaves)
         self.n_trees_, self.max_leaves_ = self._tables, self._probes
 
     def __repr__(self) -> str:

@@ -13,8 +13,6 @@ from .approximate import Map, principal_components, rotation
 
 FAMILIES = ("hyperplane", "pstable", "coordinate", "cross_polytope")
 MOST_HASHES = 128
-# More components keep more of the distance, but spread a neighbourhood over more buckets.
-_COMPONENTS = 32
 # Hashes drawn for each table when their number is to be tuned.
 _DRAWN = 48
 
@@ -39,15 +37,15 @@ class Draws(NamedTuple):
         return _knnrs.Hashes(self.reduction, projections, self.family, self.width, outputs, tables)
 
 
-def bucket_target(rows: int) -> float:
-    """How many buckets a table should have: choosing among them must cost less than scanning."""
-    return max(2.0, min(2.5 * math.sqrt(rows), rows / 48))
+def _components(tables: int) -> int:
+    """More components keep more of the distance, but it takes more tables to make use of them."""
+    return 64 if tables >= 8 else 32
 
 
 def _cross_polytope(
     sample: Floats, rng: Any, tables: int, hashes: int | None, buckets: float
 ) -> Draws:
-    reduction = principal_components(sample, _COMPONENTS, rng)
+    reduction = principal_components(sample, _components(tables), rng)
     size = len(reduction[1])
     hashes = hashes or max(2, math.ceil(math.log(buckets) / math.log(2 * size)))
     outputs = int(np.clip(round(buckets ** (1 / hashes) / 2), 1, size))
@@ -83,7 +81,7 @@ def draw(
     is_cauchy = family == "pstable" and metric == "manhattan"
     reduction = None
     if hashes is None and width is None and not is_cauchy:
-        reduction = principal_components(sample, _COMPONENTS, rng)
+        reduction = principal_components(sample, _components(tables), rng)
         sample = sample @ reduction[0].T + reduction[1]
     weights = (rng.standard_cauchy if is_cauchy else rng.standard_normal)((*shape, sample.shape[1]))
     if family == "hyperplane":

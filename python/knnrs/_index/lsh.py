@@ -11,12 +11,11 @@ import numpy as np
 from .. import _knnrs
 from .._input import Floats, Integers, as_real, as_rows, optional_count
 from .._metrics import DEFAULT_METRIC, is_manhattan
-from .approximate import ApproximateIndex
+from .approximate import CHOICES, ApproximateIndex, bucket_target
 from .hash_families import (
     FAMILIES,
     MOST_HASHES,
     Draws,
-    bucket_target,
     default_width,
     draw,
     hashes_needed,
@@ -53,8 +52,9 @@ def _family(family: Any, metric: str, is_stable: bool, is_given: bool) -> str:
 class LSH(ApproximateIndex):
     """Approximate search by multi-table, multi-probe hashing, tuned to a recall.
 
-    A query probes its own bucket in each table, then the buckets of all tables in one order,
-    nearest centre first. Their rows are united, and ranked by true distance.
+    A query probes its own buckets, then the buckets of all tables in one order, nearest centre
+    first. Their rows are united, and ranked by true distance. With the options below left alone, a
+    row is hashed in 16 tables, and stored in the one or two buckets whose centres are nearest.
 
     Parameters
     ----------
@@ -138,21 +138,25 @@ class LSH(ApproximateIndex):
             verbose=verbose,
             **counts,
         )
+        storage = "nearest"
+        if any(given is not None for given in (n_tables, n_probes, projections)):
+            storage = "all"
+        elif n_hashes is not None or self.family_ == "coordinate" or width is not None:
+            storage = "first"
         if projections is None and offsets is not None:
             raise ValueError("offsets go with projections: give both, or neither")
         draws = (
-            self._draw(rows, sample)
+            self._draw(rows, sample, storage)
             if projections is None
             else self._given(rows, projections, offsets)
         )
         tables, hashes = draws.offsets.shape[:2]
         probes = counts["n_probes"] and min(counts["n_probes"] * tables, 2**32)
-        all_tables = any(given is not None for given in (n_tables, n_probes, projections))
 
         def build(promise: dict[str, Any]) -> Any:
             return draws.core().build(rows, self._metric, promise, self._options)
 
-        self._tune(rows, self._metric, build, tables, all_tables, probes)
+        self._tune(rows, self._metric, build, tables, storage, probes)
         self._draws = draws.first(self._tables)
         self.n_tables_, self.n_hashes_, self.n_probes_ = (
             self._tables,
@@ -160,8 +164,8 @@ class LSH(ApproximateIndex):
             self._probes / self._tables,
         )
 
-    def _draw(self, rows: Any, sample: Floats) -> Draws:
-        params, buckets = self._params, bucket_target(len(rows))
+    def _draw(self, rows: Any, sample: Floats, storage: str) -> Draws:
+        params, buckets = self._params, bucket_target(len(rows), storage)
         if (params["n_hashes"] or 0) > MOST_HASHES:
             raise ValueError(f"n_hashes = {params['n_hashes']}, but the limit is {MOST_HASHES}")
         draws = draw(
@@ -171,7 +175,9 @@ class LSH(ApproximateIndex):
             hashes=params["n_hashes"],
             width=params["width"],
             buckets=buckets,
-            tables=self._table_count(params["n_tables"], "n_tables", rows),
+            tables=CHOICES
+            if storage == "nearest"
+            else self._table_count(params["n_tables"], "n_tables", rows),
             metric="manhattan"
             if is_manhattan(params["metric"], params["p"], params["metric_params"])
             else params["metric"],

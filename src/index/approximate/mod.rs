@@ -1,10 +1,11 @@
 //! Approximate search: LSH and the k-d forest, which differ only in how they divide the rows.
 //!
-//! A query probes its own bucket in each table, then the others of all tables in one order, by the
-//! distance to their centres. The nearest rows in the probed buckets get their true distances.
+//! A query probes its own buckets, then the others of all tables in one order, by the distance to
+//! their centres. The nearest rows in the probed buckets get their true distances.
 //! Whatever that can't serve, or can't serve cheaply, goes to the exact index.
 
 mod hashing;
+mod members;
 mod partition;
 mod tune;
 
@@ -12,6 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use hashing::{Family, Hashes, Linear, map_points};
+use members::Members;
 use partition::Partition;
 pub use partition::Scheme;
 use tune::Setting;
@@ -28,14 +30,23 @@ use crate::simd::*;
 /// Probing is used if it costs less than this share of an exact scan.
 const WORTHWHILE: f64 = 0.7;
 
+/// Which of its buckets, one in each table, a row is stored in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    AllTables,
+    /// Those of the first tables, as many as is cheapest.
+    FirstTables,
+    /// The one or two whose centres are nearest. Many tables then make buckets tight, not large.
+    Nearest,
+}
+
 #[derive(Clone, Copy)]
 pub struct Promise {
     pub recall: f64,
     pub k: usize,
     /// Buckets to probe, in all tables together. `None` is tuned.
     pub probes: Option<usize>,
-    /// Whether every table must be used, rather than the cheapest number of them.
-    pub all_tables: bool,
+    pub storage: Storage,
     pub seed: u64,
 }
 
@@ -53,7 +64,7 @@ struct Approximate {
     buckets: Buckets,
     /// The probes for each `k` up to a limit, in ascending order. A larger `k` is searched exactly.
     probes: Vec<(usize, usize)>,
-    spread_share: f32,
+    setting: Setting,
 }
 
 /// `rows` must have been checked against the metric's domain.
@@ -81,29 +92,39 @@ pub fn build(
     if count == 1 {
         return exactly(exact);
     }
-    let (mut partition, mut members) = Partition::new(scheme, points, job)?;
-    let (means, spreads) = members.centres(points, job)?;
-    let mut centres = Centres::new(points, Matrix::new(&means, points.axes()), &spreads, job)?;
+    let (mut partition, mut homes) = Partition::new(scheme, points, job)?;
+    let total = partition.firsts[most_tables];
+    let mut shapes = Members::new(&homes, 1, total, job)?.shapes(points, None, job)?;
+    if promise.storage == Storage::Nearest {
+        (homes, shapes) = members::keep_nearest(&homes, shapes, points, job)?;
+    }
+    let mut centres =
+        Centres::new(points, Matrix::new(&shapes.centres, points.axes()), &shapes.spreads, job)?;
 
-    let tables = if promise.all_tables { most_tables } else { 1 }..=most_tables;
-    let with_share =
-        |spread_share| tables.clone().map(move |tables| Setting { tables, spread_share });
-    let options: Vec<_> = [0.0, 0.35].into_iter().flat_map(with_share).collect();
+    let setting = |copies: usize, spread_share| {
+        let buckets =
+            if promise.storage == Storage::Nearest { total } else { partition.firsts[copies] };
+        Setting { copies, buckets, spread_share }
+    };
+    let fewest = if promise.storage == Storage::AllTables { most_tables } else { 1 };
+    let options: Vec<_> = (fewest..=homes.len())
+        .flat_map(|copies| [setting(copies, 0.0), setting(copies, 0.35)])
+        .collect();
     let all = tune::measure(
         &exact,
         points,
-        (&partition, &members, &centres),
+        (&partition, &homes, &centres),
         &options,
         promise.k,
         promise.seed,
         job,
     )?;
     let probes_for = |option: usize, k: usize| match promise.probes {
-        Some(probes) => probes.min(partition.firsts[options[option].tables]),
+        Some(probes) => probes.min(options[option].buckets),
         None => all[option].probes_for(k, promise.recall),
     };
     let cost = |option: usize, probes: usize| {
-        all[option].cost(probes, options[option].tables, count, points.axes())
+        all[option].cost(probes, options[option].copies, count, points.axes())
     };
     let merit = |option: usize| match promise.probes {
         Some(_) => -all[option].recall(promise.k, probes_for(option, promise.k)).0,
@@ -124,28 +145,19 @@ pub fn build(
     let Some(&(_, own)) = probes.iter().find(|step| step.0 >= promise.k.min(most_k)) else {
         return exactly(exact);
     };
+    let setting = options[best];
+    if promise.storage != Storage::Nearest {
+        partition.keep_tables(setting.copies);
+    }
     let tuned = Tuned {
-        tables: options[best].tables,
+        tables: partition.tables(),
         probes: own,
         recall: all[best].recall(promise.k, own).0,
     };
-
-    partition.keep_tables(tuned.tables);
-    centres.count = partition.firsts[tuned.tables];
-    members.rows.truncate(tuned.tables * count);
-    members.rows.shrink_to_fit();
-    members.starts.truncate(centres.count + 1);
-    let buckets = Buckets::new(points, centres, members.rows, members.starts, job)?;
-    Ok((
-        Box::new(Approximate {
-            exact,
-            partition,
-            buckets,
-            probes,
-            spread_share: options[best].spread_share,
-        }),
-        tuned,
-    ))
+    centres.count = setting.buckets;
+    let Members { rows, starts } = Members::new(&homes[..setting.copies], 1, setting.buckets, job)?;
+    let buckets = Buckets::new(points, centres, rows, starts, job)?;
+    Ok((Box::new(Approximate { exact, partition, buckets, probes, setting }), tuned))
 }
 
 /// Searches the exact index for some rows of `queries`, on this thread.
@@ -206,7 +218,7 @@ struct Probing<'a> {
 impl Batch for Probing<'_> {
     fn plan(&self) -> Plan<'_> {
         let ((rows, width), buckets) = (self.index.shape(), self.index.buckets.centres.count);
-        let scanned = self.probes * rows * self.index.partition.tables() / buckets + buckets;
+        let scanned = self.probes * rows * self.index.setting.copies / buckets + buckets;
         // The more queries in a block, the more of them share each bucket.
         let block = ((1 << 21) / width.max(self.probes)).clamp(6, 6000);
         Plan {
@@ -236,8 +248,8 @@ impl Batch for Probing<'_> {
             let mut keys = Vec::new();
             buckets.centres.measure(&queries, points.width(), job, &mut |number, squares| {
                 dispatch!(job.level, simd => {
-                    buckets.centres.keys(squares, self.index.spread_share, &mut keys);
-                    partition.favour_own(job.level, &queries[number * points.width()..], &mut keys, &mut spare);
+                    buckets.centres.keys(squares, self.index.setting.spread_share, &mut keys);
+                    partition.favour_own(job.level, &queries[number * points.width()..], &mut keys, self.index.setting.copies, &mut spare);
                     smallest(simd, &keys, &mut probes[number * self.probes..][..self.probes], &mut entries);
                 });
             })?;
@@ -257,8 +269,10 @@ impl Batch for Probing<'_> {
 #[inline(always)]
 fn smallest<S: Isa>(_: S, keys: &[u32], out: &mut [u32], entries: &mut Vec<u64>) {
     // Counting is vectorised, so it narrows the field before anything is moved.
-    let (mut low, mut high) = (0, keys.iter().copied().max().unwrap_or(0));
-    low += keys.iter().map(|&key| key.wrapping_sub(1)).min().unwrap_or(0).min(high);
+    let mut high = keys.iter().copied().max().unwrap_or(0);
+    // The least key that stands for a distance, not for one of the query's own buckets.
+    let mut low =
+        keys.iter().map(|&key| key.wrapping_sub(Centres::LEAST_KEY)).min().unwrap_or(0).min(high);
     for _ in 0..10 {
         let middle = low + (high - low) / 2;
         let count = keys.iter().map(|&key| u32::from(key <= middle)).sum::<u32>() as usize;

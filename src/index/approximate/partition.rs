@@ -6,10 +6,9 @@ use super::hashing::{Hashes, Linear, Scratch, map_points};
 use crate::data::{Buffer, Matrix, filled};
 use crate::error::Result;
 use crate::index::kd::{Split, median_partition};
-use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Metric, Norm, Points};
 use crate::parallel::Job;
-use crate::simd::*;
+use crate::simd::Level;
 
 /// How to divide the rows.
 pub enum Scheme {
@@ -34,15 +33,6 @@ pub struct Partition {
     finders: Vec<Finder>,
     /// The first bucket of each table, and the number of all.
     pub firsts: Vec<usize>,
-}
-
-/// Which rows are in which bucket.
-pub struct Members {
-    /// The rows of each bucket in turn.
-    pub rows: Vec<u32>,
-    pub starts: Vec<u32>,
-    /// For each table, each row's bucket.
-    pub buckets: Vec<Vec<u32>>,
 }
 
 impl Scheme {
@@ -75,7 +65,7 @@ impl Scheme {
                     let count = known.len();
                     Ok((Finder::Keys(known), count, buckets))
                 };
-                (0..tables).map(table).collect()
+                each_table(tables, rows, job, table)
             }
             Self::Trees { reduction, rotations, leaf_size } => {
                 let transform = |map: &Linear, points: Points| {
@@ -115,29 +105,34 @@ impl Scheme {
     }
 }
 
+/// Makes something for each table, on all threads.
+fn each_table<T: Send>(
+    tables: usize,
+    rows: usize,
+    job: &Job,
+    make: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut made: Vec<Option<T>> = (0..tables).map(|_| None).collect();
+    job.for_each(
+        job.threads_for(5.0 * (tables * rows) as f64),
+        made.iter_mut().enumerate(),
+        |(table, slot)| make(table).map(|value| *slot = Some(value)),
+    )?;
+    Ok(made.into_iter().flatten().collect())
+}
+
 impl Partition {
-    pub fn new(scheme: Scheme, points: Points, job: &Job) -> Result<(Self, Members)> {
-        let (mut finders, mut firsts, mut buckets) = (Vec::new(), vec![0], Vec::new());
+    /// Also returns, for each table, each row's bucket.
+    pub fn new(scheme: Scheme, points: Points, job: &Job) -> Result<(Self, Vec<Vec<u32>>)> {
+        let (mut finders, mut firsts, mut homes) = (Vec::new(), vec![0], Vec::new());
         for (finder, count, mut own) in scheme.divide(points, job)? {
             let first = firsts[finders.len()];
             own.iter_mut().for_each(|bucket| *bucket += first as u32);
             finders.push(finder);
             firsts.push(first + count);
-            buckets.push(own);
+            homes.push(own);
         }
-        let mut starts = filled(0u32, firsts[finders.len()] + 1)?;
-        buckets.iter().flatten().for_each(|&bucket| starts[bucket as usize + 1] += 1);
-        (1..starts.len()).for_each(|bucket| starts[bucket] += starts[bucket - 1]);
-        let (mut next, mut rows) =
-            (starts.clone(), filled(0, finders.len() * points.matrix.rows())?);
-        for table in &buckets {
-            job.check()?;
-            for (row, &bucket) in table.iter().enumerate() {
-                rows[next[bucket as usize] as usize] = row as u32;
-                next[bucket as usize] += 1;
-            }
-        }
-        Ok((Self { scheme, finders, firsts }, Members { rows, starts, buckets }))
+        Ok((Self { scheme, finders, firsts }, homes))
     }
 
     pub fn tables(&self) -> usize {
@@ -149,12 +144,14 @@ impl Partition {
         self.firsts.truncate(tables + 1);
     }
 
-    /// Sets the key of the point's own bucket in each table to 0, so that it is probed first.
+    /// Of the point's own buckets, one in each table, gives the `count` nearest the least keys
+    /// of all, so that they are probed first.
     pub fn favour_own(
         &self,
         level: Level,
         point: &[f64],
         keys: &mut [u32],
+        count: usize,
         (scratch, own, rotated): &mut (Scratch, Vec<u64>, Vec<f64>),
     ) {
         own.resize(self.tables(), 0);
@@ -182,60 +179,14 @@ impl Partition {
                 }
                 _ => None,
             };
-            if let Some(bucket) = bucket {
-                keys[self.firsts[table] + bucket] = 0;
-            }
+            own[table] = bucket.map_or(u64::MAX, |bucket| {
+                let bucket = self.firsts[table] + bucket;
+                u64::from(keys[bucket]) << 32 | bucket as u64
+            });
         }
-    }
-}
-
-/// Rows of a bucket that its centre is taken from.
-const CENTRE_ROWS: usize = 192;
-
-impl Members {
-    pub fn size(&self, bucket: usize) -> usize {
-        (self.starts[bucket + 1] - self.starts[bucket]) as usize
-    }
-
-    /// The mean of each bucket's points, or for categories their majority; and under Euclid's norm
-    /// their mean squared distance from it.
-    pub fn centres(&self, points: Points, job: &Job) -> Result<(Buffer<f64>, Vec<f64>)> {
-        let (width, axes, count) = (points.width(), points.axes(), self.starts.len() - 1);
-        let by_vote = matches!(points.metric, Metric::Hamming(_));
-        let (mut centres, mut spreads) = (Buffer::zeroed(count * axes)?, filled(0.0, count)?);
-        let threads = job.threads_for(0.2 * (self.rows.len() * width) as f64);
-        job.for_each(threads, centres.chunks_mut(16 * axes).zip(spreads.chunks_mut(16)).enumerate(), |(task, (centres, spreads))| {
-            let (mut point, mut leads) = (vec![0.0; width], vec![0.0; axes]);
-            for ((bucket, centre), spread) in (16 * task..).zip(centres.chunks_mut(axes)).zip(spreads) {
-                let rows = &self.rows[self.starts[bucket] as usize..][..self.size(bucket)];
-                let step = rows.len().div_ceil(CENTRE_ROWS).max(1);
-                let share = (rows.len().div_ceil(step) as f64).recip();
-                leads.fill(0.0);
-                dispatch!(job.level, simd => {
-                    for at in (0..rows.len()).step_by(step) {
-                        if let Some(&later) = rows.get(at + 4 * step) {
-                            points.matrix.prefetch(later as usize);
-                        }
-                        points.read(simd, rows[at] as usize, &mut point);
-                        for ((centre, lead), &value) in centre.iter_mut().zip(&mut leads).zip(&point) {
-                            if by_vote {
-                                *centre = if *lead == 0.0 { value } else { *centre };
-                                *lead += if *centre == value { 1.0 } else { -1.0 };
-                            } else {
-                                *centre += share * value;
-                            }
-                        }
-                    }
-                    if points.metric.norm() == Norm::Euclidean {
-                        for &row in rows.iter().step_by(step) {
-                            points.read(simd, row as usize, &mut point);
-                            *spread += share * Euclidean.along_row(simd, centre, &point);
-                        }
-                    }
-                });
-            }
-            Ok(())
-        })?;
-        Ok((centres, spreads))
+        own.sort_unstable();
+        for (&entry, rank) in own.iter().take(count).filter(|&&entry| entry != u64::MAX).zip(0..) {
+            keys[entry as u32 as usize] = rank;
+        }
     }
 }

@@ -7,7 +7,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::partition::{Members, Partition};
+use super::members::sizes;
+use super::partition::Partition;
 use super::search_exactly;
 use crate::collect::{Collector, Goal, Scratch};
 use crate::data::filled;
@@ -23,13 +24,15 @@ const SAMPLE: usize = 1800;
 const USUAL_MOST_K: usize = 100;
 /// The sample's recall must be this many standard errors above the target, and then this many
 /// above the promise, which is the target less 0.01.
-const STANDARD_ERRORS: (f64, f64) = (1.0, 3.3);
+const STANDARD_ERRORS: (f64, f64) = (1.8, 3.3);
 
 /// A choice that tuning makes.
 #[derive(Clone, Copy)]
 pub struct Setting {
-    /// How many of the first tables are used.
-    pub tables: usize,
+    /// How many of its buckets each row is stored in.
+    pub copies: usize,
+    /// The number of buckets that can then hold a row.
+    pub buckets: usize,
     /// See [`Centres::keys`]. Unit vectors do best near a third, and most other data at 0.
     pub spread_share: f32,
 }
@@ -75,22 +78,22 @@ impl Curves {
     }
 
     /// The work of a query in a large batch, counted in rows of an exact scan.
-    pub fn cost(&self, probes: usize, tables: usize, rows: usize, axes: usize) -> f64 {
+    pub fn cost(&self, probes: usize, copies: usize, rows: usize, axes: usize) -> f64 {
         let for_each_row = 120.0 / (axes + 14) as f64;
-        // Each table is read from memory once for a block of queries, however few use it.
-        let reading = 0.012 * (tables * rows) as f64;
+        // Each copy is read from memory once for a block of queries, however few use it.
+        let reading = 0.012 * (copies * rows) as f64;
         let choosing = self.scanned.len() as f64 * (1.0 + 5.0 * for_each_row);
         let probing = probes as f64 * (64.0 + 50.0 * for_each_row);
         1.15 * self.scanned[probes - 1] + reading + choosing + probing + 4000.0 * for_each_row
     }
 }
 
-/// Measures each of the `options`. Those with the same spread share should be next to each other.
+/// Measures each of the `options`.
 #[allow(clippy::too_many_arguments)]
 pub fn measure(
     exact: &BruteForce,
     points: Points,
-    (partition, members, centres): (&Partition, &Members, &Centres),
+    (partition, homes, centres): (&Partition, &[Vec<u32>], &Centres),
     options: &[Setting],
     k: usize,
     seed: u64,
@@ -104,7 +107,8 @@ pub fn measure(
         (0..count).map(|n| rng.random_range(n * rows / count..(n + 1) * rows / count)).collect();
     exact.pack(job)?;
 
-    let size = 300;
+    let sizes = options.iter().map(|option| sizes(&homes[..option.copies], option.buckets));
+    let (sizes, size) = (sizes.collect::<Result<Vec<_>>>()?, 300);
     let mut tasks: Vec<Vec<Curves>> = sample.chunks(size).map(|_| Vec::new()).collect();
     let threads = job.threads_for(0.002 * (count * rows * points.width()) as f64);
     job.for_each(threads, sample.chunks(size).zip(&mut tasks), |(sample, all)| {
@@ -118,49 +122,37 @@ pub fn measure(
         for collector in &mut collectors {
             dispatch!(job.level, simd => collector.conclude(simd, &mut scratch))?;
         }
-        for &Setting { tables, .. } in options {
-            all.push(Curves {
-                needed: Vec::new(),
-                most_k,
-                scanned: filled(0.0, partition.firsts[tables])?,
-            });
+        for &Setting { buckets, .. } in options {
+            all.push(Curves { needed: Vec::new(), most_k, scanned: filled(0.0, buckets)? });
         }
         let queries = points.gather(job.level, sample.iter().copied())?;
         let (mut order, mut ranks, mut spare) =
             (Vec::new(), filled(0, centres.count)?, Default::default());
         let mut keys = Vec::new();
         centres.measure(&queries, points.width(), job, &mut |number, squares| {
-            let mut sorted_for = None;
-            for (curves, &Setting { tables, spread_share }) in all.iter_mut().zip(options) {
-                if sorted_for.replace(spread_share) != Some(spread_share) {
-                    centres.keys(squares, spread_share, &mut keys);
-                    partition.favour_own(
-                        job.level,
-                        &queries[number * points.width()..],
-                        &mut keys,
-                        &mut spare,
-                    );
-                    order.clear();
-                    order.extend(
-                        keys.iter().zip(0..).map(|(&key, bucket)| u64::from(key) << 32 | bucket),
-                    );
-                    order.sort_unstable();
-                }
-                let buckets = order
-                    .iter()
-                    .map(|&entry| entry as u32 as usize)
-                    .filter(|&bucket| bucket < partition.firsts[tables]);
-                for (rank, bucket) in buckets.enumerate() {
-                    ranks[bucket] = rank as u32 + 1;
-                    curves.scanned[rank] += members.size(bucket) as f64;
-                }
-                let rank_in = |table: &Vec<u32>, row: u32| ranks[table[row as usize] as usize];
-                let needed = |&row: &u32| {
-                    members.buckets[..tables]
+            for ((curves, option), sizes) in all.iter_mut().zip(options).zip(&sizes) {
+                centres.keys(squares, option.spread_share, &mut keys);
+                // Buckets of tables that are left out come last.
+                keys[option.buckets..].fill(u32::MAX);
+                let query = &queries[number * points.width()..];
+                partition.favour_own(job.level, query, &mut keys, option.copies, &mut spare);
+                order.clear();
+                order.extend(
+                    keys[..option.buckets]
                         .iter()
-                        .map(|table| rank_in(table, row))
-                        .min()
-                        .unwrap_or(0)
+                        .zip(0..)
+                        .map(|(&key, bucket)| u64::from(key) << 32 | bucket),
+                );
+                order.sort_unstable();
+                for (rank, bucket) in order.iter().map(|&entry| entry as u32 as usize).enumerate() {
+                    ranks[bucket] = rank as u32 + 1;
+                    curves.scanned[rank] += f64::from(sizes[bucket]);
+                }
+                let needed = |&row: &u32| {
+                    let own = homes[..option.copies]
+                        .iter()
+                        .map(|homes| ranks[homes[row as usize] as usize]);
+                    own.min().unwrap_or(0)
                 };
                 curves.needed.extend(collectors[number].rows().iter().map(needed));
             }

@@ -1,0 +1,150 @@
+//! The rows of each bucket, and where they lie.
+
+use crate::data::{Buffer, filled};
+use crate::error::Result;
+use crate::metric::formula::{Euclidean, Formula};
+use crate::metric::{Metric, Norm, Points};
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// Rows of a bucket that its centre is taken from.
+const CENTRE_ROWS: usize = 192;
+/// Rounds in which rows choose their buckets and the centres follow. All but the last use a sample.
+const ROUNDS: usize = 3;
+const SAMPLE_FOR_EACH_BUCKET: usize = 24;
+
+pub struct Members {
+    /// The rows of each bucket in turn.
+    pub rows: Vec<u32>,
+    pub starts: Vec<u32>,
+}
+
+pub struct Shapes {
+    /// The mean of each bucket's points, or for categories their majority.
+    pub centres: Buffer<f64>,
+    /// Their mean squared distance from it, under Euclid's norm alone.
+    pub spreads: Vec<f64>,
+}
+
+/// The number of rows in each of `count` buckets. Each list of `homes` has a bucket for each row.
+pub fn sizes(homes: &[Vec<u32>], count: usize) -> Result<Vec<u32>> {
+    let mut sizes = filled(0, count)?;
+    homes.iter().flatten().for_each(|&bucket| sizes[bucket as usize] += 1);
+    Ok(sizes)
+}
+
+impl Members {
+    /// Each list of `homes` has a bucket for every `step`-th row.
+    pub fn new(homes: &[Vec<u32>], step: usize, count: usize, job: &Job) -> Result<Self> {
+        let mut starts = sizes(homes, count + 1)?;
+        let total =
+            starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
+        let (mut next, mut rows) = (starts.clone(), filled(0, total as usize)?);
+        for list in homes {
+            job.check()?;
+            for (number, &bucket) in list.iter().enumerate() {
+                rows[next[bucket as usize] as usize] = (number * step) as u32;
+                next[bucket as usize] += 1;
+            }
+        }
+        Ok(Self { rows, starts })
+    }
+
+    /// An empty bucket keeps its `earlier` shape, if it has one.
+    pub fn shapes(&self, points: Points, earlier: Option<Shapes>, job: &Job) -> Result<Shapes> {
+        let (axes, count) = (points.axes(), self.starts.len() - 1);
+        let mut shapes = match earlier {
+            Some(shapes) => shapes,
+            None => Shapes { centres: Buffer::zeroed(count * axes)?, spreads: filled(0.0, count)? },
+        };
+        let tasks =
+            shapes.centres.chunks_mut(16 * axes).zip(shapes.spreads.chunks_mut(16)).enumerate();
+        job.for_each(job.threads_for(0.2 * (self.rows.len() * axes) as f64), tasks, |(task, (centres, spreads))| {
+            let (mut point, mut leads) = (vec![0.0; points.width()], vec![0.0; axes]);
+            for ((ends, centre), spread) in self.starts[16 * task..].windows(2).zip(centres.chunks_mut(axes)).zip(spreads) {
+                let rows = &self.rows[ends[0] as usize..ends[1] as usize];
+                if !rows.is_empty() {
+                    *spread = dispatch!(job.level, simd => summarise(simd, points, rows, centre, &mut point, &mut leads));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(shapes)
+    }
+}
+
+/// Sets the centre of some rows, and returns their spread.
+#[inline(always)]
+fn summarise<S: Isa>(
+    simd: S,
+    points: Points,
+    rows: &[u32],
+    centre: &mut [f64],
+    point: &mut [f64],
+    leads: &mut [f64],
+) -> f64 {
+    let step = rows.len().div_ceil(CENTRE_ROWS);
+    let share = (rows.len().div_ceil(step) as f64).recip();
+    centre.fill(0.0);
+    leads.fill(0.0);
+    for at in (0..rows.len()).step_by(step) {
+        if let Some(&later) = rows.get(at + 4 * step) {
+            points.matrix.prefetch(later as usize);
+        }
+        points.read(simd, rows[at] as usize, point);
+        if matches!(points.metric, Metric::Hamming(_)) {
+            // Boyer and Moore's vote.
+            for ((centre, lead), &value) in centre.iter_mut().zip(leads.iter_mut()).zip(&*point) {
+                *centre = if *lead == 0.0 { value } else { *centre };
+                *lead += if *centre == value { 1.0 } else { -1.0 };
+            }
+        } else {
+            centre.iter_mut().zip(&*point).for_each(|(centre, value)| *centre += share * value);
+        }
+    }
+    let mut spread = 0.0;
+    for &row in rows.iter().step_by(step).filter(|_| points.metric.norm() == Norm::Euclidean) {
+        points.read(simd, row as usize, point);
+        spread += share * Euclidean.along_row(simd, centre, point);
+    }
+    spread
+}
+
+/// Of each row's `homes`, keeps the two with the nearest centres, the nearer first.
+pub fn keep_nearest(
+    homes: &[Vec<u32>],
+    mut shapes: Shapes,
+    points: Points,
+    job: &Job,
+) -> Result<(Vec<Vec<u32>>, Shapes)> {
+    let (rows, axes, count) = (points.matrix.rows(), points.axes(), shapes.spreads.len());
+    let mut kept = Vec::new();
+    for round in 1..=ROUNDS {
+        let step =
+            if round < ROUNDS { (rows / (SAMPLE_FOR_EACH_BUCKET * count)).max(1) } else { 1 };
+        let (mut first, mut second) =
+            (filled(0, rows.div_ceil(step))?, filled(0, rows.div_ceil(step))?);
+        let (size, centres) = ((1usize << 16).div_ceil(axes), &shapes.centres[..]);
+        let threads = job.threads_for(0.2 * (first.len() * homes.len() * axes) as f64);
+        job.for_each(threads, first.chunks_mut(size).zip(second.chunks_mut(size)).enumerate(), |(task, (first, second))| {
+            let mut point = vec![0.0; points.width()];
+            dispatch!(job.level, simd => {
+                for ((row, first), second) in (task * size * step..).step_by(step).zip(first).zip(second) {
+                    points.read(simd, row, &mut point);
+                    let mut best = [u64::MAX; 2];
+                    for bucket in homes.iter().map(|list| list[row]) {
+                        let square = Euclidean.along_row(simd, &centres[bucket as usize * axes..][..axes], &point);
+                        let entry = square.to_bits() & !0xffff_ffff | u64::from(bucket);
+                        best = [best[0].min(entry), best[1].min(best[0].max(entry))];
+                    }
+                    (*first, *second) = (best[0] as u32, best[1] as u32);
+                }
+            });
+            Ok(())
+        })?;
+        kept = vec![first, second];
+        kept.truncate(homes.len());
+        shapes = Members::new(&kept, step, count, job)?.shapes(points, Some(shapes), job)?;
+    }
+    Ok((kept, shapes))
+}
