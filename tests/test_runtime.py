@@ -110,7 +110,7 @@ def test_ctrl_c_stops_every_long_call(run_python, n_jobs):
                 call()
                 print(name, "finished")
             except KeyboardInterrupt:
-                # Each call takes many seconds. The benchmarks measure the true delay.
+                # Each call takes many seconds. benches/interrupts.py times the delay.
                 if time.perf_counter() - start > 2.3:
                     print(name, "was slow to stop")
         assert (brute.query(X[:3], 2)[1] == expected).all()

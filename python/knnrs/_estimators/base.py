@@ -159,10 +159,10 @@ class IndexedEstimator(BaseEstimator):
     def _searcher(self, queries: Array | None, k: int | None) -> _knnrs.Index:
         """The index, or stored lists that give the same `k` neighbours of these queries."""
         stored = self._rehearsal
-        if stored and stored.lists and k is not None and k <= stored.k:  # noqa: SIM102
-            if queries is (None if stored.leave_out else stored.rows):
-                return stored.lists
-        return self.index_._core
+        if not stored or not stored.lists or k is None or k > stored.k:
+            return self.index_._core
+        is_stored = queries is (None if stored.leave_out else stored.rows)
+        return stored.lists if is_stored else self.index_._core
 
     def _retune(self) -> None:
         """Follows a change of parameters. Those of the index wait for the next fit."""

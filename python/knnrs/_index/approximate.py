@@ -22,6 +22,8 @@ MOST_TABLES = 256
 CHOICES = 16
 # Below this many values, an exact search costs less than choosing where to probe.
 _TOO_SMALL = 200_000
+# The core measures recall no further.
+_MOST_K = 2000
 
 
 def bucket_target(rows: int, storage: str) -> float:
@@ -100,7 +102,9 @@ class ApproximateIndex(Index):
         if probes is None and _knnrs.prefers_tree(rows, metric, params["k"], self._options):
             shared = ("metric", "p", "metric_params", "n_jobs")
             self._core = KDTree(rows, **{name: params[name] for name in shared})._core
-        elif probes is None and (rows.size < _TOO_SMALL or params["recall"] == 1):
+        elif probes is None and (
+            rows.size < _TOO_SMALL or params["recall"] == 1 or params["k"] > _MOST_K
+        ):
             self._core = _knnrs.Index.brute(rows, metric, True, self._options)
         else:
             promise = {"recall": params["recall"], "k": params["k"], "seed": params["random_state"]}

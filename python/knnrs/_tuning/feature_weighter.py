@@ -263,7 +263,8 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
         coarse, rounds = _COARSE_POOL * objective.k, 0
         pools = [coarse] * (len(everyone) > 2 * coarse) + [len(everyone)]
         with tqdm(total=len(pools) * self.max_iter, desc="knnrs", disable=not self.verbose) as bar:
-            for objective.pool in pools:
+            for pool in pools:
+                objective.pool = pool
                 point, rounds = objective.descend(anchors, point, self.max_iter, bar.update)
             point = objective.prune(judges, point)
             bar.update(len(pools) * self.max_iter - bar.n)

@@ -161,12 +161,12 @@ class Fold:
             with self._timing([candidate.number] if timed else [], "score_time"):
                 scores = _score(model, X, part.y, self.scorer, part.score_params, self.error_score)
             self._results[candidate.number][key] = scores
+        for model in models.values():
+            vars(model).pop("_rehearsal", None)
 
     def _share_search(self, left: dict[int, Any], part: Part, free: Any) -> dict[int, Any]:
         """Scores what it can and removes that from `left`. Gives the others the search's lists."""
         first, scores = next(iter(left.values())), {}
-        for model in left.values():
-            model._rehearsal = None
         try:
             queries = None if part.leave_out else first._queries(part.transformed)
             scores = quick_scores(left, queries, part.y, part.score_params, self.scoring)

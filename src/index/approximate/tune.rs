@@ -20,8 +20,8 @@ use crate::scan::Centres;
 use crate::simd::dispatch;
 
 const SAMPLE: usize = 1800;
-/// Recall is measured for any `k` up to this, or the index's own if that is larger.
-const USUAL_MOST_K: usize = 100;
+/// Recall is measured up to the index's `k`, kept between these, and one more for adaptive kernels.
+const MEASURED_K: (usize, usize) = (100, 2000);
 /// The sample's recall must be this many standard errors above the target, and then this many
 /// above the promise, which is the target less 0.01.
 const STANDARD_ERRORS: (f64, f64) = (1.8, 3.3);
@@ -100,7 +100,8 @@ pub fn measure(
     job: &Job,
 ) -> Result<Vec<Curves>> {
     let rows = points.matrix.rows();
-    let (most_k, count) = (k.max(USUAL_MOST_K).min(rows - 1), SAMPLE.min(rows));
+    let (most_k, count) =
+        ((k.clamp(MEASURED_K.0, MEASURED_K.1) + 1).min(rows - 1), SAMPLE.min(rows));
     // One row from each of equal stretches.
     let rng = &mut Pcg64Mcg::seed_from_u64(seed);
     let sample: Vec<usize> =
