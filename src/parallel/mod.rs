@@ -4,6 +4,7 @@ mod lazy;
 mod output;
 mod pool;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
@@ -64,6 +65,21 @@ impl<'a> Job<'a> {
             }
         }
         if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Takes `work` over `0..len` in steps, and checks the job between them.
+    #[inline(always)]
+    pub fn in_steps(&self, len: usize, mut work: impl FnMut(Range<usize>)) -> Result<()> {
+        const STEP: usize = 1 << 16;
+        let mut start = 0;
+        loop {
+            work(start..len.min(start + STEP));
+            start += STEP;
+            if start >= len {
+                return Ok(());
+            }
+            self.check()?;
+        }
     }
 
     /// Counts finished queries, for the progress bar.

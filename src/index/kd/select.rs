@@ -1,5 +1,7 @@
 //! Splitting distinct integers at a rank, a vector at a time.
 
+use crate::error::Result;
+use crate::parallel::Job;
 use crate::simd::*;
 
 /// Lists this short are ranked by counting.
@@ -10,14 +12,19 @@ const SHORT: usize = 24;
 ///
 /// `spare` must be twice as long as `entries`.
 #[inline(always)]
-pub fn split_at_rank<S: Simd>(simd: S, entries: &mut [u64], rank: usize, spare: &mut [u64]) -> u64 {
-    let (copy, other) = spare[..2 * entries.len()].split_at_mut(entries.len());
-    copy.copy_from_slice(entries);
-    let pivot = select(simd, copy, rank, other);
-    partition(simd, entries, pivot, copy);
-    let (left, len) = (rank, entries.len());
-    entries[left..].copy_from_slice(&copy[..len - left]);
-    pivot
+pub fn split_at_rank<S: Simd>(
+    simd: S,
+    entries: &mut [u64],
+    rank: usize,
+    spare: &mut [u64],
+    job: &Job,
+) -> Result<u64> {
+    let (len, (copy, other)) = (entries.len(), spare.split_at_mut(entries.len()));
+    job.in_steps(len, |step| copy[step.clone()].copy_from_slice(&entries[step]))?;
+    let pivot = select(simd, copy, rank, other, job)?;
+    partition(simd, entries, pivot, copy, job)?;
+    job.in_steps(len - rank, |step| entries[rank..][step.clone()].copy_from_slice(&copy[step]))?;
+    Ok(pivot)
 }
 
 /// The entry with `rank` smaller ones. Both lists are overwritten.
@@ -27,12 +34,13 @@ fn select<'a, S: Simd>(
     mut list: &'a mut [u64],
     mut rank: usize,
     mut other: &'a mut [u64],
-) -> u64 {
+    job: &Job,
+) -> Result<u64> {
     // Far more rounds than fair pivots need; beyond them the standard library's guarantee takes over.
     for _ in 0..64 {
         let len = list.len();
         if len <= SHORT {
-            return by_counting(simd, list, rank);
+            return Ok(by_counting(simd, list, rank));
         }
         let pivot = if len < 512 {
             let (a, b, c) = (list[len / 6], list[len / 2], list[len - len / 6]);
@@ -43,33 +51,47 @@ fn select<'a, S: Simd>(
                 std::array::from_fn(|at| list[(2 * at + 1) * len / (2 * SHORT)]);
             by_counting(simd, &sample, 2 + rank * (SHORT - 4) / len)
         };
-        let below = partition(simd, list, pivot, other);
+        let below = partition(simd, list, pivot, other, job)?;
         if rank < below {
             list = &mut list[..below];
         } else {
             (list, other, rank) = (&mut other[..len - below], list, rank - below);
         }
     }
-    *list.select_nth_unstable(rank).1
+    Ok(*list.select_nth_unstable(rank).1)
 }
 
 /// Packs the entries below `pivot` to the front and the others into `above`. Returns the first count.
 #[inline(always)]
-fn partition<S: Simd>(simd: S, list: &mut [u64], pivot: u64, above: &mut [u64]) -> usize {
+fn partition<S: Simd>(
+    simd: S,
+    list: &mut [u64],
+    pivot: u64,
+    above: &mut [u64],
+    job: &Job,
+) -> Result<usize> {
     let (whole, mut below) = (list.len() / 8 * 8, 0);
-    for start in (0..whole).step_by(8) {
-        let entries = u64x8::from_slice(simd, &list[start..start + 8]);
-        let is_below = entries.simd_lt(pivot);
-        entries.compress(is_below).store_slice(&mut list[below..below + 8]);
-        entries.compress(!is_below).store_slice(&mut above[start - below..start - below + 8]);
-        below += is_below.to_bitmask().count_ones() as usize;
-    }
+    job.in_steps(
+        whole,
+        #[inline(always)]
+        |step| {
+            for start in step.step_by(8) {
+                let entries = u64x8::from_slice(simd, &list[start..start + 8]);
+                let is_below = entries.simd_lt(pivot);
+                entries.compress(is_below).store_slice(&mut list[below..below + 8]);
+                entries
+                    .compress(!is_below)
+                    .store_slice(&mut above[start - below..start - below + 8]);
+                below += is_below.to_bitmask().count_ones() as usize;
+            }
+        },
+    )?;
     for index in whole..list.len() {
         let entry = list[index];
         (list[below], above[index - below]) = (entry, entry);
         below += usize::from(entry < pivot);
     }
-    below
+    Ok(below)
 }
 
 #[inline(always)]

@@ -70,7 +70,9 @@ impl<T: Element> Splitter<'_, T> {
     pub fn run(self, job: &Job) -> Result<(Vec<u32>, Vec<Split>)> {
         let (rows, leaves) = (self.points.len() / self.width, self.shape.leaves());
         let mut entries = Buffer::<u64>::zeroed(rows)?;
-        entries.iter_mut().zip(0..).for_each(|(entry, row)| *entry = row);
+        job.in_steps(rows, |step| {
+            entries[step.clone()].iter_mut().zip(step).for_each(|(entry, row)| *entry = row as u64)
+        })?;
         let mut splits = filled(Split::default(), leaves - 1)?;
         let threads = job.threads_for(2.0 * (rows * self.shape.depth) as f64);
         let mut nodes = vec![Node { first_leaf: 0, entries: &mut entries, splits: &mut splits }];
@@ -82,17 +84,17 @@ impl<T: Element> Splitter<'_, T> {
         {
             let spares = spare.chunks_mut(2 * rows.div_ceil(nodes.len()));
             job.for_each(threads, nodes.iter_mut().zip(spares), |(node, spare)| {
-                self.divide(job.level, node, spare, &mut Vec::new());
-                Ok(())
+                self.divide(node, spare, &mut Vec::new(), job)
             })?;
             job.check()?;
             nodes = nodes.into_iter().flat_map(|node| self.halves(node)).collect();
         }
         drop(spare);
         let tasks = nodes.into_iter().filter(|node| !node.splits.is_empty());
-        job.for_each(threads, tasks, |node| self.finish(node, job.level))?;
-        let (mut order, mut heap) = (filled(0, rows)?, filled(Split::default(), leaves)?);
-        order.iter_mut().zip(entries.iter()).for_each(|(row, &entry)| *row = entry as u32);
+        job.for_each(threads, tasks, |node| self.finish(node, job))?;
+        let (mut order, mut heap) = (Vec::new(), filled(Split::default(), leaves)?);
+        order.try_reserve_exact(rows)?;
+        job.in_steps(rows, |step| order.extend(entries[step].iter().map(|&entry| entry as u32)))?;
         for (edge, &split) in (1usize..).zip(&splits) {
             heap[(leaves + edge) >> (edge.trailing_zeros() + 1)] = split;
         }
@@ -100,7 +102,7 @@ impl<T: Element> Splitter<'_, T> {
     }
 
     /// Divides a whole subtree. Its points are scattered, so they are first copied together.
-    fn finish(self, node: Node, level: Level) -> Result<()> {
+    fn finish(self, node: Node, job: &Job) -> Result<()> {
         let (len, width) = (node.entries.len(), self.width);
         let (mut points, mut entries) = (Buffer::zeroed(len * width)?, Buffer::zeroed(3 * len)?);
         let (entries, spare) = entries.split_at_mut(len);
@@ -119,7 +121,7 @@ impl<T: Element> Splitter<'_, T> {
         let mut stack = vec![Node { entries, splits: node.splits, first_leaf: node.first_leaf }];
         let mut spreads = Vec::new();
         while let Some(mut node) = stack.pop() {
-            local.divide(level, &mut node, spare, &mut spreads);
+            local.divide(&mut node, spare, &mut spreads, job)?;
             if node.splits.len() > 1 {
                 stack.extend(local.halves(node));
             }
@@ -129,8 +131,14 @@ impl<T: Element> Splitter<'_, T> {
         Ok(())
     }
 
-    fn divide(self, level: Level, node: &mut Node, spare: &mut [u64], spreads: &mut Vec<f64>) {
-        dispatch!(level, simd => self.divide_with(simd, node, spare, spreads));
+    fn divide(
+        self,
+        node: &mut Node,
+        spare: &mut [u64],
+        spreads: &mut Vec<f64>,
+        job: &Job,
+    ) -> Result<()> {
+        dispatch!(job.level, simd => self.divide_with(simd, node, spare, spreads, job))
     }
 
     /// The number of entries in the left half.
@@ -158,10 +166,11 @@ impl<T: Element> Splitter<'_, T> {
         node: &mut Node,
         spare: &mut [u64],
         spreads: &mut Vec<f64>,
-    ) {
+        job: &Job,
+    ) -> Result<()> {
         let (middle, len) = (self.middle(node), node.entries.len());
         if middle == len {
-            return;
+            return Ok(());
         }
         let axis = self.choose_axis(simd, node, spreads);
         let column = &self.points[axis..];
@@ -174,16 +183,24 @@ impl<T: Element> Splitter<'_, T> {
             value(node.entries[3 * len / 4]),
         );
         let typical = a.max(b).min(a.min(b).max(c));
-        for (bits, &entry) in spare.iter_mut().zip(node.entries.iter()) {
-            *bits = value(entry).to_bits();
-        }
-        for (entry, &bits) in node.entries.iter_mut().zip(spare.iter()) {
-            let bits = (f64::from_bits(bits) - typical + 0.0).to_bits();
-            let key = bits ^ ((bits as i64 >> 63) as u64 | 1 << 63);
-            *entry = key & !0xffff_ffff | *entry & 0xffff_ffff;
-        }
-        let median = split_at_rank(simd, node.entries, middle, spare);
+        job.in_steps(
+            len,
+            #[inline(always)]
+            |step| {
+                let entries = &mut node.entries[step];
+                for (bits, &entry) in spare.iter_mut().zip(entries.iter()) {
+                    *bits = value(entry).to_bits();
+                }
+                for (entry, &bits) in entries.iter_mut().zip(spare.iter()) {
+                    let bits = (f64::from_bits(bits) - typical + 0.0).to_bits();
+                    let key = bits ^ ((bits as i64 >> 63) as u64 | 1 << 63);
+                    *entry = key & !0xffff_ffff | *entry & 0xffff_ffff;
+                }
+            },
+        )?;
+        let median = split_at_rank(simd, node.entries, middle, spare, job)?;
         node.splits[node.splits.len() / 2] = Split { value: value(median), axis: axis as u32 };
+        Ok(())
     }
 
     /// No rule takes an axis on which the rows don't differ, if there is another.
