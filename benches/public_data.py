@@ -35,6 +35,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrays = tuple[Array, Array]  # X, y
 Table = tuple[pd.DataFrame, Array]  # X, y
+Texts = tuple[list[str], Array]  # documents, y
 
 CACHE = Path(os.environ.get("KNN_DATA", "~/.cache/knn-data")).expanduser().absolute()
 _WHEELS = {
@@ -283,9 +284,35 @@ def diamonds() -> Arrays:
     return _regression("ggplot2/diamonds", "carat depth table x y z", "price")
 
 
+def mcycle() -> Arrays:
+    """Crash test (Silverman 1985, R's MASS): time -> head acceleration."""
+    return _regression("MASS/mcycle", "times", "accel")
+
+
 def cars() -> Arrays:
     """R's cars (Ezekiel 1930): speed -> stopping distance."""
     return _regression("datasets/cars", "speed", "dist")
+
+
+# ---- Mixed-type tables with missing values
+
+
+def credit() -> Table:
+    """Loan applications (R's modeldata); y is good or bad."""
+    frame = _rdataset("modeldata/credit_data")
+    return frame.drop(columns="Status"), frame["Status"].to_numpy(str)
+
+
+# ---- Labelled text
+
+
+def wordnet_glosses() -> Texts:
+    """WordNet 3.0 glosses (Princeton); y is the lexicographer file. Sorted by class."""
+    folder = _from_deb("wordnet-base", "usr/share/wordnet")
+    files = (folder / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
+    lines = [s for f in files for s in f.read_text("utf-8").splitlines() if s[:1].isdigit()]
+    labels = np.array([int(line.split(" ", 2)[1]) for line in lines])
+    return [line.partition("|")[2].strip() for line in lines], labels
 
 
 LOADERS: dict[str, Callable[[], Any]] = {

@@ -18,6 +18,7 @@ SYNTHETIC = {
     "one-wide-column": lambda rng, n, d: rng.standard_normal((n, d)) * np.r_[1e4, np.ones(d - 1)],
     "far-clusters": _far_clusters,
     "binary": lambda rng, n, d: rng.random((n, d)) < 0.05,
+    "coins": lambda rng, n, d: rng.random((n, d)) < 0.5,
     "one-hot": lambda rng, n, d: np.eye(d)[rng.integers(d, size=n)],
     "identical": lambda rng, n, d: np.ones((n, d)),
     "walk": lambda rng, n, d: rng.standard_normal((n, d)).cumsum(axis=0),

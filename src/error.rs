@@ -12,6 +12,9 @@ pub enum Error {
     /// The caller asked the job to stop.
     #[error("interrupted")]
     Interrupted,
+    /// A function of the caller's failed.
+    #[error(transparent)]
+    Foreign(Box<dyn std::error::Error + Send + Sync>),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -15,7 +15,8 @@ NORMS = [
 METRICS = [*NORMS, ("cosine", 2)]
 KERNELS = ["uniform", "distance", "inverse", "subtraction", "gaussian", "quadratic", "tricube"]
 WEIGHTS_ARE_NOT_REPEATS = {
-    "check_sample_weight_equivalence_on_dense_data": "weights don't count towards k"
+    "check_sample_weight_equivalence_on_dense_data": "weights don't count towards k",
+    "check_sample_weight_equivalence_on_sparse_data": "weights don't count towards k",
 }
 
 

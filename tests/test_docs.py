@@ -25,7 +25,7 @@ def test_the_code_of_each_page_runs(page, tmp_path, monkeypatch):
     assert "knnrs" in names
 
 
-@pytest.mark.parametrize("name", [name for name in knnrs.__all__ if name != "__version__"])
+@pytest.mark.parametrize("name", [name for name in knnrs.__all__ if callable(getattr(knnrs, name))])
 def test_docstring_examples(name):
     docstring = getattr(knnrs, name).__doc__
     assert docstring

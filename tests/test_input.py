@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 from reference import assert_same
 
 import knnrs
@@ -106,7 +105,6 @@ def with_cell(frame, value):
         (CLEAN * 1e306, ValueError, "would overflow"),
         (CLEAN * 1j, ValueError, "Complex data"),
         (CLEAN.astype("i8").astype("M8[s]"), TypeError, "datetime64"),
-        (scipy.sparse.csr_array(CLEAN), TypeError, "sparse.*toarray"),
         (CLEAN[:, :0], ValueError, "0 feature"),
         (CLEAN[:0], ValueError, "no rows|0 sample"),
         (CLEAN[:, 0], ValueError, "Reshape your data"),

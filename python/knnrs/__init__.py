@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._index import LSH, BruteForce, Index, KDForest, KDTree, build_index
 from ._knnrs import __version__, simd_level, simd_levels
-from ._metrics import pairwise_distances
+from ._metrics import VALID_METRICS, VALID_METRICS_SPARSE, pairwise_distances
 
 if TYPE_CHECKING:
     from ._estimators import (
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LSH",
+    "VALID_METRICS",
+    "VALID_METRICS_SPARSE",
     "BruteForce",
     "FeatureWeighter",
     "Index",

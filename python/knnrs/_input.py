@@ -9,9 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _knnrs
+
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+# Rows as the core takes them.
+Rows = Array | _knnrs.Sparse
 
 _STORED = {np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8)}
 
@@ -41,15 +45,31 @@ def _as_numbers(array: Array, name: str, columns: Any) -> Array:
                 label = "" if columns is None else f" ({columns[column]!r})"
                 raise _NotANumberError(
                     f"{name} contains {table[row, column]!r} at row {row}, column {column}{label}: "
-                    f"encode text and dates as numbers, and fill in missing values ({error})"
+                    f"use metric='gower', which takes text, dates and missing values ({error})"
                 ) from None
         raise
 
 
-def _as_array(X: Any, name: str) -> Array:
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with a row for each point, but has shape {shape}. Reshape "
+            "your data with reshape(-1, 1) for one column, or reshape(1, -1) for one row"
+        )
+    if shape[1] == 0:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def as_array(X: Any, name: str) -> Array:
     """`X` as an array of any type, in which missing numbers are NaN."""
-    if hasattr(X, "tocsr"):
-        raise TypeError(f"{name} is sparse, which is not supported: pass {name}.toarray()")
+    if is_sparse(X):
+        raise TypeError(f"{name} is sparse, which is not supported here: pass {name}.toarray()")
     # Whoever has a masked array has imported numpy.ma.
     if "numpy.ma" in sys.modules and np.ma.is_masked(X):
         return np.asarray(X.astype(np.float64).filled(np.nan))
@@ -65,22 +85,14 @@ def _as_array(X: Any, name: str) -> Array:
         raise ValueError(f"{name} must be a table with rows of equal length: {error}") from None
 
 
-def as_rows(X: Any, name: str = "X", *, allow_vector: bool = False) -> Array:
+def as_rows(X: Any, name: str = "X") -> Array:
     """`X` as a C-ordered array of float64, float32 or uint8. It is copied only if it must be.
 
     The core checks the values, in the pass that reads them anyway. Some messages have
     scikit-learn's words, which programs match.
     """
-    array = X if type(X) is np.ndarray else _as_array(X, name)
-    if array.ndim != 2 and not (allow_vector and array.ndim == 1):
-        raise ValueError(
-            f"{name} must be 2-D, with a row for each point, but has shape {array.shape}. Reshape "
-            "your data with reshape(-1, 1) for one column, or reshape(1, -1) for one row"
-        )
-    if array.shape[-1] == 0:
-        raise ValueError(
-            f"{name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
-        )
+    array = X if type(X) is np.ndarray else as_array(X, name)
+    check_shape(array.shape, name)
     if array.dtype in _STORED and (flags := array.flags).c_contiguous and flags.aligned:
         return array
     if array.dtype.kind == "c":
@@ -90,9 +102,19 @@ def as_rows(X: Any, name: str = "X", *, allow_vector: bool = False) -> Array:
     if array.dtype.kind in "OUST":
         array = _as_numbers(array, name, getattr(X, "columns", None))
     elif array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} has dtype {array.dtype}: convert it to real numbers")
+        raise TypeError(f"{name} has dtype {array.dtype}: use real numbers, or metric='gower'")
     with np.errstate(over="ignore"):  # The core reports the infinity that a long double becomes.
         return np.require(array, _storage_type(array.dtype), ["C", "A"])
+
+
+def as_table(Q: Any) -> tuple[Any, bool]:
+    """One query as a table of one row, or else `Q` itself; and whether it was one."""
+    if isinstance(Q, list | tuple):
+        is_vector = not len(Q) or (not isinstance(Q[0], list | tuple) and np.ndim(Q[0]) == 0)
+        return [Q] if is_vector else Q, is_vector
+    if hasattr(Q, "columns") or np.ndim(Q) != 1:
+        return Q, False
+    return (Q if is_sparse(Q) else as_array(Q, "Q")).reshape((1, -1)), True
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:

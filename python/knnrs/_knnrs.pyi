@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +15,14 @@ __all__ = [
     "LocalModel",
     "Metric",
     "Options",
+    "Overlap",
+    "Sparse",
     "Summary",
     "Weighting",
     "__version__",
     "coordinates",
     "forest",
     "losses",
-    "pairwise_distances",
     "predict",
     "predict_from_weights",
     "prefers_tree",
@@ -47,10 +48,41 @@ class Options:
     ) -> Self: ...
 
 @final
-class Metric:
-    def __new__(cls, name: str, p: float, width: int) -> Self: ...
+class Sparse:
+    def __new__(
+        cls,
+        values: _Floats,
+        columns: _Array,
+        starts: _Array,
+        width: int,
+        keep_zeros: bool,
+        options: Options,
+    ) -> Self: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    def __len__(self) -> int: ...
+    def arrays(self) -> tuple[_Floats, _Integers, _Integers]: ...
 
-def pairwise_distances(x: _Array, y: _Array, metric: Metric, options: Options) -> _Floats: ...
+_Rows: TypeAlias = _Array | Sparse
+
+@final
+class Metric:
+    def __new__(
+        cls, name: str, number: float, width: int, table: _Floats | None = None
+    ) -> Self: ...
+    def fitted(self, rows: _Array, options: Options) -> Metric: ...
+    def check(self, rows: _Array, name: str, options: Options) -> None: ...
+    def for_sparse(self) -> Overlap: ...
+    def pairwise(self, x: _Array, y: _Array, options: Options) -> _Floats: ...
+
+@final
+class Overlap:
+    @staticmethod
+    def bm25(
+        k1: float, b: float, mean_length: float, terms: _Array, rarities: _Floats
+    ) -> Overlap: ...
+    def pairwise(self, x: Sparse, y: Sparse, options: Options) -> _Floats: ...
+
 def prefers_tree(rows: _Array, metric: Metric, k: int, options: Options) -> bool: ...
 
 @final
@@ -61,22 +93,28 @@ class Index:
     def kd_tree(
         rows: _Array, metric: Metric, tree: Mapping[str, Any], options: Options
     ) -> Index: ...
+    @staticmethod
+    def inverted(rows: Sparse, overlap: Overlap, options: Options) -> Index: ...
+    @staticmethod
+    def precomputed(table: _Rows, options: Options) -> Index: ...
+    @staticmethod
+    def custom(
+        rows: _Rows, function: Callable[[Any], _Floats], has_missing: bool, options: Options
+    ) -> Index: ...
     @property
     def shape(self) -> tuple[int, int]: ...
     def rows(self) -> _Array: ...
     def nearest(self, queries: Any, k: Any, with_distances: bool, options: Options) -> Any: ...
     def within(
         self,
-        queries: _Array | None,
+        queries: _Rows | None,
         radii: _Floats,
         with_distances: bool,
         nearest_first: bool,
         options: Options,
     ) -> tuple[_Floats | None, _Integers, _Integers]: ...
-    def record(
-        self, queries: _Array | None, k: int, with_ties: bool, options: Options
-    ) -> Index: ...
-    def count(self, queries: _Array | None, radii: _Floats, options: Options) -> _Integers: ...
+    def record(self, queries: _Rows | None, k: int, with_ties: bool, options: Options) -> Index: ...
+    def count(self, queries: _Rows | None, radii: _Floats, options: Options) -> _Integers: ...
     def pairs(self, radius: float, options: Options) -> _Integers: ...
 
 @final
@@ -97,7 +135,7 @@ class Summary:
 
 def predict(
     index: Index,
-    queries: _Array | None,
+    queries: _Rows | None,
     k: int | None,
     radii: _Floats | None,
     weighting: Weighting,
@@ -119,7 +157,8 @@ class LocalModel:
     def predict(
         self,
         index: Index,
-        queries: _Array | None,
+        queries: _Rows | None,
+        points: _Array,
         k: int | None,
         radii: _Floats | None,
         options: Options,
@@ -130,7 +169,7 @@ class LocalModel:
 
 def losses(
     index: Index,
-    queries: _Array | None,
+    queries: _Rows | None,
     series: list[tuple[Weighting, Summary, list[int]]],
     truth: _Floats,
     weights: _Floats | None,

@@ -253,7 +253,16 @@ impl<'a> Collector<'a> {
         &self.pile.values[..self.pile.len]
     }
 
-    /// The same, followed by at least a vector of values that mean nothing.
+    /// How many neighbours are at a finite distance. Only those have a vote.
+    #[inline(always)]
+    pub fn voters(&self) -> usize {
+        match self.distances() {
+            all @ [.., f64::INFINITY] => all.partition_point(|distance| distance.is_finite()),
+            all => all.len(),
+        }
+    }
+
+    /// The distances, followed by at least a vector of values that mean nothing.
     #[inline(always)]
     pub fn padded_distances(&self) -> &[f64] {
         &self.pile.values

@@ -11,8 +11,7 @@ pub trait Element: Pod + Into<f64> + PartialOrd + Send + Sync {
     /// The nearest value of this type, which is finite whatever the limit.
     fn at_most(limit: f64) -> Self;
 
-    /// The absolute value.
-    fn size(self) -> Self;
+    fn at_least(limit: f64) -> Self;
 
     /// The first eight values, widened.
     #[inline(always)]
@@ -36,7 +35,7 @@ pub trait Element: Pod + Into<f64> + PartialOrd + Send + Sync {
 }
 
 macro_rules! element {
-    ($type:ty, $variant:ident, $size:expr) => {
+    ($type:ty, $variant:ident) => {
         impl Element for $type {
             fn values(values: &[Self]) -> Values<'_> {
                 Values::$variant(values)
@@ -46,16 +45,15 @@ macro_rules! element {
                 limit.min(Self::MAX.into()) as Self
             }
 
-            #[inline(always)]
-            fn size(self) -> Self {
-                $size(self)
+            fn at_least(limit: f64) -> Self {
+                limit.max(Self::MIN.into()) as Self
             }
         }
     };
 }
-element!(u8, U8, std::convert::identity);
-element!(f32, F32, f32::abs);
-element!(f64, F64, f64::abs);
+element!(u8, U8);
+element!(f32, F32);
+element!(f64, F64);
 
 #[derive(Clone, Copy)]
 pub enum Values<'a> {
@@ -100,6 +98,11 @@ impl<'a> Matrix<'a> {
 
     pub fn rows(self) -> usize {
         self.len() / self.width
+    }
+
+    /// The row and the column of a value.
+    pub(super) fn position(self, at: usize) -> (usize, usize) {
+        (at / self.width, at % self.width)
     }
 
     pub(super) fn len(self) -> usize {

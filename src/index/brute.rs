@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Batch, Index, Part, Plan, Queries};
+use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, Goal};
-use crate::data::{Matrix, Rows};
+use crate::data::{Matrix, Rows, scattered};
 use crate::error::Result;
-use crate::metric::{Metric, Points};
+use crate::metric::{Metric, Points, Role};
 use crate::parallel::{Job, Lazy};
 use crate::scan::{self, Codes, Lineup, Table};
 
@@ -23,10 +23,22 @@ pub struct BruteForce {
     packed: Lazy<(Lineup, Codes)>,
 }
 
+fn looks_binary(matrix: Matrix) -> bool {
+    let mut values = vec![0.0; matrix.width()];
+    scattered(matrix.rows()).take(64).all(|row| {
+        matrix.read(row, &mut values);
+        values.iter().all(|&value| value == 0.0 || value == 1.0)
+    })
+}
+
 impl BruteForce {
     /// `rows` must have been checked against the metric's domain.
     pub fn new(rows: Arc<dyn Rows>, metric: Metric) -> Self {
         let in_order = Lineup::in_order(rows.matrix().rows());
+        let metric = match metric {
+            Metric::Hamming(width) if looks_binary(rows.matrix()) => Metric::Flags(width),
+            metric => metric,
+        };
         Self { rows, metric, in_order, queries_seen: 0.into(), packed: Lazy::default() }
     }
 
@@ -50,8 +62,8 @@ impl Index for BruteForce {
         (self.in_order.len(), self.matrix().width())
     }
 
-    fn metric(&self) -> &Metric {
-        &self.metric
+    fn rules(&self) -> Rules {
+        Rules::of(&self.metric, self.matrix().width())
     }
 
     fn rows(&self) -> Result<Arc<dyn Rows>> {
@@ -65,17 +77,12 @@ impl Index for BruteForce {
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
         let points = Points { matrix: self.matrix(), metric: &self.metric };
-        let queries = match queries {
-            Queries::Training => points,
-            Queries::Given(matrix) => Points { matrix, ..points },
-        };
+        let queries = Points { matrix: queries.dense()?.unwrap_or(points.matrix), ..points };
         let count = queries.matrix.rows();
         let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
         let mut batch =
             Scan { table: Table { points, lineup: &self.in_order }, codes: None, queries };
-        if seen >= QUERIES_BEFORE_PACKING
-            && Codes::suit(self.in_order.len(), points.axes(), goal.k().unwrap_or(0))
-        {
+        if seen >= QUERIES_BEFORE_PACKING && Codes::suit(points, goal.k().unwrap_or(0)) {
             let (lineup, codes) = self.pack(job)?;
             (batch.table.lineup, batch.codes) = (lineup, Some(codes));
         }
@@ -93,12 +100,13 @@ impl Batch for Scan<'_> {
     fn plan(&self) -> Plan<'_> {
         let (rows, width) = (self.table.lineup.len(), self.table.points.width());
         // A lone query waits for memory, and the exact scan for arithmetic.
-        let per_value = if self.codes.is_some() { 0.015 } else { 0.05 };
+        let per_value =
+            if self.codes.is_some() { 0.015 } else { self.table.points.metric.column_cost() };
         Plan {
             order: None,
             block: ((1 << 19) / width).clamp(6, 504),
             nanoseconds: 500.0 + per_value * (rows * (width + 12)) as f64,
-            has_parts: true,
+            sharing: Sharing::QueriesOrRows,
         }
     }
 
@@ -109,7 +117,7 @@ impl Batch for Scan<'_> {
         collectors: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        let queries = self.queries.gather(job.level, slots)?;
+        let queries = self.queries.gather(job.level, slots, Role::Query)?;
         let places = scan::part_of(self.table.lineup, part.number, part.count);
         scan::scan(self.table, self.codes, places, &queries, collectors, job)
     }

@@ -7,7 +7,7 @@
 use super::kd;
 use crate::data::scattered;
 use crate::error::Result;
-use crate::metric::{Norm, Points};
+use crate::metric::{Norm, Points, Role};
 use crate::parallel::Job;
 use crate::scan::Codes;
 
@@ -24,11 +24,11 @@ struct Costs {
 }
 
 impl Costs {
-    fn new(points: Points, k: usize, has_dot_product: bool) -> Self {
-        let is_screened = Codes::suit(points.matrix.rows(), points.axes(), k);
+    fn new(points: Points, norm: Norm, k: usize, has_dot_product: bool) -> Self {
+        let is_screened = Codes::suit(points, k);
         let (rows, axes, k) = (points.matrix.rows() as f64, points.axes() as f64, k as f64);
         let queries = (500.0 + rows / 4.0).min(20_000.0);
-        let (pair, term) = match points.metric.norm() {
+        let (pair, term) = match norm {
             Norm::Euclidean => (0.0021 * (axes + 14.0), 1.0),
             Norm::Manhattan => (0.0025 * (axes + 14.0), 1.0),
             Norm::Chebyshev => (0.005 * (axes + 14.0), 1.0),
@@ -61,10 +61,8 @@ impl Costs {
 /// Whether a tree would find `k` neighbours sooner. The rows need not have been checked.
 pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
     let (rows, width, axes) = (points.matrix.rows(), points.width(), points.axes());
-    if !kd::supports(points.metric) || rows <= 64 {
-        return Ok(false);
-    }
-    let costs = Costs::new(points, k, job.level.has_dot_product());
+    let Some(norm) = kd::norm_for(points.metric).filter(|_| rows > 64) else { return Ok(false) };
+    let costs = Costs::new(points, norm, k, job.level.has_dot_product());
     let leaves = rows as f64 / LEAF_ROWS;
     let fewest = (2.5 + k as f64 / LEAF_ROWS).min(leaves);
     if !costs.favour_tree(1.2 * fewest) {
@@ -78,13 +76,14 @@ pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
         (LEAF_ROWS as usize / SHRINK, k.div_ceil(SHRINK).min(size / 16).max(1));
     let visits = |size: usize| {
         let probes = PROBES.min(4 + size / 32);
-        let sample = points.gather(job.level, scattered(rows).take(probes + size))?;
+        let sample = points.gather(job.level, scattered(rows).take(probes + size), Role::Row)?;
+        let sample = sample.chunks(width).map(|point| &point[..axes]).collect::<Vec<_>>().concat();
         // Whichever index is built will report bad values.
         if sample.iter().fold(false, |bad, value| bad | value.is_nan() | (value.abs() > 1e300)) {
             return Ok(size as f64);
         }
-        let (queries, sample) = sample.split_at(probes * width);
-        kd::mean_visits(sample, queries, width, points.metric.norm(), leaf_size, small_k, job)
+        let (queries, sample) = sample.split_at(probes * axes);
+        kd::mean_visits(sample, queries, axes, norm, leaf_size, small_k, job)
     };
     let small = visits(size / 4)?;
     let prunes_nothing = small >= 0.99 * (size / 4 / leaf_size) as f64;

@@ -3,6 +3,8 @@
 pub mod approximate;
 mod brute;
 mod choice;
+mod given;
+pub mod inverted;
 pub mod kd;
 mod replay;
 
@@ -11,11 +13,12 @@ use std::sync::Arc;
 
 pub use brute::BruteForce;
 pub use choice::prefers_tree;
+pub use given::{Distances, Given, Measure};
 pub use replay::Replay;
 
 use crate::collect::{Collector, Goal};
-use crate::data::{Matrix, Rows};
-use crate::error::Result;
+use crate::data::{Domain, Matrix, Rows, Sparse};
+use crate::error::{Error, Result};
 use crate::metric::Metric;
 use crate::parallel::Job;
 
@@ -25,16 +28,69 @@ pub enum Queries<'a> {
     Training,
     /// Rows of the index's width.
     Given(Matrix<'a>),
+    Sparse(&'a Sparse),
+}
+
+impl<'a> Queries<'a> {
+    /// The number of rows and of columns, unless they are the index's own.
+    pub fn shape(self) -> Option<(usize, usize)> {
+        match self {
+            Self::Training => None,
+            Self::Given(matrix) => Some((matrix.rows(), matrix.width())),
+            Self::Sparse(rows) => Some((rows.rows(), rows.width)),
+        }
+    }
+
+    pub fn check(self, domain: Domain, job: &Job) -> Result<()> {
+        match self {
+            Self::Training => Ok(()),
+            Self::Given(matrix) => domain.check(matrix, job),
+            Self::Sparse(rows) => domain.check_sparse(rows, job),
+        }
+    }
+
+    /// The rows that a dense index was given, if any.
+    fn dense(self) -> Result<Option<Matrix<'a>>> {
+        match self {
+            Self::Training => Ok(None),
+            Self::Given(matrix) => Ok(Some(matrix)),
+            Self::Sparse(_) => Err(Error::Invalid("a dense index takes dense queries".into())),
+        }
+    }
+}
+
+/// What an index's metric allows.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// Of the queries.
+    pub domain: Domain<'static>,
+    /// Whether a distance can be below 0.
+    pub is_signed: bool,
+}
+
+impl Rules {
+    const NAME: &str = "the query array";
+
+    fn of(metric: &Metric, width: usize) -> Self {
+        Self { domain: metric.domain(Self::NAME, width), is_signed: metric.is_signed() }
+    }
 }
 
 pub trait Index: Send + Sync {
     /// The number of rows and of columns.
     fn shape(&self) -> (usize, usize);
 
-    fn metric(&self) -> &Metric;
+    fn rules(&self) -> Rules;
 
-    /// The rows as they were given.
-    fn rows(&self) -> Result<Arc<dyn Rows>>;
+    /// The rows as they were given, if they are dense and the index keeps them.
+    fn rows(&self) -> Result<Arc<dyn Rows>> {
+        Err(Error::Invalid("this index keeps no dense rows".into()))
+    }
+
+    /// Why a query found fewer than the `k` rows that it needs.
+    fn shortage(&self, _k: usize, _found: usize) -> String {
+        "an array changed during the search, or after an index borrowed it (copy=False)".into()
+    }
 
     /// Gets ready to search for `queries`.
     fn batch<'a>(
@@ -53,8 +109,16 @@ pub struct Plan<'a> {
     pub block: usize,
     /// A rough time for one query.
     pub nanoseconds: f64,
-    /// Whether threads can share out the rows, when queries are few.
-    pub has_parts: bool,
+    pub sharing: Sharing,
+}
+
+/// What threads can share out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sharing {
+    Nothing,
+    Queries,
+    /// The rows instead, when queries are few.
+    QueriesOrRows,
 }
 
 /// One of several equal shares of an index's rows.

@@ -1,21 +1,18 @@
 //! The stored answers to one batch, which serve the same batch again at any smaller `k`.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::{Batch, Index, Part, Plan, Queries};
+use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, Goal};
-use crate::data::Rows;
-use crate::error::{Error, Result, ensure};
-use crate::metric::Metric;
+use crate::error::{Result, ensure};
 use crate::parallel::Job;
 use crate::simd::dispatch;
 
 /// Cross-validation searches once, and lets each candidate search this instead.
 pub struct Replay {
-    /// The shape and the metric of the index that was searched.
+    /// The shape and the rules of the index that was searched.
     pub shape: (usize, usize),
-    pub metric: Metric,
+    pub rules: Rules,
     /// The lists end to end, nearest first, and where each starts.
     pub distances: Vec<f64>,
     pub rows: Vec<u32>,
@@ -27,12 +24,8 @@ impl Index for Replay {
         self.shape
     }
 
-    fn metric(&self) -> &Metric {
-        &self.metric
-    }
-
-    fn rows(&self) -> Result<Arc<dyn Rows>> {
-        Err(Error::Invalid("stored neighbour lists have no rows".into()))
+    fn rules(&self) -> Rules {
+        self.rules
     }
 
     fn batch<'a>(
@@ -41,7 +34,7 @@ impl Index for Replay {
         goal: Goal,
         _: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        let count = if let Queries::Given(matrix) = queries { matrix.rows() } else { self.shape.0 };
+        let count = queries.shape().unwrap_or(self.shape).0;
         ensure!(count + 1 == self.starts.len() && goal.k().is_some(), "this search was not stored");
         Ok(Box::new(self))
     }
@@ -49,7 +42,7 @@ impl Index for Replay {
 
 impl Batch for &Replay {
     fn plan(&self) -> Plan<'_> {
-        Plan { order: None, block: 64, nanoseconds: 20.0, has_parts: false }
+        Plan { order: None, block: 64, nanoseconds: 20.0, sharing: Sharing::Queries }
     }
 
     fn search(

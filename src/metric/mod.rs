@@ -1,17 +1,27 @@
 //! Distances.
 //!
-//! A row is first *prepared* as an `f64` point: cosine scales it to unit length, say. The point's
-//! leading coordinates lie in a space whose p-norm bounds the distance, and indexes prune there.
+//! A row is first *prepared* as an `f64` point: cosine scales it to unit length, say. For most
+//! metrics the point's leading coordinates lie in a space whose p-norm bounds the distance, and
+//! indexes prune there. The distance itself comes from the point's tail, which may be all of it.
 
+mod columns;
+mod distance;
 pub mod formula;
+mod overlap;
 mod points;
+mod prepare;
 
-use formula::{Arc, Chebyshev, Euclidean, Formula, Power, Rescaled, SLACK};
+use std::sync::Arc;
+
+pub use columns::{Gower, Weights, Whitening};
+pub(crate) use distance::{with_formula, with_norm};
+use formula::{SetRule, Sets};
+pub use overlap::{Bm25, Overlap};
 pub use points::Points;
+pub use prepare::{Layout, Role};
 
-use crate::data::{Domain, Element};
+use crate::data::Domain;
 use crate::error::{Error, Result, ensure};
-use crate::simd::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Norm {
@@ -32,216 +42,171 @@ impl Norm {
             p => Self::Power(p),
         })
     }
+
+    /// The most that a length over `width` columns can exceed its largest coordinate by, or `width`.
+    fn growth(self, width: usize) -> f64 {
+        match self {
+            Self::Power(p) if p < 1.0 => (width as f64).powf(p.recip()),
+            _ => width as f64,
+        }
+    }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// The rows' width, and the greatest of some size that the metric gives them.
+///
+/// It is found by [`Metric::fitted`], and only bounds depend on it: no distance does.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    width: usize,
+    largest: f64,
+}
+
+#[derive(Clone)]
 pub enum Metric {
     Minkowski(Norm),
+    Weighted(Norm, Arc<Weights>),
+    Squared,
+    Mahalanobis(Arc<Whitening>, Extent),
     Cosine,
+    Correlation,
+    InnerProduct(Extent),
     /// On (latitude, longitude) in radians.
     Haversine,
     /// The share of this many columns that differ.
     Hamming(usize),
+    /// The same, where the rows are zeros and ones, and so are best screened as bits.
+    Flags(usize),
+    Boolean(Sets),
+    /// With this smoothing.
+    Kl(f64, Extent),
+    JensenShannon,
+    Canberra,
+    BrayCurtis,
+    /// Holds a 1 for each column.
+    NanEuclidean(Arc<Weights>),
+    Gower(Arc<Gower>),
 }
-
-/// Evaluates the body with `$formula` bound to the [`Formula`] of a norm.
-macro_rules! with_norm {
-    ($norm:expr, $formula:ident => $body:expr) => {{
-        use $crate::metric::{Norm, formula as all};
-        match $norm {
-            Norm::Manhattan => {
-                let $formula = all::Manhattan;
-                $body
-            }
-            Norm::Euclidean => {
-                let $formula = all::Euclidean;
-                $body
-            }
-            Norm::Chebyshev => {
-                let $formula = all::Chebyshev;
-                $body
-            }
-            Norm::Power(p) => {
-                let $formula = all::Power(p);
-                $body
-            }
-        }
-    }};
-}
-pub(crate) use with_norm;
-
-/// Evaluates the body with `$formula` bound to the [`Formula`] of a metric.
-macro_rules! with_formula {
-    ($metric:expr, $formula:ident => $body:expr) => {{
-        use $crate::metric::{Metric, formula as all};
-        match *$metric {
-            Metric::Minkowski(norm) => $crate::metric::with_norm!(norm, $formula => $body),
-            Metric::Cosine => { let $formula = all::Cosine; $body }
-            Metric::Haversine => { let $formula = all::Arc; $body }
-            Metric::Hamming(width) => { let $formula = all::Hamming(width as f64); $body }
-        }
-    }};
-}
-pub(crate) use with_formula;
 
 impl Metric {
-    /// The metric with a canonical name, for rows of `width` columns.
-    pub fn named(name: &str, p: f64, width: usize) -> Result<Self> {
-        match name {
+    /// The metric with a canonical name, for rows of `width` columns. `number` is `p` or the
+    /// smoothing, and `table` has the weights, or whatever else belongs to the columns.
+    pub fn named(name: &str, number: f64, table: &[f64], width: usize) -> Result<Self> {
+        let extent = Extent { width, largest: f64::INFINITY };
+        let sets = |rule| Self::Boolean(Sets { rule, width });
+        Ok(match name {
             "minkowski" => {
-                let norm = Norm::with_p(p)?;
+                let norm = Norm::with_p(number)?;
                 ensure!(
-                    (width as f64).powf(p.recip()) < 1e290,
-                    "with p = {p}, distances over {width} columns would overflow: raise p"
+                    norm.growth(width) < 1e290,
+                    "with p = {number}, distances over {width} columns would overflow: raise p"
                 );
-                Ok(Self::Minkowski(norm))
+                match table {
+                    [] => Self::Minkowski(norm),
+                    _ => Self::Weighted(norm, Arc::new(Weights::new(table, number, width)?)),
+                }
             }
-            "cosine" => Ok(Self::Cosine),
-            "hamming" => Ok(Self::Hamming(width)),
+            "sqeuclidean" => Self::Squared,
+            "mahalanobis" => Self::Mahalanobis(Arc::new(Whitening::new(table, width)?), extent),
+            "cosine" => Self::Cosine,
+            "correlation" => Self::Correlation,
+            "inner_product" => Self::InnerProduct(extent),
             "haversine" => {
                 ensure!(
                     width == 2,
                     "haversine takes 2 columns, latitude and longitude in radians, not {width}"
                 );
-                Ok(Self::Haversine)
+                Self::Haversine
             }
-            _ => Err(Error::Invalid(format!("unknown metric {name:?}"))),
-        }
+            "hamming" => Self::Hamming(width),
+            "dice" => sets(SetRule::Dice),
+            "jaccard" => sets(SetRule::Jaccard),
+            "matching" => sets(SetRule::Matching),
+            "rogerstanimoto" => sets(SetRule::RogersTanimoto),
+            "russellrao" => sets(SetRule::RussellRao),
+            "sokalsneath" => sets(SetRule::SokalSneath),
+            "yule" => sets(SetRule::Yule),
+            "kl" => {
+                ensure!(
+                    number == 0.0 || (1e-100..=1.0).contains(&number),
+                    "smoothing must be 0, or from 1e-100 to 1, not {number}"
+                );
+                Self::Kl(number, extent)
+            }
+            "jensenshannon" => Self::JensenShannon,
+            "canberra" => Self::Canberra,
+            "braycurtis" => Self::BrayCurtis,
+            "nan_euclidean" => {
+                Self::NanEuclidean(Arc::new(Weights::new(&vec![1.0; width], 2.0, width)?))
+            }
+            "gower" => Self::Gower(Arc::new(Gower::new(table, width)?)),
+            _ => return Err(Error::Invalid(format!("unknown metric {name:?}"))),
+        })
     }
 
     /// The values that a table called `name` may hold, if no distance is to overflow.
     pub fn domain<'a>(&self, name: &'a str, width: usize) -> Domain<'a> {
-        let growth = match *self {
-            Self::Minkowski(Norm::Power(p)) if p < 1.0 => (width as f64).powf(p.recip()),
-            _ => width as f64,
+        let room = 0.25 * f64::MAX / width as f64;
+        let largest = match self {
+            Self::Minkowski(norm) => 0.25 * f64::MAX / norm.growth(width),
+            Self::Weighted(norm, weights) => 0.25 * f64::MAX / norm.growth(width) / weights.gain,
+            Self::Mahalanobis(whitening, _) => room / whitening.gain,
+            Self::Gower(gower) => room / gower.gain,
+            Self::Squared | Self::InnerProduct(_) => 0.5 * room.sqrt(),
+            _ => room,
         };
-        Domain { name, largest: 0.25 * f64::MAX / growth }
+        Domain {
+            has_negatives: !matches!(self, Self::Kl(..) | Self::JensenShannon),
+            has_missing: matches!(self, Self::NanEuclidean(_) | Self::Gower(_)),
+            ..Domain::up_to(name, largest)
+        }
     }
 
-    /// The norm in which points are compared.
+    /// Whether a distance can be below 0.
+    pub fn is_signed(&self) -> bool {
+        matches!(self, Self::InnerProduct(_))
+    }
+
+    /// Whether a row has the same point as a query that equals it.
+    pub fn is_symmetric(&self) -> bool {
+        !matches!(self, Self::InnerProduct(_) | Self::Kl(..))
+    }
+
+    /// The norm in which points are compared, if there is one.
     #[inline(always)]
-    pub fn norm(&self) -> Norm {
+    pub fn norm(&self) -> Option<Norm> {
         match *self {
-            Self::Minkowski(norm) => norm,
-            Self::Cosine | Self::Haversine => Norm::Euclidean,
-            Self::Hamming(_) => Norm::Power(0.0),
+            // Below p = 1, no triangle inequality covers the rounding of the scaled columns.
+            Self::Weighted(Norm::Power(p), _) if p < 1.0 => None,
+            Self::Minkowski(norm) | Self::Weighted(norm, _) => Some(norm),
+            Self::Hamming(_) => Some(Norm::Power(0.0)),
+            Self::Kl(0.0, _)
+            | Self::Flags(_)
+            | Self::Boolean(_)
+            | Self::Canberra
+            | Self::BrayCurtis
+            | Self::NanEuclidean(_)
+            | Self::Gower(_) => None,
+            _ => Some(Norm::Euclidean),
         }
     }
 
-    /// No row within `distance` has a point farther away than this, in [`Metric::norm`].
-    #[inline(always)]
-    pub fn reach(&self, distance: f64) -> f64 {
+    /// Where points are packed bits, the distance between them that bounds this one.
+    pub fn sets(&self) -> Option<Sets> {
+        match *self {
+            Self::Boolean(sets) => Some(sets),
+            Self::Flags(width) => Some(Sets { rule: SetRule::Matching, width }),
+            _ => None,
+        }
+    }
+
+    /// A rough time for each column of an exact distance, in nanoseconds.
+    pub fn column_cost(&self) -> f64 {
         match self {
-            // A root is not rounded correctly, and may fall below the largest gap.
-            Self::Minkowski(Norm::Power(_)) => distance * SLACK + f64::MIN_POSITIVE,
-            Self::Minkowski(_) => distance,
-            Self::Cosine => (2.0 * distance.max(0.0)).sqrt() * SLACK + 1e-14,
-            Self::Haversine => Arc::chord_bound(distance),
-            Self::Hamming(width) => formula::Hamming(*width as f64).sum_bound(distance),
+            Self::JensenShannon
+            | Self::Minkowski(Norm::Power(_))
+            | Self::Weighted(Norm::Power(_), _) => 0.6,
+            Self::Canberra | Self::BrayCurtis | Self::NanEuclidean(_) | Self::Gower(_) => 0.1,
+            _ => 0.05,
         }
     }
-
-    /// Whether a point is just its row.
-    #[inline(always)]
-    pub fn is_plain(&self) -> bool {
-        matches!(self, Self::Minkowski(_) | Self::Hamming(_))
-    }
-
-    /// The length of a point, for rows of `width` columns.
-    #[inline(always)]
-    pub fn point_width(&self, width: usize) -> usize {
-        if *self == Self::Haversine { 6 } else { width }
-    }
-
-    /// How many leading coordinates of a point the norm and the formula look at.
-    #[inline(always)]
-    pub fn axes(&self, point_width: usize) -> usize {
-        if *self == Self::Haversine { 3 } else { point_width }
-    }
-
-    /// Turns the row at the start of `point` into its point.
-    #[inline(always)]
-    pub fn prepare<S: Isa>(&self, simd: S, point: &mut [f64]) {
-        match self {
-            Self::Minkowski(_) | Self::Hamming(_) => {}
-            Self::Cosine => normalise(simd, point),
-            Self::Haversine => {
-                let (latitude, longitude) = (point[0], point[1]);
-                let ((height, radius), (y, x)) = (latitude.sin_cos(), longitude.sin_cos());
-                point.copy_from_slice(&[
-                    radius * x,
-                    radius * y,
-                    height,
-                    latitude,
-                    longitude,
-                    radius,
-                ]);
-            }
-        }
-    }
-
-    /// The distance between two points.
-    pub fn distance<S: Isa, T: Element>(&self, simd: S, query: &[f64], point: &[T]) -> f64 {
-        outlined!(simd, {
-            let axes = &query[..self.axes(query.len())];
-            let distance = with_formula!(self, f => f.finish(f.along_row(simd, axes, point)));
-            if distance.is_nan() { self.careful_distance(simd, query, point) } else { distance }
-        })
-    }
-
-    /// The distance where [`Formula::finish`] declines to give it.
-    pub fn careful_distance<S: Isa, T: Element>(&self, simd: S, query: &[f64], point: &[T]) -> f64 {
-        outlined!(
-            simd,
-            match *self {
-                Self::Minkowski(Norm::Power(p)) => rescaled(simd, Power(p), query, point),
-                Self::Minkowski(_) | Self::Hamming(_) => rescaled(simd, Euclidean, query, point),
-                Self::Cosine => {
-                    // Parallel rows differ by the rounding of their unit vectors alone.
-                    let distance = 0.5 * Euclidean.along_row(simd, query, point);
-                    if distance < 1e-30 { 0.0 } else { distance }
-                }
-                Self::Haversine => {
-                    let haversine =
-                        |axis: usize| (0.5 * (query[axis] - point[axis].into())).sin().powi(2);
-                    let square = haversine(3) + query[5] * point[5].into() * haversine(4);
-                    2.0 * square.max(0.0).sqrt().asin()
-                }
-            }
-        )
-    }
-}
-
-#[inline(always)]
-fn rescaled<S: Simd, T: Element>(simd: S, norm: impl Formula, query: &[f64], point: &[T]) -> f64 {
-    let largest = Chebyshev.along_row(simd, query, point);
-    if largest == 0.0 {
-        return 0.0;
-    }
-    let formula = Rescaled { norm, largest };
-    formula.finish(formula.along_row(simd, query, point))
-}
-
-/// Scales a point to unit length. A zero point stays zero, and so is at 1 from everything.
-fn normalise<S: Isa>(simd: S, point: &mut [f64]) {
-    outlined!(
-        simd,
-        loop {
-            let length = Euclidean.finish(-formula::Cosine.along_row(simd, point, point));
-            let divisor = match length.is_nan() {
-                true => point.iter().fold(0.0, |largest, value| value.abs().max(largest)),
-                false => length,
-            };
-            // Infinity and NaN get here only if a borrowed array was changed after its check.
-            if divisor == 0.0 || !divisor.is_finite() {
-                return;
-            }
-            for value in point.iter_mut() {
-                *value /= divisor;
-            }
-            if !length.is_nan() || point.iter().any(|value| value.is_nan()) {
-                return;
-            }
-        }
-    )
 }

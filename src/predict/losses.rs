@@ -58,13 +58,13 @@ impl Series<'_> {
         level: Level,
     ) {
         let Self { weighting, summary, ks } = self;
-        let (distances, rows) = (found.distances(), found.rows());
+        let (distances, rows) = (&found.distances()[..found.voters()], found.rows());
         let weigh = |k: usize, weights: &mut Vec<f64>| {
-            let reach = distances[k.min(distances.len() - 1)];
+            let reach = distances.get(k).or(distances.last()).copied().unwrap_or(0.0);
             weighting.weigh(found.padded_distances(), k, reach, weights, level);
             weighting.apply_row_weights(&rows[..k], weights);
         };
-        if !weighting.is_adaptive() {
+        if !weighting.is_adaptive() && ks[ks.len() - 1] <= distances.len() {
             weigh(ks[ks.len() - 1], &mut scratch.weights);
             return summary.write_prefixes(
                 query,
@@ -76,6 +76,7 @@ impl Series<'_> {
             );
         }
         for (&k, out) in ks.iter().zip(out.chunks_exact_mut(summary.outputs())) {
+            let k = k.min(distances.len());
             weigh(k, &mut scratch.weights);
             summary.write(query, &rows[..k], &scratch.weights[..k], out, &mut scratch.summary);
         }

@@ -41,9 +41,9 @@ pub fn predict(
         job,
         ahead,
         |query, collector, out, _, scratch: &mut Scratch| {
-            let (distances, rows) = (collector.distances(), collector.rows());
+            let (voters, rows) = (collector.voters(), collector.rows());
             let (rows, reach) = match k {
-                Some(k) => (&rows[..k], distances[distances.len() - 1]),
+                Some(k) => (&rows[..k.min(voters)], collector.distances()[voters.max(1) - 1]),
                 None => (rows, search.radius(query)),
             };
             weighting.weigh(

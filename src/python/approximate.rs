@@ -4,10 +4,10 @@ use pyo3::prelude::*;
 
 use super::arrays::{Fresh, matrix, slice};
 use super::call::Options;
-use super::index::{PyIndex, PyMetric};
-use crate::index::approximate::{
-    self, Family, Hashes, Linear, Promise, Scheme, Storage, map_points,
-};
+use super::index::PyIndex;
+use super::metric::PyMetric;
+use crate::data::Linear;
+use crate::index::approximate::{self, Family, Hashes, Promise, Scheme, Storage, map_points};
 use crate::metric::Points;
 
 type Object<'py> = Bound<'py, PyAny>;

@@ -5,10 +5,18 @@ use std::sync::OnceLock;
 use pyo3::prelude::*;
 
 use super::arrays::slice;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::parallel::Job;
 use crate::search::Hidden;
 use crate::simd::Level;
+
+/// Runs Python code from inside the core. What it raises ends the call.
+pub fn call_back(work: impl FnOnce(Python) -> PyResult<()>) -> Result<()> {
+    // No interpreter to attach to means that it is shutting down.
+    Python::try_attach(work)
+        .ok_or(Error::Interrupted)?
+        .map_err(|error| Error::Foreign(Box::new(error)))
+}
 
 /// What applies to a call besides its data.
 #[pyclass(frozen, module = "knnrs._knnrs")]

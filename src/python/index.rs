@@ -9,28 +9,18 @@ use pyo3::prelude::*;
 use super::arrays::{
     BorrowedRows, Fresh, as_matrix, check_rows, matrix, show_rows, slice, values_if,
 };
-use super::call::Options;
+use super::call::{Options, call_back};
+use super::metric::{PyMetric, PyOverlap};
+use super::sparse::{PySparse, show_row};
 use crate::collect::Goal;
-use crate::data::Rows;
-use crate::error::ensure;
+use crate::data::{Domain, Rows};
+use crate::index::inverted::Inverted;
 use crate::index::kd::{self, SplitRule, TreeOptions};
-use crate::index::{BruteForce, Index, Queries};
-use crate::metric::{Metric, Points};
-use crate::scan;
+use crate::index::{BruteForce, Distances, Given, Index, Queries};
+use crate::metric::Points;
 use crate::search::Search;
 
 type Object<'py> = Bound<'py, PyAny>;
-
-#[pyclass(frozen, name = "Metric", module = "knnrs._knnrs")]
-pub struct PyMetric(pub Metric);
-
-#[pymethods]
-impl PyMetric {
-    #[new]
-    fn new(name: &str, p: f64, width: usize) -> PyResult<Self> {
-        Ok(Self(Metric::named(name, p, width)?))
-    }
-}
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -47,6 +37,40 @@ struct PyTreeOptions {
 #[pyclass(frozen, name = "Index", module = "knnrs._knnrs")]
 pub struct PyIndex(pub Box<dyn Index>);
 
+/// Dense or sparse rows, or for `None` the index's own.
+fn as_queries<'a>(queries: &'a Object) -> PyResult<Queries<'a>> {
+    Ok(match queries.cast::<PySparse>() {
+        Ok(rows) => Queries::Sparse(&rows.get().0),
+        Err(_) if queries.is_none() => Queries::Training,
+        Err(_) => Queries::Given(matrix(queries)?),
+    })
+}
+
+/// Asks a Python function for one query's distances. It is given the number of a training row, or
+/// a dense row, or a sparse row's values and columns.
+fn measure(
+    py: Python,
+    function: &Py<PyAny>,
+    queries: Queries,
+    query: usize,
+    out: &mut [f64],
+) -> PyResult<()> {
+    let query = match queries {
+        Queries::Training => query.into_bound_py_any(py)?,
+        Queries::Sparse(rows) => show_row(py, rows, query)?.into_bound_py_any(py)?,
+        Queries::Given(matrix) => {
+            let mut row = Fresh::new(py, &[matrix.width()])?;
+            matrix.read(query, row.values());
+            row.done()
+        }
+    };
+    let distances = function.bind(py).call1((query,))?;
+    let distances = slice(&distances)?;
+    check_rows("distances", distances.len(), out.len())?;
+    out.copy_from_slice(distances);
+    Ok(())
+}
+
 impl PyIndex {
     /// A search for the rows of `queries`, or if that is `None` for the index's own.
     pub fn search<'a>(
@@ -56,10 +80,7 @@ impl PyIndex {
         radii: &'a [f64],
         options: &'a Options,
     ) -> PyResult<Search<'a>> {
-        let py = queries.py();
-        let queries =
-            if queries.is_none() { Queries::Training } else { Queries::Given(matrix(queries)?) };
-        self.checked(py, queries, goal, radii, options)
+        self.checked(queries.py(), as_queries(queries)?, goal, radii, options)
     }
 
     fn checked<'a>(
@@ -115,6 +136,54 @@ impl PyIndex {
         Ok(Self(options.run(rows.py(), |job| kd::build(matrix, metric, tree, job))?))
     }
 
+    #[staticmethod]
+    fn inverted(
+        py: Python,
+        rows: &PySparse,
+        overlap: &PyOverlap,
+        options: &Options,
+    ) -> PyResult<Self> {
+        let (rows, overlap) = (Arc::clone(&rows.0), overlap.0.clone());
+        Ok(Self(Box::new(options.run(py, |job| Inverted::new(rows, overlap, "X", job))?)))
+    }
+
+    /// From the dense or sparse distances between the training rows.
+    #[staticmethod]
+    fn precomputed(table: &Object, options: &Options) -> PyResult<Self> {
+        let (py, graph, domain) = (table.py(), table.cast::<PySparse>(), Given::domain("X"));
+        let (shape, distances) = if let Ok(graph) = graph.map(|graph| &graph.get().0) {
+            options.run(py, |job| domain.check_sparse(graph, job))?;
+            ((graph.rows(), graph.width), Distances::Graph(Arc::clone(graph)))
+        } else {
+            let matrix = matrix(table)?;
+            (
+                (matrix.rows(), matrix.width()),
+                Distances::Table(options.run(py, |job| domain.copy(matrix, job))?),
+            )
+        };
+        check_rows("columns of distances", shape.1, shape.0)?;
+        Ok(Self(Box::new(Given { shape, distances })))
+    }
+
+    /// An index whose distances come from `function`, as [`measure`] calls it.
+    #[staticmethod]
+    fn custom(
+        rows: &Object,
+        function: Py<PyAny>,
+        has_missing: bool,
+        options: &Options,
+    ) -> PyResult<Self> {
+        let measure = Box::new(move |queries: Queries, query, out: &mut [f64]| {
+            call_back(|py| measure(py, &function, queries, query, out))
+        });
+        let queries = as_queries(rows)?;
+        let shape = queries.shape().unwrap_or_default();
+        let index = Given { shape, distances: Distances::Function { measure, has_missing } };
+        let domain = Domain { name: "X", ..index.rules().domain };
+        options.run(rows.py(), |job| queries.check(domain, job))?;
+        Ok(Self(Box::new(index)))
+    }
+
     #[getter]
     pub fn shape(&self) -> (usize, usize) {
         self.0.shape()
@@ -137,7 +206,9 @@ impl PyIndex {
         let (queries, is_vector) =
             match as_matrix(queries).filter(|_| queries.is_exact_instance_of::<PyUntypedArray>()) {
                 Some((matrix, is_vector)) => (Queries::Given(matrix), is_vector),
-                None if queries.is_none() => (Queries::Training, false),
+                None if queries.is_none() || queries.is_instance_of::<PySparse>() => {
+                    (as_queries(queries)?, false)
+                }
                 None => return Ok(None),
             };
         let Ok(k) = k.extract() else { return Ok(None) };
@@ -214,26 +285,6 @@ impl PyIndex {
         options.run(py, |job| lists.write_pairs(out, job))?;
         Ok(pairs.done())
     }
-}
-
-#[pyfunction]
-pub fn pairwise_distances<'py>(
-    x: &Object<'py>,
-    y: &Object,
-    metric: &PyMetric,
-    options: &Options,
-) -> PyResult<Object<'py>> {
-    let (py, x, y, metric) = (x.py(), matrix(x)?, matrix(y)?, &metric.0);
-    let mut distances = Fresh::new(py, &[x.rows(), y.rows()])?;
-    let out = distances.values();
-    options.run(py, |job| {
-        let (width, other) = (x.width(), y.width());
-        ensure!(width == other, "X has {width} columns, but Y has {other}: pass the same columns");
-        metric.domain("X", width).check(x, job)?;
-        metric.domain("Y", width).check(y, job)?;
-        scan::pairwise_distances(x, Points { matrix: y, metric }, out, job)
-    })?;
-    Ok(distances.done())
 }
 
 /// Whether a k-d tree would find `k` neighbours among these rows sooner than brute force.

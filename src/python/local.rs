@@ -1,17 +1,15 @@
 //! Locally weighted regression.
 
-use std::sync::OnceLock;
-
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
 use super::arrays::{Fresh, check_rows, matrix, slice};
-use super::call::Options;
+use super::call::{Options, call_back};
 use super::index::PyIndex;
 use super::predict::{PyWeighting, optional};
 use crate::collect::Goal;
 use crate::data::Matrix;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::metric::{Metric, Norm};
 use crate::parallel::Job;
 use crate::predict::Targets;
@@ -47,10 +45,12 @@ impl PyLocalModel {
     }
 
     /// Fits each query on its `k` nearest rows and their ties, or on those within `radii`.
+    /// `points` are the queries' coordinates in the fit.
     fn predict<'py>(
         &self,
         index: &PyIndex,
         queries: &Object<'py>,
+        points: &Object,
         k: Option<usize>,
         radii: Option<Py<PyAny>>,
         options: &Options,
@@ -62,7 +62,8 @@ impl PyLocalModel {
             optional(py, &radii)?,
             options,
         )?;
-        let points = matrix(if queries.is_none() { self.0.rows.bind(py) } else { queries })?;
+        let points = matrix(points)?;
+        check_rows("points", points.rows(), search.len())?;
         self.run(py, search.len(), options, |model, out, job| {
             check_rows("targets", model.rows.rows(), index.shape().0)?;
             model.predict(search, points, out, job)
@@ -99,20 +100,17 @@ impl PyLocalModel {
         options: &Options,
         work: impl FnOnce(LocalModel, &mut [f64], &Job) -> Result<()> + Send,
     ) -> PyResult<Object<'py>> {
-        let (parts, raised) = (&self.0, OnceLock::new());
+        let parts = &self.0;
         let custom = parts.custom.as_ref().map(|function| {
             |values: &mut [f64]| {
-                let outcome = Python::try_attach(|py| {
+                call_back(|py| {
                     let weights = function.call1(py, (PyArray1::from_slice(py, values),))?;
                     values
                         .iter_mut()
                         .zip(slice(weights.bind(py))?)
                         .for_each(|(value, &weight)| *value = weight);
                     Ok(())
-                });
-                outcome
-                    .and_then(|outcome| outcome.map_err(|error: PyErr| raised.set(error)).ok())
-                    .ok_or(Error::Interrupted)
+                })
             }
         });
         let (rows, targets) = (matrix(parts.rows.bind(py))?, matrix(parts.targets.bind(py))?);
@@ -138,11 +136,10 @@ impl PyLocalModel {
         };
         let mut table = Fresh::new(py, &[queries, targets.width(), model.depth()])?;
         let out = table.values();
-        let outcome = options.run(py, |job| {
+        options.run(py, |job| {
             ensure!(degree <= 2, "degree must be 0, 1 or 2, not {degree}");
             work(model, out, job)
-        });
-        raised.into_inner().map_or(outcome, Err)?;
+        })?;
         Ok(table.done())
     }
 }

@@ -5,7 +5,9 @@ mod arrays;
 mod call;
 mod index;
 mod local;
+mod metric;
 mod predict;
+mod sparse;
 mod tuning;
 
 use std::ffi::c_int;
@@ -23,6 +25,9 @@ impl From<Error> for PyErr {
             Error::Invalid(message) => PyValueError::new_err(message),
             Error::Memory => PyMemoryError::new_err(error.to_string()),
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+            Error::Foreign(error) => error
+                .downcast()
+                .map_or_else(|error| PyValueError::new_err(error.to_string()), |error| *error),
         }
     }
 }
@@ -58,10 +63,12 @@ mod _knnrs {
         approximate::{PyHashes, coordinates, forest},
         arrays::split,
         call::Options,
-        index::{PyIndex, PyMetric, pairwise_distances, prefers_tree},
+        index::{PyIndex, prefers_tree},
         local::PyLocalModel,
+        metric::{PyMetric, PyOverlap},
         predict::{PySummary, PyWeighting, predict, predict_from_weights},
         simd_level, simd_levels,
+        sparse::PySparse,
         tuning::{losses, soft_loss},
     };
 

@@ -26,7 +26,7 @@ impl<T: Element> Block<'_, T> {
         simd: S,
         formula: impl Formula,
         axes: &[f64],
-        gap: impl Fn(usize, f64x8<S>, f64x8<S>) -> (f64x8<S>, f64x8<S>),
+        gap: impl Fn(usize, f64x8<S>, f64x8<S>) -> (f64x8<S>, f64x8<S>) + Copy,
     ) -> [f64x8<S>; 4] {
         formula.down_columns(
             simd,
@@ -39,7 +39,7 @@ impl<T: Element> Block<'_, T> {
         )
     }
 
-    /// The distance to one point whose sum did not give it. `spare` has room for a point.
+    /// The distance to one point whose sum did not give it. `query` and the block hold tails.
     #[inline(never)]
     pub fn careful_distance<S: Isa>(
         self,
@@ -49,6 +49,7 @@ impl<T: Element> Block<'_, T> {
         lane: usize,
         spare: &mut [f64],
     ) -> f64 {
+        let spare = &mut spare[..query.len()];
         self.read(lane, spare);
         metric.careful_distance(simd, query, spare)
     }

@@ -19,15 +19,15 @@ use crate::simd::*;
 
 fn unsupported() -> Error {
     Error::Invalid(format!(
-        "approximate search takes p = 1, 2 or inf, cosine, haversine or hamming, on at most \
-         {SCREEN_AXES} columns: use an exact index"
+        "approximate search takes hamming, and the metrics that reduce to p = 1, 2 or inf, on at \
+         most {SCREEN_AXES} columns: use an exact index"
     ))
 }
 
 /// One point for each bucket, which stands for it when a query chooses where to look.
 pub struct Centres {
     frame: Frame,
-    norm: Norm,
+    norm: Option<Norm>,
     panels: Panels,
     /// The mean squared distance from each centre to its bucket's rows, in the frame.
     spreads: Vec<f32>,
@@ -46,7 +46,8 @@ impl Centres {
     /// `centres` has a column for each axis of `points`.
     pub fn new(points: Points, centres: Matrix, spreads: &[f64], job: &Job) -> Result<Self> {
         let (frame, norm, count) = (Frame::fit(points, job)?, points.metric.norm(), centres.rows());
-        let points = Points { matrix: centres, metric: &Metric::Minkowski(norm) };
+        let points =
+            Points { matrix: centres, metric: &Metric::Minkowski(norm.ok_or_else(unsupported)?) };
         let table = Table { points, lineup: &Lineup::in_order(count) };
         let panels = with_byte_tile!(norm, tile => Panels::of_table(tile, table, &frame, job)?);
         let spreads = spreads
@@ -97,25 +98,25 @@ impl Centres {
             job.check()?;
             let count = group.len() / width;
             dispatch!(job.level, simd => {
-                            let mut probes = [Probe::default(); GROUP];
-                            for ((point, words), probe) in group.chunks(width).zip(words.chunks_mut(size)).zip(&mut probes) {
-                                self.frame.place(simd, point, &mut coordinates);
-                                (probe.note, probe.start) = tile.encode::<_, true>(simd, &coordinates, axes, words);
-                                probe.cut = f32::INFINITY;
-                            }
-                            for start in (0..padded).step_by(longest) {
-                                let stripe = self.panels.stripe(start..padded.min(start + longest));
-                                screen::sweep_group(simd, tile, stripe, count, |q| (&words[q * size..][..depth], probes[q]), &mut hits);
-                                for ((hits, keys), probe) in hits.iter().zip(keys.chunks_mut(padded)).zip(&probes[..count]) {
-                                    for hit in &hits.panels[..hits.len] {
-                                        let [lower, guess] = tile.estimate(hit.values.simd_into(simd), &stripe.notes[hit.panel as usize], probe);
-                                        let out = &mut keys[start + hit.panel as usize * PANEL_ROWS..][..PANEL_ROWS];
-                                        let distance = (lower + guess) * 0.5;
-            (distance * distance).store_slice(out);
-                                    }
-                                }
-                            }
-                        });
+                let mut probes = [Probe::default(); GROUP];
+                for ((point, words), probe) in group.chunks(width).zip(words.chunks_mut(size)).zip(&mut probes) {
+                    self.frame.place(simd, point, &mut coordinates);
+                    (probe.note, probe.start) = tile.encode::<_, true>(simd, &coordinates, axes, words);
+                    probe.cut = f32::INFINITY;
+                }
+                for start in (0..padded).step_by(longest) {
+                    let stripe = self.panels.stripe(start..padded.min(start + longest));
+                    screen::sweep_group(simd, tile, stripe, count, |q| (&words[q * size..][..depth], probes[q]), &mut hits);
+                    for ((hits, keys), probe) in hits.iter().zip(keys.chunks_mut(padded)).zip(&probes[..count]) {
+                        for hit in &hits.panels[..hits.len] {
+                            let [lower, guess] = tile.estimate(hit.values.simd_into(simd), &stripe.notes[hit.panel as usize], probe);
+                            let out = &mut keys[start + hit.panel as usize * PANEL_ROWS..][..PANEL_ROWS];
+                            let distance = (lower + guess) * 0.5;
+                            (distance * distance).store_slice(out);
+                        }
+                    }
+                }
+            });
             for (member, keys) in keys.chunks_mut(padded).take(count).enumerate() {
                 each(number * GROUP + member, &keys[..self.count]);
             }

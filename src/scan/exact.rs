@@ -8,7 +8,7 @@ use crate::collect::{Collector, GROUP, first_lanes, lanes_within};
 use crate::data::Buffer;
 use crate::error::Result;
 use crate::metric::formula::Formula;
-use crate::metric::with_formula;
+use crate::metric::{Role, with_formula};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -30,11 +30,11 @@ fn keep_distinct(sorted: &mut [u32]) -> usize {
 impl Table<'_> {
     /// Reads the point at a place, as part of a run of places.
     #[inline(always)]
-    pub(super) fn read<S: Isa>(self, simd: S, place: usize, point: &mut [f64]) {
+    pub(super) fn read<S: Isa>(self, simd: S, place: usize, point: &mut [f64], role: Role) {
         if self.lineup.is_scattered() && place + 2 * AHEAD < self.lineup.len() {
             self.points.matrix.prefetch(self.lineup.row(place + 2 * AHEAD));
         }
-        self.points.read(simd, self.lineup.row(place), point);
+        self.points.read(simd, self.lineup.row(place), point, role);
     }
 
     /// Offers the rows at some places, one at a time. The places are overwritten.
@@ -73,25 +73,26 @@ impl Table<'_> {
         Ok(())
     }
 
-    /// Lays the points at `places` out in blocks, a stripe at a time, and visits each stripe.
+    /// Lays the tails at `places` out in blocks, a stripe at a time, and visits each stripe.
     pub(super) fn stripes(
         self,
         places: Range<usize>,
         job: &Job,
         visit: &mut dyn FnMut(&[Block<f64>], usize),
     ) -> Result<()> {
-        let width = self.points.width();
+        let layout = self.points.layout();
+        let width = layout.width - layout.tail;
         let length =
             (STRIPE_VALUES / width).clamp(1, places.len().max(1)).next_multiple_of(BLOCK_ROWS);
-        let (mut values, mut point) = (Buffer::zeroed(length * width)?, vec![0.0; width]);
+        let (mut values, mut point) = (Buffer::zeroed(length * width)?, vec![0.0; layout.width]);
         for start in places.clone().step_by(length) {
             job.check()?;
             let rows = length.min(places.end - start);
             dispatch!(job.level, simd => {
                 for number in 0..rows {
-                    self.read(simd, start + number, &mut point);
+                    self.read(simd, start + number, &mut point, Role::Tail);
                     let block = &mut values[number / BLOCK_ROWS * BLOCK_ROWS * width..];
-                    for (column, &value) in block.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(&point) {
+                    for (column, &value) in block.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(&point[layout.tail..]) {
                         column[number % BLOCK_ROWS] = value;
                     }
                 }
@@ -116,7 +117,8 @@ pub fn scan(
     collectors: &mut [Collector],
     job: &Job,
 ) -> Result<()> {
-    let (width, axes, metric) = (table.points.width(), table.points.axes(), table.points.metric);
+    let (width, tail, metric) =
+        (table.points.width(), table.points.layout().tail, table.points.metric);
     let query = |number: usize| &queries[number * width..][..width];
     let mut spare = vec![0.0; width];
     if open.len() < TILE_QUERIES {
@@ -133,9 +135,10 @@ pub fn scan(
     table.stripes(places, job, &mut |blocks, start| {
         with_formula!(metric, formula => dispatch!(job.level, simd => {
             for &number in open {
-                let (query, collector) = (query(number), &mut collectors[number]);
+                let (query, collector) = (&query(number)[tail..], &mut collectors[number]);
+                let compared = metric.compared(query);
                 for (block, first) in blocks.iter().zip((start..).step_by(BLOCK_ROWS)) {
-                    let sums = block.sums(simd, formula, &query[..axes], |_, q, x| (q, x));
+                    let sums = block.sums(simd, formula, compared, |_, q, x| (q, x));
                     let near = lanes_within(&sums, formula.sum_bound(collector.bound())) & first_lanes(block.len);
                     if near == 0 {
                         continue;

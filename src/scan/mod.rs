@@ -4,6 +4,7 @@
 //! and pass the rest on to the metric. The exact scan works in `f64` throughout. A query that one
 //! speed can't serve well falls to the next.
 
+mod bits;
 mod block;
 mod buckets;
 mod bytes;
@@ -19,7 +20,7 @@ mod tile;
 
 use std::ops::Range;
 
-pub use block::{BLOCK_ROWS, Block};
+pub use block::{BLOCK_ROWS, Block, flatten};
 pub use buckets::{Buckets, Centres};
 use frame::Frame;
 pub use lineup::Lineup;
@@ -41,23 +42,23 @@ const TILE_QUERIES: usize = 4;
 macro_rules! with_byte_tile {
     ($norm:expr, $tile:ident => $body:expr) => {
         match $norm {
-            Norm::Euclidean => Some({
+            Some(Norm::Euclidean) => Some({
                 let $tile = bytes::Dot;
                 $body
             }),
-            Norm::Manhattan => Some({
+            Some(Norm::Manhattan) => Some({
                 let $tile = bytes::Gaps::<false>;
                 $body
             }),
-            Norm::Chebyshev => Some({
+            Some(Norm::Chebyshev) => Some({
                 let $tile = bytes::Gaps::<true>;
                 $body
             }),
-            Norm::Power(0.0) => Some({
+            Some(Norm::Power(0.0)) => Some({
                 let $tile = bytes::Mismatches;
                 $body
             }),
-            Norm::Power(_) => None,
+            _ => None,
         }
     };
 }
@@ -67,23 +68,23 @@ use with_byte_tile;
 macro_rules! with_float_tile {
     ($norm:expr, $tile:ident => $body:expr) => {
         match $norm {
-            Norm::Euclidean => Some({
+            Some(Norm::Euclidean) => Some({
                 let $tile = floats::Squares;
                 $body
             }),
-            Norm::Manhattan => Some({
+            Some(Norm::Manhattan) => Some({
                 let $tile = floats::Gaps::<false>;
                 $body
             }),
-            Norm::Chebyshev => Some({
+            Some(Norm::Chebyshev) => Some({
                 let $tile = floats::Gaps::<true>;
                 $body
             }),
-            Norm::Power(p) if floats::Powers::suit(p) => Some({
+            Some(Norm::Power(p)) if floats::Powers::suit(p) => Some({
                 let $tile = floats::Powers::new(p);
                 $body
             }),
-            Norm::Power(_) => None,
+            _ => None,
         }
     };
 }
@@ -105,15 +106,22 @@ pub struct Codes {
 }
 
 impl Codes {
-    /// Whether screening a table of this shape can be right, and beat the exact scan.
-    pub fn suit(rows: usize, axes: usize, k: usize) -> bool {
-        axes <= SCREEN_AXES && rows >= 8 * k + 128 && rows * axes >= 8192
+    /// Whether screening this table can be right, and beat the exact scan.
+    pub fn suit(points: Points, k: usize) -> bool {
+        let (rows, width) = (points.matrix.rows(), points.matrix.width());
+        let has_bound = points.metric.norm().is_some() || points.metric.sets().is_some();
+        has_bound && points.axes() <= SCREEN_AXES && rows >= 8 * k + 128 && rows * width >= 8192
     }
 
     pub fn new(table: Table, job: &Job) -> Result<Self> {
         let frame = Frame::fit(table.points, job)?;
-        let norm = table.points.metric.norm();
-        let bytes = with_byte_tile!(norm, tile => Panels::of_table(tile, table, &frame, job)?);
+        let metric = table.points.metric;
+        let bytes = match metric.sets() {
+            Some(sets) => Some(Panels::of_table(bits::Common(sets), table, &frame, job)?),
+            None => {
+                with_byte_tile!(metric.norm(), tile => Panels::of_table(tile, table, &frame, job)?)
+            }
+        };
         Ok(Self { frame, bytes })
     }
 }
@@ -131,6 +139,9 @@ pub fn scan(
     if let Some(Codes { frame, bytes }) = codes {
         let screen = Screen { table, frame, places: places.clone(), queries, job };
         let norm = table.points.metric.norm();
+        if let Some(sets) = table.points.metric.sets() {
+            screen.run(bits::Common(sets), bytes.as_ref(), &mut open, collectors)?;
+        }
         with_byte_tile!(norm, tile => screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
         if open.len() >= TILE_QUERIES || bytes.is_none() {
             with_float_tile!(norm, tile => screen.run(tile, None, &mut open, collectors)?);

@@ -5,7 +5,7 @@ use super::{Lineup, TILE_QUERIES, Table};
 use crate::data::Matrix;
 use crate::error::Result;
 use crate::metric::formula::Formula;
-use crate::metric::{Points, with_formula};
+use crate::metric::{Metric, Points, Role, with_formula};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -21,21 +21,24 @@ pub fn pairwise_distances(
     if out.is_empty() {
         return Ok(());
     }
-    let threads = job.threads_for(out.len() as f64 * (1.0 + 0.04 * width as f64));
-    if count < TILE_QUERIES * threads {
+    let threads =
+        job.threads_for(out.len() as f64 * (1.0 + points.metric.column_cost() * width as f64));
+    // Mahalanobis's formula is only a bound, so blocks would gain nothing.
+    if count < TILE_QUERIES * threads || matches!(points.metric, Metric::Mahalanobis(..)) {
         return one_by_one(queries, points, out, job);
     }
-    let (lineup, axes, metric) = (Lineup::in_order(rows), points.axes(), points.metric);
+    let (lineup, tail, metric) = (Lineup::in_order(rows), points.layout().tail, points.metric);
     let most = ((1 << 17) / width).clamp(TILE_QUERIES, 256);
     let size = count.div_ceil(count.div_ceil(most).next_multiple_of(threads));
     job.for_each(threads, out.chunks_mut(size * rows).enumerate(), |(task, out)| {
-        let queries = queries.gather(job.level, task * size..task * size + out.len() / rows)?;
+        let queries = queries.gather(job.level, task * size..task * size + out.len() / rows, Role::Query)?;
         let mut spare = vec![0.0; width];
         Table { points, lineup: &lineup }.stripes(0..rows, job, &mut |blocks, start| {
             with_formula!(metric, formula => dispatch!(job.level, simd => {
                 for (query, out) in queries.chunks_exact(width).zip(out.chunks_exact_mut(rows)) {
+                    let (query, compared) = (&query[tail..], metric.compared(&query[tail..]));
                     for (block, out) in blocks.iter().zip(out[start..].chunks_mut(BLOCK_ROWS)) {
-                        let sums = flatten(block.sums(simd, formula, &query[..axes], |_, q, x| (q, x)));
+                        let sums = flatten(block.sums(simd, formula, compared, |_, q, x| (q, x)));
                         let mut imprecise = false;
                         for (distance, &sum) in out.iter_mut().zip(&sums) {
                             *distance = formula.finish(sum);
@@ -58,15 +61,16 @@ pub fn pairwise_distances(
 /// For a few queries: the threads share out the rows.
 fn one_by_one(queries: Points, points: Points, out: &mut [f64], job: &Job) -> Result<()> {
     let (rows, width) = (points.matrix.rows(), points.width());
-    let size = ((1 << 18) / (width + 32)).max(1);
-    let threads = job.threads_for(out.len() as f64 * (5.0 + 0.1 * width as f64));
+    let cost = points.distance_cost();
+    let size = ((1e5 / cost) as usize).max(1);
+    let threads = job.threads_for(out.len() as f64 * cost);
     job.for_each(threads, out.chunks_mut(size).enumerate(), |(task, out)| {
         let (mut query, mut spare) = (vec![0.0; width], vec![0.0; width]);
         let (mut number, mut row) = (task * size / rows, task * size % rows);
         dispatch!(job.level, simd => {
             for (index, distance) in out.iter_mut().enumerate() {
                 if index == 0 || row == 0 {
-                    queries.read(simd, number, &mut query);
+                    queries.read(simd, number, &mut query, Role::Query);
                 }
                 *distance = points.distance(simd, &query, row, &mut spare);
                 (number, row) = if row + 1 == rows { (number + 1, 0) } else { (number, row + 1) };

@@ -7,6 +7,7 @@ use super::frame::Frame;
 use super::tile::{Line, Notes, PANEL_ROWS, Stripe, TILE_ROWS, Tile};
 use crate::data::Buffer;
 use crate::error::Result;
+use crate::metric::Role;
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -88,7 +89,7 @@ fn pack<T: Tile>(
     let mut words = vec![0; words::<T>(axes)];
     dispatch!(level, simd => {
         for (number, place) in places.enumerate() {
-            table.read(simd, place, &mut point);
+            table.read(simd, place, &mut point, Role::Row);
             frame.place(simd, &point, &mut coordinates);
             let (note, _) = tile.encode::<_, false>(simd, &coordinates, axes, &mut words);
             let (panel, lane) = (number / PANEL_ROWS, number % PANEL_ROWS);

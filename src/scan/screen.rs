@@ -194,7 +194,7 @@ impl Screen<'_> {
                     words: &words[..panels::depth::<T>(axes)],
                     probe: Probe { start, note, ..Probe::default() },
                     shortlist: Shortlist::new(
-                        self.proven_limit(tile, collector),
+                        self.proven_limit(tile, point, collector),
                         self.table.lineup.repeats,
                     ),
                     collector,
@@ -204,8 +204,8 @@ impl Screen<'_> {
             .collect()
     }
 
-    fn proven_limit(&self, tile: impl Tile, collector: &Collector) -> f32 {
-        let reach = self.table.points.metric.reach(collector.bound());
+    fn proven_limit(&self, tile: impl Tile, query: &[f64], collector: &Collector) -> f32 {
+        let reach = self.table.points.metric.reach(query, collector.bound());
         tile.measure(self.frame.length(reach.max(0.0)))
     }
 
@@ -222,7 +222,8 @@ impl Screen<'_> {
         members: &[u32],
         hits: &mut [Hits],
     ) {
-        let start = places.start / PANEL_ROWS * PANEL_ROWS;
+        let (start, looseness) =
+            (places.start / PANEL_ROWS * PANEL_ROWS, self.table.points.metric.looseness());
         for &member in members {
             let passage = &mut passages[member as usize];
             tile.aim(&mut passage.probe, passage.shortlist.limit().max(0.0));
@@ -243,7 +244,7 @@ impl Screen<'_> {
                     let counted = hidden.fold(wanted, |lanes, lane| lanes & !(1 << lane));
                     let [lower, guess] = tile.estimate(hit.values.simd_into(simd), &stripe.notes[hit.panel as usize], probe);
                     hit.values = mask32x16::from_bitmask(simd, wanted).select(lower, f32x16::splat(simd, f32::NAN)).to_bits().to_array();
-                    hit.guesses = mask32x16::from_bitmask(simd, counted).select(guess, f32x16::splat(simd, f32::INFINITY)).to_bits().to_array();
+                    hit.guesses = mask32x16::from_bitmask(simd, counted).select(guess * looseness, f32x16::splat(simd, f32::INFINITY)).to_bits().to_array();
                 }
                 shortlist.absorb(simd, hits, start, rank);
             }
@@ -287,9 +288,9 @@ impl Screen<'_> {
                     list.start += count;
                 }
             }
-            for Passage { shortlist, collector, .. } in passages.iter_mut() {
+            for Passage { shortlist, collector, point, .. } in passages.iter_mut() {
                 dispatch!(self.job.level, simd => collector.sharpen(simd));
-                shortlist.proven = self.proven_limit(tile, collector);
+                shortlist.proven = self.proven_limit(tile, point, collector);
             }
         }
         passages.iter_mut().for_each(|passage| passage.shortlist.clear());

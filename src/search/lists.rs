@@ -76,8 +76,8 @@ impl Search<'_> {
         let (mut distances, mut rows) = (filled(0.0, lists.total())?, filled(0, lists.total())?);
         lists.write_distances(&mut distances, job)?;
         lists.write(&mut rows, |chunk| &chunk.rows, |_, row| row, job)?;
-        let (shape, metric) = (self.index.shape(), self.index.metric().clone());
-        Ok(Replay { shape, metric, distances, rows, starts: lists.starts })
+        let (shape, rules) = (self.index.shape(), self.index.rules());
+        Ok(Replay { shape, rules, distances, rows, starts: lists.starts })
     }
 }
 

@@ -9,7 +9,7 @@ pub use lists::Lists;
 use crate::collect::{Collector, Goal, Scratch};
 use crate::data::{NO_ROW, filled};
 use crate::error::{Result, ensure};
-use crate::index::{Batch, Index, Part, Plan, Queries};
+use crate::index::{Batch, Index, Part, Plan, Queries, Sharing};
 use crate::parallel::{Job, Output};
 use crate::simd::dispatch;
 
@@ -31,6 +31,8 @@ pub struct Search<'a> {
     index: &'a dyn Index,
     queries: Queries<'a>,
     goal: Goal,
+    /// The rows that a query must find.
+    needed: usize,
     /// One radius, or one for each query.
     radii: &'a [f64],
     hidden: Hidden<'a>,
@@ -58,17 +60,24 @@ impl<'a> Search<'a> {
         hidden: Hidden<'a>,
     ) -> Result<Self> {
         let width = index.shape().1;
-        if let Queries::Given(matrix) = queries {
+        if let Some((_, given)) = queries.shape() {
             ensure!(
-                matrix.width() == width,
-                "the queries have {} columns, but the index has {width}: pass the same columns",
-                matrix.width()
+                given == width,
+                "the queries have {given} columns, but the index has {width}: pass the same columns"
             );
         }
         let without_self = matches!(queries, Queries::Training);
         let radii = if goal.k().is_some() { &[f64::INFINITY] } else { radii };
-        let search =
-            Self { index, queries, goal, radii, hidden, without_self, extra_nanoseconds: 0.0 };
+        let search = Self {
+            index,
+            queries,
+            goal,
+            needed: goal.k().unwrap_or(0),
+            radii,
+            hidden,
+            without_self,
+            extra_nanoseconds: 0.0,
+        };
         if let Some(k) = goal.k() {
             let most = search.choices();
             ensure!(k > 0, "k must be at least 1");
@@ -80,7 +89,9 @@ impl<'a> Search<'a> {
             radii.len(),
             search.len()
         );
-        let bad = radii.iter().find(|radius| radius.is_nan() || **radius < 0.0);
+        let bad = radii
+            .iter()
+            .find(|radius| radius.is_nan() || (**radius < 0.0 && !index.rules().is_signed));
         ensure!(bad.is_none(), "a radius must be 0 or more, not {}", bad.unwrap_or(&0.0));
         Ok(search)
     }
@@ -106,10 +117,7 @@ impl<'a> Search<'a> {
     /// The number of queries.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
-        match self.queries {
-            Queries::Training => self.index.shape().0,
-            Queries::Given(matrix) => matrix.rows(),
-        }
+        self.queries.shape().unwrap_or_else(|| self.index.shape()).0
     }
 
     pub fn goal(&self) -> Goal {
@@ -151,6 +159,7 @@ impl<'a> Search<'a> {
 
     /// Fills a row of `k` row numbers for each query, and of distances unless that table is empty.
     pub fn nearest(&self, distances: &mut [f64], rows: &mut [i64], job: &Job) -> Result<()> {
+        let domain = self.index.rules().domain;
         self.fill(
             distances,
             rows,
@@ -161,6 +170,7 @@ impl<'a> Search<'a> {
                     .iter_mut()
                     .zip(collector.distances())
                     .for_each(|(out, &found)| *out = found);
+                domain.report(distances);
                 rows.iter_mut().zip(collector.rows()).for_each(|(out, &found)| *out = found.into());
                 Ok(())
             },
@@ -187,9 +197,7 @@ impl<'a> Search<'a> {
         if count == 0 {
             return Ok(());
         }
-        if let Queries::Given(matrix) = self.queries {
-            self.index.metric().domain("the query array", matrix.width()).check(matrix, job)?;
-        }
+        self.queries.check(self.index.rules().domain, job)?;
         let batch = self.index.batch(self.queries, self.goal, job)?;
         let (batch, plan) = (&*batch, batch.plan());
         if let Some(order) = plan.order {
@@ -199,14 +207,22 @@ impl<'a> Search<'a> {
         }
         let nanoseconds =
             plan.nanoseconds + self.extra_nanoseconds + 10.0 * self.goal.k().unwrap_or(0) as f64;
-        let threads = job.threads_for(count as f64 * nanoseconds);
+        let threads = if plan.sharing == Sharing::Nothing {
+            1
+        } else {
+            job.threads_for(count as f64 * nanoseconds)
+        };
         let most = match self.goal.k() {
             Some(k) => BLOCK_NEIGHBORS / k,
             None => BLOCK_MATCHES / self.index.shape().0,
         };
         let block = plan.block.min(most).max(1);
         let mostly_scanning = nanoseconds < 1.05 * plan.nanoseconds || count < threads;
-        if plan.has_parts && threads > 1 && count < FEW_QUERIES * threads && mostly_scanning {
+        if plan.sharing == Sharing::QueriesOrRows
+            && threads > 1
+            && count < FEW_QUERIES * threads
+            && mostly_scanning
+        {
             return (0..count).step_by(block).try_for_each(|start| {
                 self.share_rows(
                     batch,
@@ -274,7 +290,13 @@ impl<'a> Search<'a> {
         collectors.resize_with(queries.len(), || Collector::new(self.goal, self.hidden.flags));
         for (collector, &query) in collectors.iter_mut().zip(queries.iter()) {
             let own_row = if self.without_self { query } else { NO_ROW };
-            collector.start(self.radius(query as usize), own_row);
+            // A row without a distance is in no radius, but may be one of k.
+            let bound = if self.needed > 0 {
+                f64::INFINITY
+            } else {
+                self.radius(query as usize).min(f64::MAX)
+            };
+            collector.start(bound, own_row);
         }
     }
 
@@ -292,10 +314,11 @@ impl<'a> Search<'a> {
             }
             Result::Ok(())
         })?;
-        let k = self.goal.k().unwrap_or(0).min(self.choices());
+        let fewest = collectors.iter().map(Collector::count).min().unwrap_or(usize::MAX);
         ensure!(
-            collectors.iter().all(|collector| collector.count() >= k),
-            "an array changed during the search, or after an index borrowed it (copy=False)"
+            fewest >= self.needed,
+            "{}",
+            self.index.shortage(self.needed + usize::from(self.without_self), fewest)
         );
         job.advance(queries.len());
         deliver(queries, collectors)

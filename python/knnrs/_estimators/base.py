@@ -10,15 +10,16 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _knnrs
 from .._index import Index, build_index
 from .._index.auto import AUTOMATIC, INDEXES, OPTIONS
-from .._input import Array, as_rows
-from .._metrics import METRIC_NAMES
-from .._runtime import Hidden, core_options
+from .._input import Array, Rows
+from .._metrics import VALID_METRICS, VALID_METRICS_SPARSE, Metric, Space, fit_space
+from .._runtime import Hidden, as_n_jobs, core_options
+from .._sparse import same_rows
 
 Constraints = dict[str, list[Any]]
 
@@ -29,12 +30,20 @@ _NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 class Rehearsal(NamedTuple):
     """Queries that cross-validation will put to many variants of one fitted estimator."""
 
-    rows: Array
+    rows: Rows
     # Whether they are the training rows, to be predicted each without itself.
     leave_out: bool
     # Their stored neighbour lists, if any, and the largest k that those serve.
     lists: _knnrs.Index | None = None
     k: int = 0
+
+
+class Training(NamedTuple):
+    """Training rows as they were given, and as the core takes them."""
+
+    X: Any
+    rows: Rows
+    space: Space
 
 
 class IndexedEstimator(BaseEstimator):
@@ -44,7 +53,7 @@ class IndexedEstimator(BaseEstimator):
         "algorithm": [StrOptions({*AUTOMATIC, *INDEXES})],
         "leaf_size": [COUNT],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [StrOptions(set(METRIC_NAMES))],
+        "metric": [StrOptions(set(VALID_METRICS["brute"])), callable, HasMethods("pairwise")],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
         "recall": [Interval(Real, 0, 1, closed="right")],
@@ -56,7 +65,7 @@ class IndexedEstimator(BaseEstimator):
     algorithm: str
     leaf_size: int
     p: float | None
-    metric: str
+    metric: Metric
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     recall: float
@@ -82,27 +91,34 @@ class IndexedEstimator(BaseEstimator):
             if name != "self":
                 setattr(self, name, value)
 
-    def _training_rows(self, X: Any, y: Any = None) -> Array:
-        """Checks the parameters, and converts the rows."""
-        self._validate_params()
+    def _training(self, X: Any, y: Any = None) -> Training:
+        """Checks the parameters, converts the rows, and lets the metric learn from them."""
+        self._check_params()
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        rows = as_rows(X)
-        if not len(rows):
-            raise ValueError(f"X has 0 sample(s) (shape={rows.shape}): fit needs at least one row")
-        return rows
-
-    def _effective_metric(self) -> tuple[str, dict[str, Any]]:
-        params = dict(self.metric_params or {})
-        if "p" in params and self.p is not None:
+        if "p" in (self.metric_params or ()) and self.p is not None:
             warnings.warn(
                 "Parameter p is found in metric_params. The corresponding parameter from __init__ "
                 "is ignored.",
                 SyntaxWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
+        metric, params = self._effective_metric()
+        space, rows = fit_space(X, metric, 2, params, _knnrs.Options(as_n_jobs(self.n_jobs)))
+        return Training(X, rows, space)
+
+    def _check_params(self) -> None:
+        self._validate_params()
+        if self.metric == "inner_product" and getattr(self, "weights", None) not in (
+            None,
+            "uniform",
+        ):
+            raise ValueError("an inner product can be negative, so it takes weights='uniform' only")
+
+    def _effective_metric(self) -> tuple[Metric, dict[str, Any]]:
+        params = dict(self.metric_params or {})
         if self.metric not in ("minkowski", "p"):
             return self.metric, params
         p = params.pop("p", self.p)
@@ -111,52 +127,53 @@ class IndexedEstimator(BaseEstimator):
             return _NAME_OF_P[p], params
         return "minkowski", {"p": p, "w": None, **params}
 
-    def _fit_index(self, X: Any, rows: Array, k: int, hidden: Hidden | None = None) -> None:
-        """Builds the index for `rows`, which came from `X`. If that fails, nothing is changed."""
-        metric, params = self._effective_metric()
+    def _fit_index(self, training: Training, k: int | None, hidden: Hidden | None = None) -> None:
+        """Builds the index. If that fails, nothing is changed."""
+        (X, rows, space), algorithm = training, self.algorithm
+        if space.is_sparse and algorithm not in ("auto", "brute"):
+            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=3)
+            algorithm = "brute"
         options = {"leaf_size": self.leaf_size, "random_state": self.random_state}
-        if self.algorithm in OPTIONS:
+        if algorithm in OPTIONS:
             options["recall"] = self.recall
-            options = {name: options[name] for name in OPTIONS[self.algorithm] & set(options)}
+            options = {name: options[name] for name in OPTIONS[algorithm] & set(options)}
         if clash := {"metric", "p", "metric_params"} & set(self.index_params or ()):
             raise ValueError(f"give {clash.pop()} to the estimator itself, not in index_params")
-        options.update(metric=metric, metric_params=params, n_jobs=self.n_jobs)
-        options = {"k": k, **options, **(self.index_params or {})}
-        index = build_index(rows, self.algorithm, **options)
+        options.update(metric=space, n_jobs=self.n_jobs)
+        options = {"k": k or 10, **options, **(self.index_params or {})}
+        index = build_index(rows, algorithm, **options)
         validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
         self.index_, self._hidden, self._changed = index, hidden, False
-        self.effective_metric_, self.effective_metric_params_ = metric, params
+        self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
         self.n_samples_fit_ = len(index)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "index_" in self.__dict__
 
-    def _queries(self, X: Any) -> Array | None:
+    def _queries(self, X: Any) -> Rows | None:
         """The rows of `X`, checked against those at fit. `None` stands for the training rows."""
         state = self.__dict__
         if "index_" not in state:
             check_is_fitted(self)
         if self._changed:
-            self._validate_params()
+            self._check_params()
             self._retune()
             self._changed = False
         if X is None:
             return None
-        if hasattr(X, "columns"):
+        if is_frame := hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
-            rows = as_rows(X)
-        else:
-            rows = as_rows(X)
-            # scikit-learn's check costs many times a search, so it runs only if it will speak.
-            if rows.shape[1] != self.n_features_in_ or "feature_names_in_" in state:
-                validate_data(self, rows, reset=False, skip_check_array=True)
+        rows = self.index_._space.encode(X)
+        # scikit-learn's check costs many times a search, so it runs only if it will speak.
+        if not is_frame and (rows.shape[1] != self.n_features_in_ or "feature_names_in_" in state):
+            validate_data(self, rows, reset=False, skip_check_array=True)
         if not len(rows):
             raise ValueError(f"X has 0 sample(s) (shape={rows.shape}): pass at least one row")
-        if (rehearsal := self._rehearsal) and np.array_equal(rows, rehearsal.rows):
+        if (rehearsal := self._rehearsal) and same_rows(rows, rehearsal.rows):
             return None if rehearsal.leave_out else rehearsal.rows
         return rows
 
-    def _searcher(self, queries: Array | None, k: int | None) -> _knnrs.Index:
+    def _searcher(self, queries: Rows | None, k: int | None) -> _knnrs.Index:
         """The index, or stored lists that give the same `k` neighbours of these queries."""
         stored = self._rehearsal
         if not stored or not stored.lists or k is None or k > stored.k:
@@ -167,15 +184,24 @@ class IndexedEstimator(BaseEstimator):
     def _retune(self) -> None:
         """Follows a change of parameters. Those of the index wait for the next fit."""
 
-    def _count(self, queries: Array | None) -> int:
+    def _count(self, queries: Rows | None) -> int:
         return self.n_samples_fit_ if queries is None else len(queries)
 
     def _visible_rows(self) -> int:
         return self.n_samples_fit_ - (self._hidden[1] if self._hidden else 0)
 
-    def _options(self, queries: Array | None) -> AbstractContextManager[_knnrs.Options]:
+    def _options(self, queries: Rows | None) -> AbstractContextManager[_knnrs.Options]:
         return core_options(self.n_jobs, self.verbose, self._count(queries), self._hidden)
 
     def _visible(self) -> Array:
         """The numbers of the rows that can be neighbours."""
         return np.flatnonzero(~self._hidden[0]) if self._hidden else np.arange(self.n_samples_fit_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags, name = super().__sklearn_tags__(), self.metric if isinstance(self.metric, str) else ""
+        tags.input_tags.sparse = not name or name in (*VALID_METRICS_SPARSE["brute"], "minkowski")
+        tags.input_tags.pairwise = name == "precomputed"
+        tags.input_tags.positive_only = name in ("precomputed", "kl", "jensenshannon", "bm25")
+        tags.input_tags.allow_nan = name in ("nan_euclidean", "gower")
+        tags.input_tags.string = name == "gower"
+        return tags

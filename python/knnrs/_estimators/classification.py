@@ -13,7 +13,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
 from .. import _knnrs
-from .._input import Array, Floats
+from .._input import Array, Floats, Rows
+from .._metrics import Metric
 from .base import Constraints
 from .targets import as_targets, row_weights
 from .voting import KNeighborsVoting, Weights, warn_of_no_voter
@@ -142,7 +143,7 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: Metric = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         bandwidth: float | None = None,
@@ -165,7 +166,8 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's vote. A row of weight 0 keeps its number, but is no neighbour.
         """
-        rows = self._training_rows(X, y)
+        training = self._training(X, y)
+        rows = training.rows
         y = as_targets(y, len(rows), None)
         if y.shape[1:] == (1,):
             warnings.warn(
@@ -178,7 +180,7 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
         weights, hidden = row_weights(sample_weight, len(rows))
         labels = Labels(y, weights)
         class_weights = labels.weights(self.class_weight)
-        self._fit_index(X, rows, self.n_neighbors or 10, hidden)
+        self._fit_index(training, self.n_neighbors, hidden)
         self._labels, self._row_weights, self.outputs_2d_ = labels, weights, y.ndim == 2
         self.classes_ = labels.classes if self.outputs_2d_ else labels.classes[0]
         self._class_weights = class_weights
@@ -187,12 +189,12 @@ class KNeighborsClassifier(ClassifierMixin, KNeighborsVoting):
     def _retune(self) -> None:
         self._class_weights = self._labels.weights(self.class_weight)
 
-    def _summary(self, kind: str, queries: Array | None) -> _knnrs.Summary:
+    def _summary(self, kind: str, queries: Rows | None) -> _knnrs.Summary:
         labels = self._labels
         own = labels.left_out(self.class_weight, self._row_weights) if queries is None else None
         return _knnrs.Summary(kind, labels.numbers, len(labels.outputs), self._class_weights, own)
 
-    def _point_summary(self, queries: Array | None) -> _knnrs.Summary:
+    def _point_summary(self, queries: Rows | None) -> _knnrs.Summary:
         return self._summary(self.tie_break, queries)
 
     def _as_truth(self, y: Any, count: int) -> Floats:

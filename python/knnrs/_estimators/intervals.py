@@ -6,12 +6,13 @@ import copy
 import math
 import warnings
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import Array, Floats
+from .._input import Array, Floats, Rows
 
 # The distinct rows whose errors give the local scale of an interval.
 _SCALE_ROWS = 50
@@ -19,7 +20,7 @@ _SCALE_ROWS = 50
 _TURNS = 10
 
 
-def _local_scale(model: Any, queries: Array | None, errors: Floats, size: int) -> Floats:
+def _local_scale(model: Any, queries: Rows | None, errors: Floats, size: int) -> Floats:
     """The mean of `errors` over `size` rows near each query."""
     k = min(max(size, model.n_neighbors), model._visible_rows() - 1)
     weighting = _knnrs.Weighting("uniform", None, model._row_weights)
@@ -32,25 +33,35 @@ def _local_scale(model: Any, queries: Array | None, errors: Floats, size: int) -
 def _repeats(*tables: Array) -> tuple[Array, Array]:
     """The rows that occur more than once, and a number for each that its copies share."""
     whole = np.hstack([table.reshape(len(table), -1).view(np.uint8) for table in tables])
-    _, kinds, counts = np.unique(
-        whole.view(f"V{whole.shape[1]}").ravel(), return_inverse=True, return_counts=True
-    )
+    _, firsts, kinds, counts = np.unique(whole.view(f"V{whole.shape[1]}").ravel(), True, True, True)
     repeated = np.flatnonzero(counts[kinds] > 1)
-    return repeated, np.unique(kinds[repeated], return_inverse=True)[1]
+    # Numbered by their first rows, so that the way the values are stored does not matter.
+    return repeated, np.unique(firsts[kinds[repeated]], return_inverse=True)[1]
 
 
 def _copies(model: Any) -> list[tuple[Array, Array]]:
     """The numbers and values of the rows that have copies, in turns that keep those together."""
-    suspects, _ = _repeats(model._y)
-    if not len(suspects):
+    suspects, space = _repeats(model._y)[0], model.index_._space
+    # A graph may hold too few neighbours to leave any more out.
+    if not len(suspects) or (space.is_sparse and space.spec.name == "precomputed"):
         return []
     rows = model.index_.data[suspects]
-    copies, kinds = _repeats(rows, model._y[suspects])
+    copies, kinds = _repeats(_comparable(rows), model._y[suspects])
     turns = (copies[kinds % _TURNS == turn] for turn in range(_TURNS))
     return [(suspects[turn], rows[turn]) for turn in turns if len(turn)]
 
 
-def _left_out(model: Any, copies: Any, predict: Callable[[Any, Array | None], Floats]) -> Floats:
+def _comparable(rows: Any) -> Array:
+    """A table whose rows are equal where these are."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    kinds: dict[bytes, int] = {}
+    parts = (slice(*ends) for ends in pairwise(rows.indptr))
+    keys = (rows.indices[part].tobytes() + rows.data[part].tobytes() for part in parts)
+    return np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+
+
+def _left_out(model: Any, copies: Any, predict: Callable[[Any, Rows | None], Floats]) -> Floats:
     """Predicts each row without itself, or its copies: they know more of it than of any new row."""
     values = predict(model, None)
     for numbers, rows in copies:
@@ -59,7 +70,7 @@ def _left_out(model: Any, copies: Any, predict: Callable[[Any, Array | None], Fl
         stand_in = copy.copy(model)
         stand_in._hidden = hidden, int(hidden.sum())
         if stand_in._visible_rows() > model.n_neighbors:
-            values[numbers] = predict(stand_in, rows)
+            values[numbers] = predict(stand_in, model.index_._space.restore(rows))
     return values
 
 
@@ -71,7 +82,8 @@ def calibrate(model: Any) -> dict[str, Any]:
     floored = errors + 0.01 * errors[visible].mean(axis=0) + np.finfo(np.float64).tiny
     # Copies add no evidence, so a scale needs as many more rows as there are copies of each.
     repeats = sum(
-        counts @ (counts - 1) for counts in (np.bincount(_repeats(rows)[1]) for _, rows in copies)
+        counts @ (counts - 1)
+        for counts in (np.bincount(_repeats(_comparable(rows))[1]) for _, rows in copies)
     )
     size = int(_SCALE_ROWS * min(1 + repeats / len(errors), 10))
     scales = _left_out(model, copies, lambda model, rows: _local_scale(model, rows, floored, size))
@@ -79,7 +91,7 @@ def calibrate(model: Any) -> dict[str, Any]:
 
 
 def around(
-    model: Any, queries: Array | None, coverage: float, errors: Floats, size: int, scores: Floats
+    model: Any, queries: Rows | None, coverage: float, errors: Floats, size: int, scores: Floats
 ) -> tuple[Floats, Floats]:
     rank = math.ceil((len(scores) + 1) * coverage - 1e-9)
     if rank > len(scores):

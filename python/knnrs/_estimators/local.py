@@ -11,21 +11,30 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _knnrs
-from .._input import Array, Floats
+from .._input import Array, Floats, Rows
+from .._metrics import Metric, Space
+from .._metrics.mixed import UNSEEN
 from .base import COUNT, Constraints, IndexedEstimator
 from .targets import numeric_targets, row_weights
-from .voting import KERNEL_CONSTRAINTS, Weights, checked_weights, core_weighting
+from .voting import KERNEL_CONSTRAINTS, Weights, checked_weights, core_weighting, warn_of_no_voter
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 # Each fit holds terms x rows values, and takes time in proportion to terms² x rows.
 _MOST_TERMS = 10_000
+_NEEDS_COORDINATES = (
+    "a local polynomial needs dense columns: for sparse or precomputed X, use degree=0"
+)
+
+
+def _has_coordinates(space: Space) -> bool:
+    return not space.is_sparse and space.spec.name != "precomputed"
 
 
 def _units(rows: Array) -> Floats:
     """For each column, a power of two near its typical spread."""
-    sample = np.sort(rows[:: len(rows) // 256 + 1].astype(np.float64), axis=0)
+    sample = np.sort(np.nan_to_num(rows[:: len(rows) // 256 + 1].astype(np.float64)), axis=0)
     quarter = len(sample) // 4
     middle, whole = sample[-1 - quarter] - sample[quarter], sample[-1] - sample[0]
     exponents = np.frexp(np.where(middle > 0, middle, whole))[1]
@@ -127,7 +136,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: Metric = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         recall: float = 0.9,
@@ -170,17 +179,21 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's weight. A row of weight 0 is no neighbour.
         """
-        rows = self._training_rows(X, y)
+        training = self._training(X, y)
+        rows = training.rows
         targets = numeric_targets(y, len(rows))
         weights, hidden = row_weights(sample_weight, len(rows))
+        if self.degree and not _has_coordinates(training.space):
+            raise ValueError(_NEEDS_COORDINATES)
         k = self._neighborhood_size(len(rows) - (hidden[1] if hidden else 0), rows.shape[1])
-        self._fit_index(X, rows, k or 100, hidden)
+        self._fit_index(training, k or 100, hidden)
         self.n_neighbors_, self._target_shape = k, targets.shape[1:]
 
         # On one column a neighbourhood is a run of the sorted rows, which needs no search.
         self._order: Array | None = None
-        self._rows = rows = self.index_.data
-        if rows.shape[1] == 1 and self.effective_metric_ != "cosine" and not self.index_params:
+        self._rows = rows = self._coordinates(self.index_._encoded())
+        is_plain = training.space.spec.is_plain_norm and not training.space.is_sparse
+        if rows.shape[1] == 1 and is_plain and not self.index_params:
             visible = self._visible()
             self._order = visible[_ascending(rows[visible, 0])]
             self._rows = rows[self._order].astype(np.float64)
@@ -195,6 +208,15 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         self.robustness_weights_ = self._reweigh(targets) if self.robust_iterations else None
         return self
 
+    def _coordinates(self, rows: Any) -> Array:
+        """What the polynomial is fitted to. Categories without an order take no part."""
+        space = self.index_._space
+        if not _has_coordinates(space):
+            return np.zeros((len(rows), 1))
+        if space.columns:
+            return np.where(space.columns.kinds("category") | (rows == UNSEEN), np.nan, rows)
+        return np.asarray(rows)
+
     def _counted(self) -> Array:
         """Which of the rows that we keep can be neighbours."""
         return self._visible() if self._order is None else np.arange(len(self._order))
@@ -202,7 +224,8 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
     def _reweigh(self, targets: Floats) -> Floats:
         """Runs the robustness iterations, and returns the weights in the rows' own order."""
         counted = self._counted()
-        rows, own = self._rows[counted], self._targets[counted]
+        rows = self._rows if self._order is not None else self.index_.data
+        rows, own = self.index_._space.restore(rows[counted]), self._targets[counted]
         scale = np.full(own.shape[1], np.inf)
         for _ in range(self.robust_iterations):
             fits = self._fits(rows, "nothing")[:, :, 0]
@@ -213,19 +236,21 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         return weights.reshape(targets.shape)
 
     def _custom_weights(self, distances: Floats) -> Floats:
-        count = len(distances)
-        return checked_weights(self.weights(distances[None]), (1, count), np.array([0, count]))
+        table, starts = distances[None], np.array([0, len(distances)])
+        return checked_weights(self.weights(table.copy()), table, starts)
 
     def _retune(self) -> None:
+        if self.degree and not _has_coordinates(self.index_._space):
+            raise ValueError(_NEEDS_COORDINATES)
         self.n_neighbors_ = self._neighborhood_size(self._visible_rows(), self.n_features_in_)
 
-    def _count_for(self, queries: Array | None) -> int | None:
+    def _count_for(self, queries: Rows | None) -> int | None:
         """The size of the neighbourhood. A row that is left out does not count towards a span."""
         if queries is not None or self._visible_rows() == 1:
             return self.n_neighbors_
         return self._neighborhood_size(self._visible_rows() - 1, self.n_features_in_)
 
-    def _fits(self, queries: Array | None, extra: str) -> Floats:
+    def _fits(self, queries: Rows | None, extra: str) -> Floats:
         """For each query and output, the value and then the `extra` numbers."""
         weighting = core_weighting(self.weights, self.bandwidth, self._row_weights)
         model = _knnrs.LocalModel(
@@ -250,15 +275,21 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
             if queries is None:
                 own = np.full(self.n_samples_fit_, -1, np.int64)
                 own[self._order] = np.arange(len(self._order))
-            places = (self.index_.data if queries is None else queries).astype(np.float64)
+            places = np.asarray(self.index_.data if queries is None else queries, np.float64)
             with self._options(queries) as options:
                 return model.predict_on_line(places, k, own, options)
         radii = None
         if k is None:
             with self._options(queries) as options:
-                radii = weighting.radii(core.nearest(queries, 1, True, options)[0])
+                radii = weighting.radii(np.nan_to_num(core.nearest(queries, 1, True, options)[0]))
+        points = self._rows if queries is None else self._coordinates(queries)
         with self._options(queries) as options:
-            return model.predict(core, queries, k, radii, options)
+            fits = model.predict(core, queries, points, k, radii, options)
+        if (lonely := np.isnan(fits[:, 0, 0])).any():
+            warn_of_no_voter(lonely.sum(), "mean")
+            fits[lonely, :, 1:] = 0 if extra == "slopes" else np.nan
+            fits[lonely, :, 0] = np.average(self._targets, 0, self._row_weights)
+        return fits
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The fit at each row of `X`; for `None`, at each training row without itself.
@@ -285,3 +316,8 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         """
         fits = self._fits(self._queries(X), "slopes")
         return fits.reshape(len(fits), *self._target_shape, -1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse &= self.degree == 0
+        return tags

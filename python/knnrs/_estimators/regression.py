@@ -9,7 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import StrOptions
 
 from .. import _knnrs
-from .._input import Array, Floats, as_real
+from .._input import Floats, Rows, as_real
+from .._metrics import Metric
 from . import intervals
 from .base import Constraints
 from .targets import numeric_targets, row_weights
@@ -59,7 +60,7 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: Metric = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         bandwidth: float | None = None,
@@ -81,10 +82,11 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's weight. A row of weight 0 keeps its number, but is no neighbour.
         """
-        rows = self._training_rows(X, y)
+        training = self._training(X, y)
+        rows = training.rows
         targets = numeric_targets(y, len(rows))
         weights, hidden = row_weights(sample_weight, len(rows))
-        self._fit_index(X, rows, self.n_neighbors or 10, hidden)
+        self._fit_index(training, self.n_neighbors, hidden)
         self._y, self._row_weights = targets, weights
         self._retune()
         return self
@@ -92,14 +94,14 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
     def _retune(self) -> None:
         self._calibration: dict[str, Any] = {}
 
-    def _point_summary(self, queries: Array | None) -> _knnrs.Summary:
+    def _point_summary(self, queries: Rows | None) -> _knnrs.Summary:
         return self._summary(self.aggregate)
 
     def _as_truth(self, y: Any, count: int) -> Floats:
-        return numeric_targets(y, count).reshape(count, self._y.size // len(self._y))
+        return numeric_targets(y, count).reshape(count, self._y[0].size)
 
     def _summary(self, kind: str, levels: Floats | None = None) -> _knnrs.Summary:
-        return _knnrs.Summary(kind, self._y, self._y.size // len(self._y), levels)
+        return _knnrs.Summary(kind, self._y, self._y[0].size, levels)
 
     def _shaped(self, table: Floats, incomplete: bool) -> Floats:
         """The core's table as (m, values), with a last axis for the outputs if `y` had one."""
@@ -110,7 +112,7 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
             table = np.where(missing, np.average(self._y, 0, self._row_weights), table)
         return table
 
-    def _predict(self, queries: Array | None) -> Floats:
+    def _predict(self, queries: Rows | None) -> Floats:
         found = self._summarise(queries, self._point_summary(queries), self.aggregate == "mean")
         return self._shaped(*found)[:, 0]
 

@@ -10,7 +10,7 @@ import scipy.sparse
 import sklearn
 
 from .. import _knnrs
-from .._input import Array, Floats, Integers, as_radii
+from .._input import Floats, Integers, Rows, as_radii
 from .base import IndexedEstimator
 
 
@@ -35,7 +35,7 @@ class KNeighborsMixin(IndexedEstimator):
 
     n_neighbors: int
 
-    def _checked_k(self, k: Any, queries: Array | None) -> int:
+    def _checked_k(self, k: Any, queries: Rows | None) -> int:
         if type(k) is not int and not isinstance(k, Integral):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
         count, rows = int(k), self._visible_rows()
@@ -50,7 +50,7 @@ class KNeighborsMixin(IndexedEstimator):
             )
         return count
 
-    def _nearest(self, queries: Array | None, k: Any, with_distances: bool) -> Any:
+    def _nearest(self, queries: Rows | None, k: Any, with_distances: bool) -> Any:
         k = self._checked_k(self.n_neighbors if k is None else k, queries)
         with self._options(queries) as options:
             return self._searcher(queries, k).nearest(queries, k, bool(with_distances), options)
@@ -96,7 +96,7 @@ class RadiusNeighborsMixin(IndexedEstimator):
     radius: float
 
     def _within(
-        self, queries: Array | None, radius: Any, with_distances: bool, nearest_first: bool
+        self, queries: Rows | None, radius: Any, with_distances: bool, nearest_first: bool
     ) -> tuple[Floats | None, Integers, Integers]:
         radii = as_radii(self.radius if radius is None else radius)
         with self._options(queries) as options:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from sklearn.utils._param_validation import Interval
 
+from .._metrics import Metric
 from .base import COUNT, Constraints, IndexedEstimator
 from .searches import KNeighborsMixin, RadiusNeighborsMixin
 
@@ -28,7 +29,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         except "kd_forest" and "lsh".
     leaf_size : int, default=30
         The most rows in a leaf of a k-d tree.
-    metric : str, default="minkowski"
+    metric : str or callable, default="minkowski"
         See `BruteForce`.
     p : float, default=2
         The power of "minkowski".
@@ -71,7 +72,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: Metric = "minkowski",
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
@@ -84,5 +85,5 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the index. `y` is ignored."""
-        self._fit_index(X, self._training_rows(X), self.n_neighbors or 10)
+        self._fit_index(self._training(X), self.n_neighbors)
         return self

@@ -12,7 +12,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _knnrs
-from .._input import Array, Floats, Integers
+from .._input import Floats, Integers, Rows
 from .base import COUNT, Constraints, IndexedEstimator
 from .searches import KNeighborsMixin
 
@@ -32,15 +32,16 @@ def core_weighting(weights: Weights, bandwidth: Any, rows: Floats | None) -> _kn
 
 
 def checked_weights(
-    returned: Any, shape: tuple[int, ...], starts: Integers, signed: bool = False
+    returned: Any, distances: Floats, starts: Integers, signed: bool = False
 ) -> Floats:
-    """What a callable kernel gave for distances of this shape, as lists end to end."""
-    weights = np.array(returned, np.float64)
+    """What a callable kernel gave for these distances, as lists end to end."""
+    weights, shape = np.array(returned, np.float64), distances.shape
     if weights.shape != shape:
         raise ValueError(
             f"the weights function must return its argument's shape, {shape}, not {weights.shape}"
         )
-    weights = weights.ravel()
+    has_vote = np.isfinite(distances).ravel()
+    weights = np.where(has_vote, weights.ravel(), 0)
     if not np.all(weights > -np.inf):
         raise ValueError("the weights function returned NaN or -inf: return a weight for each row")
     if not signed and np.any(weights < 0):
@@ -53,12 +54,12 @@ def checked_weights(
             np.logical_or.reduceat(infinite, firsts).repeat(lengths), infinite, weights
         )
     largest = np.maximum.reduceat(np.abs(weights), firsts)
-    if not largest.all():
+    if np.any((largest == 0) & np.logical_or.reduceat(has_vote, firsts)):
         raise ValueError(
             "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
             "avoid this case if you are using a user-defined function."
         )
-    ordinary = (largest > 1e-30) & (largest < 1e30)
+    ordinary = (largest == 0) | ((largest > 1e-30) & (largest < 1e30))
     return weights if ordinary.all() else weights / np.where(ordinary, 1, largest).repeat(lengths)
 
 
@@ -84,7 +85,7 @@ class KNeighborsVoting(MultiOutputMixin, KNeighborsMixin):
     _row_weights: Floats | None
 
     def _summarise(
-        self, queries: Array | None, summary: _knnrs.Summary, signed: bool = True
+        self, queries: Rows | None, summary: _knnrs.Summary, signed: bool = True
     ) -> tuple[Floats, bool]:
         """A row for each query, and whether any query lacks a voter.
 
@@ -98,6 +99,6 @@ class KNeighborsVoting(MultiOutputMixin, KNeighborsMixin):
                 return _knnrs.predict(core, queries, k, None, weighting, summary, options)
         distances, rows = self._nearest(queries, None, True)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
-        weights = checked_weights(self.weights(distances), rows.shape, starts, signed)
+        weights = checked_weights(self.weights(distances.copy()), distances, starts, signed)
         with self._options(queries) as options:
             return _knnrs.predict_from_weights(rows, weights, starts, weighting, summary, options)

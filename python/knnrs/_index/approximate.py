@@ -71,13 +71,14 @@ class ApproximateIndex(Index):
         if not 0 < as_real(params["recall"], "recall") <= 1:
             raise ValueError(f"recall must be above 0 and at most 1, not {params['recall']}")
         params.update(k=as_count(params["k"], "k"), random_state=as_seed(params["random_state"]))
-        rows, metric = self._setup(X, **params)
+        rows = self._setup(X, **params)
+        metric = self._dense_metric(rows)
         self._rng = np.random.default_rng(params["random_state"])
         size = min(len(rows), max(512, min(8192, 2**22 // rows.shape[1])))
         chosen = rows[self._rng.choice(len(rows), size, replace=False)]
         sample = _knnrs.coordinates(chosen, metric, self._options)
         if not np.all(np.abs(sample) < 1e300):
-            _knnrs.Index.brute(rows, metric, False, self._options)  # It names the first bad value.
+            metric.check(rows, "X", self._options)  # It names the first bad value.
         return rows, metric, sample
 
     @staticmethod
@@ -100,8 +101,8 @@ class ApproximateIndex(Index):
     ) -> None:
         params, self._tables, self._probes, self.recall_ = self._params, tables, 0, 1.0
         if probes is None and _knnrs.prefers_tree(rows, metric, params["k"], self._options):
-            shared = ("metric", "p", "metric_params", "n_jobs")
-            self._core = KDTree(rows, **{name: params[name] for name in shared})._core
+            tree = KDTree(rows, metric=self._space, n_jobs=params["n_jobs"])
+            self._core = tree._core
         elif probes is None and (
             rows.size < _TOO_SMALL or params["recall"] == 1 or params["k"] > _MOST_K
         ):

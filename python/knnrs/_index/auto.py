@@ -6,8 +6,8 @@ import inspect
 from typing import Any
 
 from .. import _knnrs
-from .._input import as_count, as_rows
-from .._metrics import DEFAULT_METRIC, make_metric, metric_for_p
+from .._input import as_count
+from .._metrics import DEFAULT_METRIC, Space, fit_space
 from .._runtime import as_n_jobs
 from .base import Index
 from .brute import BruteForce
@@ -27,18 +27,17 @@ AUTOMATIC = ("auto", "ball_tree")
 OPTIONS = {name: set(inspect.signature(kind).parameters) - {"X"} for name, kind in INDEXES.items()}
 
 
-def _choose(rows: Any, k: int, options: dict[str, Any]) -> str:
+def _choose(
+    space: Space, rows: Any, k: int, options: dict[str, Any], threads: _knnrs.Options
+) -> str:
     for name, algorithm in [("eps", "kd_tree"), ("max_leaves", "kd_tree"), ("recall", "lsh")]:
         if options.get(name):
             raise ValueError(f"algorithm='auto' is exact: for {name}, use algorithm={algorithm!r}")
     if options.get("boxsize") is not None:
         return "kd_tree"
-    if not options.get("copy", True):
+    if not options.get("copy", True) or space.is_sparse or not space.spec.suits("kd_tree"):
         return "brute"
-    p = options.get("p", 2)
-    name = metric_for_p(options.get("metric", DEFAULT_METRIC), p)
-    metric = make_metric(name, p, options.get("metric_params"), rows.shape[1])
-    threads = _knnrs.Options(as_n_jobs(options.get("n_jobs")))
+    metric = space.metric(rows.shape[1])
     return "kd_tree" if _knnrs.prefers_tree(rows, metric, k, threads) else "brute"
 
 
@@ -62,8 +61,14 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     KDTree(10000 rows, 3 columns, metric='euclidean')
     """
     if algorithm in AUTOMATIC:
-        X = as_rows(X)
-        algorithm = _choose(X, as_count(k, "k"), options)
+        threads = _knnrs.Options(as_n_jobs(options.get("n_jobs")))
+        metric = (
+            options.get("metric", DEFAULT_METRIC),
+            options.get("p", 2),
+            options.get("metric_params"),
+        )
+        space, X = fit_space(X, *metric, threads)
+        algorithm, options["metric"] = _choose(space, X, as_count(k, "k"), options, threads), space
         foreign = (OPTIONS["brute"] | OPTIONS["kd_tree"]) - OPTIONS[algorithm]
         options = {name: value for name, value in options.items() if name not in foreign}
     elif not isinstance(algorithm, str) or algorithm not in INDEXES:

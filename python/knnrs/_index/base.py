@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Literal, overload
+from typing import Any, ClassVar, Literal, overload
 
 from .. import _knnrs
-from .._input import Array, Floats, Integers, as_count, as_radii, as_real, as_rows
-from .._metrics import make_metric, metric_for_p
+from .._input import Array, Floats, Integers, Rows, as_count, as_radii, as_real, as_table
+from .._metrics import VALID_METRICS, fit_space
 from .._runtime import as_n_jobs, core_options
+from .._sparse import to_scipy
 
 _PICKLE_FORMAT = 1
 
@@ -19,33 +20,49 @@ class Index:
 
     Attributes
     ----------
-    data : ndarray of shape (n, d)
-        The rows, read-only.
+    data : ndarray or sparse array of shape (n, d)
+        The rows, read-only. Under "gower", the numbers that stand for them.
     shape : tuple of int
         `(n, d)`.
     params : dict
         The options that the index was built with.
     """
 
+    _algorithm: ClassVar[str]
     _core: _knnrs.Index
+    # The rows, where the core does not keep them as an array.
+    _rows: Rows | None = None
 
-    def _setup(self, X: Any, **params: Any) -> tuple[Array, _knnrs.Metric]:
-        """Notes the options, and converts the rows and the metric for the core."""
-        rows = as_rows(X)
-        if not len(rows):
-            raise ValueError(f"X has no rows (shape {rows.shape}): an index needs at least one")
-        params["metric"] = metric_for_p(params["metric"], params["p"])
-        metric = make_metric(params["metric"], params["p"], params["metric_params"], rows.shape[1])
-        if params["metric_params"] is not None:
-            params["metric_params"] = dict(params["metric_params"])
-        self._params = params
-        self._verbose = bool(params["verbose"])
+    def _setup(self, X: Any, **params: Any) -> Any:
+        """Notes the options, fits the metric, and returns the rows as the core takes them."""
         self._options = _knnrs.Options(as_n_jobs(params["n_jobs"]))
-        return rows, metric
+        space, rows = fit_space(
+            X, params["metric"], params["p"], params["metric_params"], self._options
+        )
+        if not space.spec.suits(self._algorithm):
+            raise ValueError(
+                f"Metric {space.spec.given['metric']!r} not valid for {type(self).__name__}: use "
+                f"BruteForce (algorithm='brute'), or one of {VALID_METRICS[self._algorithm]}"
+            )
+        if space.is_sparse and self._algorithm != "brute":
+            raise TypeError(
+                f"X is sparse: use BruteForce, or give {type(self).__name__} X.toarray()"
+            )
+        self._space, self._params = space, {**params, **space.spec.given}
+        self._verbose = bool(params["verbose"])
+        self._takes_arrays = space.takes_arrays and not self._verbose
+        return rows
+
+    def _dense_metric(self, rows: Array) -> _knnrs.Metric:
+        return self._space.metric(rows.shape[1]).fitted(rows, self._options)
+
+    def _encoded(self) -> Rows:
+        return self._core.rows() if self._rows is None else self._rows
 
     @property
-    def data(self) -> Array:
-        return self._core.rows()
+    def data(self) -> Any:
+        rows = self._encoded()
+        return to_scipy(rows) if isinstance(rows, _knnrs.Sparse) else rows
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,7 +76,8 @@ class Index:
         return self._core.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        rows = self.data
+        if isinstance(rows := self._encoded(), _knnrs.Sparse):
+            raise TypeError("this index is sparse: use index.data.toarray()")
         return rows.astype(dtype or rows.dtype, copy=bool(copy))
 
     def __repr__(self) -> str:
@@ -70,15 +88,24 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         # The rows and the options alone: all else is rebuilt, for whatever CPU loads it.
-        return {"format": _PICKLE_FORMAT, "rows": self.data, "params": self._params}
+        params = {**self._params, "metric": self._space}
+        return {"format": _PICKLE_FORMAT, "rows": self.data, "params": params}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         if state["format"] != _PICKLE_FORMAT:
             raise ValueError(f"this index was pickled in format {state['format']}: upgrade knnrs")
-        type(self).__init__(self, state["rows"], **state["params"])  # type: ignore[call-arg]
+        rows = state["params"]["metric"].restore(state["rows"])
+        type(self).__init__(self, rows, **state["params"])  # type: ignore[call-arg]
 
-    def _call(self, queries: Array | None) -> AbstractContextManager[_knnrs.Options]:
-        total = len(self) if queries is None else queries.size // queries.shape[-1]
+    def _queries(self, Q: Any) -> tuple[Rows | None, bool]:
+        """The queries as the core takes them, and whether they were just one, given as a vector."""
+        if Q is None:
+            return None, False
+        table, is_vector = as_table(Q)
+        return self._space.encode(table, "Q"), is_vector
+
+    def _call(self, queries: Rows | None) -> AbstractContextManager[_knnrs.Options]:
+        total = len(self if queries is None else queries)
         return core_options(self._params["n_jobs"], self._verbose, total)
 
     @overload
@@ -116,13 +143,16 @@ class Index:
         rows : ndarray of shape (m, k), int64
             A 1-D query gives both the shape (k,).
         """
-        if not self._verbose:
+        if self._takes_arrays:
             found = self._core.nearest(Q, k, bool(return_distance), self._options)
             if found is not None:
                 return found
-        queries = None if Q is None else as_rows(Q, "Q", allow_vector=True)
+        queries, is_vector = self._queries(Q)
         with self._call(queries) as options:
-            return self._core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
+            found = self._core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
+        if not is_vector:
+            return found
+        return (found[0][0], found[1][0]) if return_distance else found[0]
 
     def query_radius(
         self,
@@ -154,8 +184,7 @@ class Index:
         """
         if count_only and return_distance:
             raise ValueError("count_only and return_distance exclude each other: choose one")
-        queries = None if Q is None else as_rows(Q, "Q", allow_vector=True)
-        is_vector = queries is not None and queries.ndim == 1
+        queries, is_vector = self._queries(Q)
         with self._call(queries) as options:
             if count_only:
                 counts = self._core.count(queries, as_radii(r), options)

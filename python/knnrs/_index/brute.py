@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
 from .. import _knnrs
-from .._metrics import DEFAULT_METRIC
+from .._metrics import DEFAULT_METRIC, Metric
+from .._metrics.function import Measure
 from .base import Index
 
 
@@ -14,18 +16,19 @@ class BruteForce(Index):
     """Exact search by comparing each query with every row.
 
     Most rows are ruled out from 8-bit codes, with a proven bound; the rest get their true distance.
+    Sparse rows go into an inverted index.
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
-        float32 and uint8 are stored as they are.
-    metric : str, default="euclidean"
-        "euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "haversine" or "hamming",
-        or one of scikit-learn's aliases for them.
+    X : array-like, data frame or sparse matrix of shape (n, d)
+        Dense float32 and uint8 are stored as they are.
+    metric : str or callable, default="euclidean"
+        One of `VALID_METRICS["brute"]`, or a function of two rows.
     p : float, default=2
         The power of "minkowski": any number above 0. Given alone, it selects that metric.
     metric_params : dict, optional
-        May hold "p".
+        "p" and "w" for "minkowski", "V" for "seuclidean", "VI" or "V" for "mahalanobis", "w" for
+        "gower", "smoothing" for "kl", "k1" and "b" for "bm25", or a function's keywords.
     n_jobs : int, optional
         Threads, as in joblib. By default, every core that the process is allowed.
     copy : bool, default=True
@@ -41,18 +44,38 @@ class BruteForce(Index):
     (array([0., 1.]), array([0, 2]))
     """
 
+    _algorithm = "brute"
+
     def __init__(
         self,
         X: Any,
         *,
-        metric: str = DEFAULT_METRIC,
+        metric: Metric = DEFAULT_METRIC,
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         copy: bool = True,
         verbose: bool = False,
     ) -> None:
-        rows, core_metric = self._setup(
+        rows = self._setup(
             X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
         )
-        self._core = _knnrs.Index.brute(rows, core_metric, bool(copy), self._options)
+        space, options = self._space, self._options
+        if space.is_sparse:
+            self._rows = rows
+        if space.spec.name == "precomputed":
+            if rows.shape[0] != rows.shape[1]:
+                raise ValueError(
+                    f"Precomputed matrix must be square, but X has the shape {rows.shape}"
+                )
+            self._core = _knnrs.Index.precomputed(rows, options)
+        elif space.spec.name == "callable":
+            self._measure = measure = Measure(space.spec, rows)
+            self._rows = rows if space.is_sparse else measure.rows
+            # The collector can't see into the core, and the function may refer back to this index.
+            weak = weakref.proxy(measure)
+            self._core = _knnrs.Index.custom(rows, weak, measure.has_missing, options)
+        elif space.is_sparse:
+            self._core = _knnrs.Index.inverted(rows, space.overlap(rows.shape[1]), options)
+        else:
+            self._core = _knnrs.Index.brute(rows, self._dense_metric(rows), bool(copy), options)

@@ -30,7 +30,7 @@ class KDForest(ApproximateIndex):
     ----------
     X : array-like of shape (n, d)
     metric, p, metric_params, n_jobs, verbose
-        As for `BruteForce`, but `p` must be 1, 2 or infinite.
+        As for `BruteForce`, but one of `VALID_METRICS["kd_forest"]`, with `p` 1, 2 or infinite.
     recall : float, default=0.9
         The share of returned rows that should be no farther than the true k-th distance. On
         queries drawn like the rows it is at least this less 0.01, whatever `k` they ask for.
@@ -58,11 +58,13 @@ class KDForest(ApproximateIndex):
     KDForest(3 rows, 2 columns, metric='euclidean', exact search)
     """
 
+    _algorithm = "kd_forest"
+
     def __init__(
         self,
         X: Any,
         *,
-        metric: str = DEFAULT_METRIC,
+        metric: Any = DEFAULT_METRIC,
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         recall: float = 0.9,
@@ -77,8 +79,6 @@ class KDForest(ApproximateIndex):
             optional_count(n_trees, "n_trees"),
             optional_count(max_leaves, "max_leaves"),
         )
-        if metric == "hamming":
-            raise ValueError("trees can't split categories: for metric='hamming', use LSH")
         rows, core_metric, sample = self._prepare(
             X,
             metric=metric,

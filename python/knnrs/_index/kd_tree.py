@@ -38,7 +38,7 @@ class KDTree(Index):
     leaf_size : int, optional
         The most rows in a leaf; 32 by default.
     metric, p, metric_params, n_jobs, verbose
-        As for `BruteForce`, but `p` must be at least 1.
+        As for `BruteForce`, but one of `VALID_METRICS["kd_tree"]`, and `p` must be at least 1.
     split : {"spread", "random", "cycle"}, default="spread"
         Split on the widest axis, a random axis, or the axes in turn.
     max_depth : int, optional
@@ -64,12 +64,14 @@ class KDTree(Index):
     array([[0, 2]])
     """
 
+    _algorithm = "kd_tree"
+
     def __init__(
         self,
         X: Any,
         leaf_size: int | None = None,
         *,
-        metric: str = DEFAULT_METRIC,
+        metric: Any = DEFAULT_METRIC,
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         split: str = "spread",
@@ -91,10 +93,10 @@ class KDTree(Index):
         }
         if not 0 <= eps < math.inf:
             raise ValueError(f"eps must be a finite number of 0 or more, not {eps}")
-        rows, core_metric = self._setup(
+        rows = self._setup(
             X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
         )
         periods, seed = _periods(boxsize, rows.shape[1]), as_seed(random_state)
         self._params.update(tree, boxsize=periods or None, random_state=seed)
         tree.update(periods=periods, seed=seed)
-        self._core = _knnrs.Index.kd_tree(rows, core_metric, tree, self._options)
+        self._core = _knnrs.Index.kd_tree(rows, self._dense_metric(rows), tree, self._options)

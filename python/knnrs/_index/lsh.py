@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import Floats, Integers, as_real, as_rows, optional_count
-from .._metrics import DEFAULT_METRIC, is_manhattan
+from .._input import Floats, Integers, as_real, optional_count
+from .._metrics import DEFAULT_METRIC
 from .approximate import CHOICES, ApproximateIndex, bucket_target
 from .hash_families import (
     FAMILIES,
@@ -96,11 +96,13 @@ class LSH(ApproximateIndex):
     array([1, 0])
     """
 
+    _algorithm = "lsh"
+
     def __init__(
         self,
         X: Any,
         *,
-        metric: str = DEFAULT_METRIC,
+        metric: Any = DEFAULT_METRIC,
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         recall: float = 0.9,
@@ -120,10 +122,6 @@ class LSH(ApproximateIndex):
         counts = {name: optional_count(value, name) for name, value in counts.items()}
         if width is not None and not 0 < as_real(width, "width") < math.inf:
             raise ValueError(f"width must be a finite number above 0, not {width}")
-        is_stable = width is not None or offsets is not None
-        self.family_ = _family(family, metric, is_stable, projections is not None)
-        if width is not None and self.family_ != "pstable":
-            raise ValueError(f"width belongs to family='pstable', not to {family!r}: leave one out")
         rows, self._metric, sample = self._prepare(
             X,
             metric=metric,
@@ -138,6 +136,10 @@ class LSH(ApproximateIndex):
             verbose=verbose,
             **counts,
         )
+        is_stable = width is not None or offsets is not None
+        self.family_ = _family(family, self._space.spec.name, is_stable, projections is not None)
+        if width is not None and self.family_ != "pstable":
+            raise ValueError(f"width belongs to family='pstable', not to {family!r}: leave one out")
         storage = "nearest"
         if any(given is not None for given in (n_tables, n_probes, projections)):
             storage = "all"
@@ -178,9 +180,7 @@ class LSH(ApproximateIndex):
             tables=CHOICES
             if storage == "nearest"
             else self._table_count(params["n_tables"], "n_tables", rows),
-            metric="manhattan"
-            if is_manhattan(params["metric"], params["p"], params["metric_params"])
-            else params["metric"],
+            metric="manhattan" if self._space.spec.p == 1 else self._space.spec.name,
         )
         if params["n_hashes"] is None and self.family_ != "cross_polytope":
             plain = _knnrs.Metric("minkowski", 2, sample.shape[1])
@@ -199,9 +199,9 @@ class LSH(ApproximateIndex):
             else _numbers(offsets, "offsets", weights.shape[:2])
         )
         self._table_count(len(weights), "n_tables", rows)
-        if params["metric"] in ("cosine", "haversine") and (
-            self.family_ != "hyperplane" or shifts.any() or params["metric"] == "haversine"
-        ):
+        spec = self._space.spec
+        is_angular = spec.name == "cosine" and self.family_ == "hyperplane" and not shifts.any()
+        if not (spec.is_plain_norm or spec.name in ("hamming", "sqeuclidean") or is_angular):
             raise ValueError(
                 f"hashes of the raw rows don't suit metric={params['metric']!r}, unless they are "
                 "hyperplanes through the origin under 'cosine': leave out projections"
@@ -212,7 +212,7 @@ class LSH(ApproximateIndex):
 
     def hash(self, X: Any) -> Integers:
         """The hashes of each row, as an array of shape (rows, n_tables, n_hashes)."""
-        rows = as_rows(X)
+        rows: Any = self._space.encode(X)
         if rows.shape[1] != self.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.shape[1]}")
         return self._draws.core().hash(rows, self._metric, self._options)

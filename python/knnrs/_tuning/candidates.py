@@ -16,6 +16,7 @@ from sklearn.utils import get_tags
 from .._estimators import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegressor
 from .._estimators.voting import KERNELS
 from .._index.auto import APPROXIMATE
+from .._metrics import VALID_METRICS, MetricSpec
 
 # The parameters that can change without a new index. A subclass may use them in its own way.
 _KERNEL = {"n_neighbors", "weights", "bandwidth"}
@@ -24,6 +25,11 @@ _FREE: dict[type, set[str]] = {
     KNeighborsRegressor: {*_KERNEL, "aggregate"},
     LocallyWeightedRegressor: {*_KERNEL, "span", "degree", "ridge", "extrapolate", "solver"},
 }
+# The metrics under which standardised columns make sense, and may give other neighbours.
+_SCALE_MATTERS = [
+    *{*VALID_METRICS["kd_tree"], "inner_product", "canberra", "nan_euclidean"}
+    - {"haversine", "jensenshannon", "seuclidean", "mahalanobis"}
+]
 _USUAL_K = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100)
 
 
@@ -95,7 +101,7 @@ class Candidate:
                 not params["index_params"]
                 and not params["metric_params"]
                 and (params["p"] or 0) >= 1
-                and params["metric"] != "hamming"
+                and params["metric"] in VALID_METRICS["kd_tree"]
             ):
                 del params["algorithm"], params["leaf_size"]
             self.family_key = type(self.final), freeze(params)
@@ -104,7 +110,7 @@ class Candidate:
         if type(self.final) not in _FREE or getattr(self.final, "robust_iterations", None):
             return False
         try:
-            self.final._validate_params()
+            self.final._check_params()
         except ValueError:
             return False  # It fails in its own fit.
         # An approximate index finds other rows at another k.
@@ -122,6 +128,9 @@ class Candidate:
         learners = [s for s in steps if s not in (None, "passthrough") and get_tags(s).requires_fit]
         if getattr(self.final, "robust_iterations", 0):
             learners.append("robust_iterations")
+        metric, params = self.final._effective_metric()
+        if MetricSpec(metric, 2, params).learns:
+            learners.append(f"metric={metric!r}")
         if learners:
             raise ValueError(
                 f"cv='loo' would leak, because {learners[0]} learns from the row that is left "
@@ -147,10 +156,12 @@ def automatic_grid(estimator: Any, rows: int, columns: int, scaling: bool) -> di
     else:
         grid["n_neighbors"] = [k for k in _USUAL_K if k <= max(1, rows // 2)]
         grid["weights"] = ["uniform", *sorted(KERNELS - {"uniform"})]
+    if final.metric == "inner_product":
+        grid["weights"] = ["uniform"]
     if final.metric == "minkowski" and not final.metric_params:
         grid["p"] = [2, 1]
     if isinstance(estimator, Pipeline):
         grid = {f"{estimator.steps[-1][0]}__{name}": values for name, values in grid.items()}
-    if scaling and final.metric != "haversine":
+    if scaling and final.metric in _SCALE_MATTERS:
         grid["standardize"] = [False, True]
     return grid

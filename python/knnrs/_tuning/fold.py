@@ -17,7 +17,6 @@ from sklearn.pipeline import Pipeline
 
 from .._estimators import LocallyWeightedRegressor
 from .._estimators.base import IndexedEstimator, Rehearsal
-from .._input import as_rows
 from .candidates import Candidate, grouped, is_pipeline, with_step_names
 from .quick_scores import quick_scores
 
@@ -177,7 +176,7 @@ class Fold:
             # Bad test rows: each scorer will fail on them in the usual way.
             queries, stored = None, ()
         if left and (stored or part.leave_out):
-            rows = as_rows(part.transformed) if queries is None else queries
+            rows = first.index_._encoded() if queries is None else queries
             for model in left.values():
                 model._rehearsal = Rehearsal(rows, part.leave_out, *stored)
         return scores

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from .. import _knnrs
 from .._estimators.voting import KNeighborsVoting, core_weighting
-from .._input import Array, Floats
+from .._input import Floats, Rows
 from .candidates import freeze
 
 _FOR_CLASSES = {"accuracy"}
@@ -47,7 +47,7 @@ def _scores(metric: str, squares: Floats, sizes: Floats, truth: Floats, weights:
 
 
 def quick_scores(
-    models: dict[int, Any], queries: Array | None, y: Any, params: dict[str, Any], scoring: Any
+    models: dict[int, Any], queries: Rows | None, y: Any, params: dict[str, Any], scoring: Any
 ) -> dict[int, Any]:
     """The scores of those variants of one fitted estimator that need no scorer to be called."""
     first = next(iter(models.values()))

@@ -21,6 +21,7 @@ from sklearn.utils.validation import _check_method_params, _num_features, _num_s
 from tqdm.auto import tqdm
 
 from .._estimators.base import Constraints
+from .._input import is_sparse
 from .candidates import Candidate, automatic_grid, configure, final_step, with_step_names
 from .fold import Fold, Part
 
@@ -124,8 +125,11 @@ class NeighborsSearchCV(BaseSearchCV):
             weights = fit_params.get("sample_weight")
             counted = np.broadcast_to(weights is None or np.asarray(weights) != 0, _num_samples(X))
             rows = min(counted.sum() - 1 if s is None else counted[s[0]].sum() for s in splits)
-            columns = _num_features(X) if np.ndim(X) == 2 else 1
-            grid = automatic_grid(self.estimator, int(rows), columns, splits[0] is not None)
+            is_table = np.ndim(X) == 2
+            scaling = is_table and not is_sparse(X) and splits[0] is not None
+            grid = automatic_grid(
+                self.estimator, int(rows), _num_features(X) if is_table else 1, scaling
+            )
         settings = list(ParameterGrid(grid))
         if not settings:
             raise ValueError("No fits were performed: param_grid has no candidates")

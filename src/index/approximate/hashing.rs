@@ -1,61 +1,12 @@
-//! Linear maps, and the hash families that are built on them.
+//! The hash families.
 
 use std::hash::BuildHasher;
 
-use crate::data::{Element, filled};
+use crate::data::Linear;
 use crate::error::{Error, Result, ensure};
-use crate::metric::Points;
+use crate::metric::{Points, Role};
 use crate::parallel::Job;
 use crate::simd::*;
-
-/// Outputs that are summed together, in registers.
-const STRIP: usize = 32;
-
-/// `x -> weights * x + offsets`. Nothing is fused, so every instruction set gives the same hash.
-#[derive(Clone)]
-pub struct Linear {
-    /// For each strip of outputs, the offsets and then each input's weights.
-    strips: Vec<Aligned<[f64; STRIP]>>,
-    inputs: usize,
-    pub outputs: usize,
-}
-
-impl Linear {
-    /// `weights` has a row for each output.
-    pub fn new(weights: &[f64], offsets: &[f64]) -> Result<Self> {
-        let (outputs, inputs) = (offsets.len(), weights.len() / offsets.len().max(1));
-        ensure!(
-            inputs > 0 && inputs * outputs == weights.len(),
-            "the projections and the offsets don't match"
-        );
-        let mut strips = filled(Aligned([0.0; STRIP]), outputs.div_ceil(STRIP) * (inputs + 1))?;
-        for (output, (row, offset)) in weights.chunks(inputs).zip(offsets).enumerate() {
-            let lines = strips[output / STRIP * (inputs + 1)..].iter_mut();
-            lines
-                .zip(std::iter::once(offset).chain(row))
-                .for_each(|(line, &value)| line[output % STRIP] = value);
-        }
-        Ok(Self { strips, inputs, outputs })
-    }
-
-    /// Sets `out` to the outputs, then padding.
-    pub fn apply(&self, level: Level, input: &[f64], out: &mut Vec<f64>) {
-        out.resize(self.outputs.next_multiple_of(STRIP), 0.0);
-        dispatch!(level, simd => {
-            for (lines, out) in self.strips.chunks_exact(self.inputs + 1).zip(out.as_chunks_mut::<STRIP>().0) {
-                let mut sums = [f64x8::splat(simd, 0.0); 4];
-                for (line, &value) in lines[1..].iter().zip(input) {
-                    for (vector, sum) in sums.iter_mut().enumerate() {
-                        *sum += f64::load(simd, &line[8 * vector..]) * value;
-                    }
-                }
-                for (vector, &sum) in sums.iter().enumerate() {
-                    (sum + f64::load(simd, &lines[0][8 * vector..])).store_slice(&mut out[8 * vector..][..8]);
-                }
-            }
-        });
-    }
-}
 
 /// Fills a row of `out` from each point, on all threads.
 pub fn map_points<T: Send, Spare: Default>(
@@ -72,7 +23,7 @@ pub fn map_points<T: Send, Spare: Default>(
         out.chunks_mut(size * step).enumerate(),
         |(task, out)| {
             let (gathered, mut spare) = (
-                points.gather(job.level, task * size..task * size + out.len() / step)?,
+                points.gather(job.level, task * size..task * size + out.len() / step, Role::Row)?,
                 Spare::default(),
             );
             gathered
@@ -161,7 +112,7 @@ impl Hashes {
     }
 
     pub fn nanoseconds(&self) -> f64 {
-        let cost = |map: &Linear| 20.0 + 0.6 * map.strips.len() as f64;
+        let cost = |map: &Linear| 20.0 + 0.6 * (map.inputs * map.outputs.div_ceil(32)) as f64;
         cost(&self.projections) + self.reduction.as_ref().map_or(0.0, cost)
     }
 

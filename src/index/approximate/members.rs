@@ -3,7 +3,7 @@
 use crate::data::{Buffer, filled};
 use crate::error::Result;
 use crate::metric::formula::{Euclidean, Formula};
-use crate::metric::{Metric, Norm, Points};
+use crate::metric::{Metric, Norm, Points, Role};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -91,7 +91,7 @@ fn summarise<S: Isa>(
         if let Some(&later) = rows.get(at + 4 * step) {
             points.matrix.prefetch(later as usize);
         }
-        points.read(simd, rows[at] as usize, point);
+        points.read(simd, rows[at] as usize, point, Role::Row);
         if matches!(points.metric, Metric::Hamming(_)) {
             // Boyer and Moore's vote.
             for ((centre, lead), &value) in centre.iter_mut().zip(leads.iter_mut()).zip(&*point) {
@@ -103,8 +103,9 @@ fn summarise<S: Isa>(
         }
     }
     let mut spread = 0.0;
-    for &row in rows.iter().step_by(step).filter(|_| points.metric.norm() == Norm::Euclidean) {
-        points.read(simd, row as usize, point);
+    for &row in rows.iter().step_by(step).filter(|_| points.metric.norm() == Some(Norm::Euclidean))
+    {
+        points.read(simd, row as usize, point, Role::Row);
         spread += share * Euclidean.along_row(simd, centre, point);
     }
     spread
@@ -130,7 +131,7 @@ pub fn keep_nearest(
             let mut point = vec![0.0; points.width()];
             dispatch!(job.level, simd => {
                 for ((row, first), second) in (task * size * step..).step_by(step).zip(first).zip(second) {
-                    points.read(simd, row, &mut point);
+                    points.read(simd, row, &mut point, Role::Row);
                     let mut best = [u64::MAX; 2];
                     for bucket in homes.iter().map(|list| list[row]) {
                         let square = Euclidean.along_row(simd, &centres[bucket as usize * axes..][..axes], &point);

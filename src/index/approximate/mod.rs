@@ -12,17 +12,17 @@ mod tune;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use hashing::{Family, Hashes, Linear, map_points};
+pub use hashing::{Family, Hashes, map_points};
 use members::Members;
 use partition::Partition;
 pub use partition::Scheme;
 use tune::Setting;
 
-use super::{Batch, BruteForce, Index, Part, Plan, Queries};
+use super::{Batch, BruteForce, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, Goal};
 use crate::data::{Matrix, NO_ROW, Rows, filled};
 use crate::error::{Result, ensure};
-use crate::metric::{Metric, Points};
+use crate::metric::{Metric, Points, Role};
 use crate::parallel::Job;
 use crate::scan::{Buckets, Centres};
 use crate::simd::*;
@@ -60,6 +60,7 @@ pub struct Tuned {
 
 struct Approximate {
     exact: BruteForce,
+    metric: Metric,
     partition: Partition,
     buckets: Buckets,
     /// The probes for each `k` up to a limit, in ascending order. A larger `k` is searched exactly.
@@ -157,7 +158,7 @@ pub fn build(
     centres.count = setting.buckets;
     let Members { rows, starts } = Members::new(&homes[..setting.copies], 1, setting.buckets, job)?;
     let buckets = Buckets::new(points, centres, rows, starts, job)?;
-    Ok((Box::new(Approximate { exact, partition, buckets, probes, setting }), tuned))
+    Ok((Box::new(Approximate { exact, metric, partition, buckets, probes, setting }), tuned))
 }
 
 /// Searches the exact index for some rows of `queries`, on this thread.
@@ -185,8 +186,8 @@ impl Index for Approximate {
         self.exact.shape()
     }
 
-    fn metric(&self) -> &Metric {
-        self.exact.metric()
+    fn rules(&self) -> Rules {
+        self.exact.rules()
     }
 
     fn rows(&self) -> Result<Arc<dyn Rows>> {
@@ -203,8 +204,7 @@ impl Index for Approximate {
         else {
             return self.exact.batch(queries, goal, job);
         };
-        let queries =
-            if let Queries::Given(matrix) = queries { matrix } else { self.exact.matrix() };
+        let queries = queries.dense()?.unwrap_or(self.exact.matrix());
         Ok(Box::new(Probing { index: self, queries, probes }))
     }
 }
@@ -225,7 +225,7 @@ impl Batch for Probing<'_> {
             order: None,
             block,
             nanoseconds: 3000.0 + 0.004 * (scanned * width) as f64,
-            has_parts: false,
+            sharing: Sharing::Queries,
         }
     }
 
@@ -236,13 +236,16 @@ impl Batch for Probing<'_> {
         collectors: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        let Approximate { exact, partition, buckets, .. } = self.index;
-        let points = Points { matrix: exact.matrix(), metric: exact.metric() };
+        let Approximate { exact, metric, partition, buckets, .. } = self.index;
+        let points = Points { matrix: exact.matrix(), metric };
         // Hidden rows push the neighbours farther out than the tuning allowed for.
         let mut open = Vec::from_iter(0..slots.len());
         if !collectors[0].hides_rows() {
-            let queries =
-                Points { matrix: self.queries, ..points }.gather(job.level, slots.clone())?;
+            let queries = Points { matrix: self.queries, ..points }.gather(
+                job.level,
+                slots.clone(),
+                Role::Query,
+            )?;
             let (mut probes, mut spare, mut entries) =
                 (filled(0, slots.len() * self.probes)?, Default::default(), Vec::new());
             let mut keys = Vec::new();

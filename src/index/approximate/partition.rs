@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::hashing::{Hashes, Linear, Scratch, map_points};
-use crate::data::{Buffer, Matrix, filled};
+use super::hashing::{Hashes, Scratch, map_points};
+use crate::data::{Buffer, Linear, Matrix, filled};
 use crate::error::Result;
 use crate::index::kd::{Split, median_partition};
 use crate::metric::{Metric, Norm, Points};

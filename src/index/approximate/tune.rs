@@ -14,7 +14,7 @@ use crate::collect::{Collector, Goal, Scratch};
 use crate::data::filled;
 use crate::error::Result;
 use crate::index::BruteForce;
-use crate::metric::Points;
+use crate::metric::{Points, Role};
 use crate::parallel::Job;
 use crate::scan::Centres;
 use crate::simd::dispatch;
@@ -126,7 +126,7 @@ pub fn measure(
         for &Setting { buckets, .. } in options {
             all.push(Curves { needed: Vec::new(), most_k, scanned: filled(0.0, buckets)? });
         }
-        let queries = points.gather(job.level, sample.iter().copied())?;
+        let queries = points.gather(job.level, sample.iter().copied(), Role::Query)?;
         let (mut order, mut ranks, mut spare) =
             (Vec::new(), filled(0, centres.count)?, Default::default());
         let mut keys = Vec::new();

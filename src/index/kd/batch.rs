@@ -6,17 +6,18 @@ use std::sync::{Mutex, PoisonError};
 use super::packet::{LANES, LEAST_SLACK, Packet};
 use super::{KdTree, place, walk};
 use crate::collect::{Collector, Goal};
-use crate::data::{Element, filled};
+use crate::data::{Element, Matrix, filled};
 use crate::error::Result;
-use crate::index::{Batch, Part, Plan, Queries};
+use crate::index::{Batch, Part, Plan, Sharing};
 use crate::metric::formula::Formula;
-use crate::metric::{Points, with_norm};
+use crate::metric::{Metric, Points, with_norm};
 use crate::parallel::Job;
 use crate::simd::*;
 
 pub struct Visit<'a, T> {
     tree: &'a KdTree<T>,
-    queries: Queries<'a>,
+    /// `None` stands for the tree's own rows.
+    queries: Option<Matrix<'a>>,
     goal: Goal,
     /// The query in each slot and its leaf. Both are empty for a few queries, or the tree's own.
     order: Vec<u32>,
@@ -28,13 +29,18 @@ pub struct Visit<'a, T> {
 }
 
 impl<'a, T: Element> Visit<'a, T> {
-    pub fn new(tree: &'a KdTree<T>, queries: Queries<'a>, goal: Goal, job: &Job) -> Result<Self> {
+    pub fn new(
+        tree: &'a KdTree<T>,
+        queries: Option<Matrix<'a>>,
+        goal: Goal,
+        job: &Job,
+    ) -> Result<Self> {
         let (count, (order, homes)) = match queries {
-            Queries::Given(matrix) if matrix.rows() >= 8 => {
+            Some(matrix) if matrix.rows() >= 8 => {
                 (matrix.rows(), tree.schedule(Points { matrix, metric: &tree.metric }, job)?)
             }
-            Queries::Given(matrix) => (matrix.rows(), Default::default()),
-            Queries::Training => (tree.rows.len(), Default::default()),
+            Some(matrix) => (matrix.rows(), Default::default()),
+            None => (tree.rows.len(), Default::default()),
         };
         let in_packets = Packet::suits(tree, count, goal.k().unwrap_or(0));
         Ok(Self { tree, queries, goal, order, homes, in_packets, idle: Mutex::default() })
@@ -53,34 +59,36 @@ impl<'a, T: Element> Visit<'a, T> {
             .pop()
             .unwrap_or_else(|| Box::new(Packet::new(tree, collectors[0].rows_needed())));
         let (mut point, mut left) = (Vec::new(), 0);
+        let sums_give_distances = matches!(tree.metric, Metric::Minkowski(_));
         let groups = points.chunks(LANES * tree.width).zip(homes.chunks(LANES));
         for ((points, homes), collectors) in groups.zip(collectors.chunks_mut(LANES)) {
             packet.search(points, homes, &collectors[0], job)?;
-            with_norm!(tree.metric.norm(), norm => dispatch!(job.level, simd => {
-                                        for (lane, (query, collector)) in points.chunks_exact(tree.width).zip(&mut *collectors).enumerate() {
-                                            let Some(found) = packet.found(lane) else {
-                                                left += 1;
-                                                continue;
-                                            };
-                                            collector.expect_final();
+            with_norm!(tree.norm, norm => dispatch!(job.level, simd => {
+                for (lane, (query, collector)) in points.chunks_exact(tree.width).zip(&mut *collectors).enumerate() {
+                    let Some(found) = packet.found(lane) else {
+                        left += 1;
+                        continue;
+                    };
+                    collector.expect_final();
                     let (mut farthest, mut largest_sum) = (0.0, 0.0);
-                                            for (rank, (sum, place)) in found.enumerate() {
-                                                let mut distance = if tree.metric.is_plain() { norm.finish(sum) } else { f64::NAN };
-                                                if distance.is_nan() {
-                                                    distance = tree.careful_distance(simd, query, sum, place, &mut point);
-                                                    if !tree.metric.is_plain() && rank < collector.rows_needed() {
-            (farthest, largest_sum) = (distance.max(farthest), sum.max(largest_sum));
+                    for (rank, (sum, place)) in found.enumerate() {
+                        let mut distance = if sums_give_distances { norm.finish(sum) } else { f64::NAN };
+                        if distance.is_nan() {
+                            distance = tree.careful_distance(simd, query, sum, place, &mut point);
+                            if !sums_give_distances && rank < collector.rows_needed() {
+                                (farthest, largest_sum) = (distance.max(farthest), sum.max(largest_sum));
+                            }
                         }
-                                                }
-                                                collector.offer_one(simd, distance, tree.rows[place]);
-                                            }
-                                            // Where sums only bound distances, the nearest by sum may not be the nearest.
-                                            if !tree.metric.is_plain() && norm.sum_bound(tree.metric.reach(farthest)) > largest_sum * (1.0 + 1e-6) + 0.1 * f64::from(LEAST_SLACK) {
-                                                collector.restart(collector.bound());
-                                                left += 1;
-                                            }
-                                        }
-                                    }));
+                        collector.offer_one(simd, distance, tree.rows[place]);
+                    }
+                    // Where sums only bound distances, the nearest by sum may not be the nearest.
+                    let covered = largest_sum * (1.0 + 1e-6) + 0.1 * f64::from(LEAST_SLACK);
+                    if !sums_give_distances && norm.sum_bound(tree.metric.reach(query, farthest)) > covered {
+                        collector.restart(collector.bound());
+                        left += 1;
+                    }
+                }
+            }));
         }
         packet.adapt(left, homes.len());
         idle().push(packet);
@@ -92,12 +100,12 @@ impl<T: Element> Batch for Visit<'_, T> {
     fn plan(&self) -> Plan<'_> {
         let tree = self.tree;
         let order = match self.queries {
-            Queries::Training => Some(&tree.rows[..]),
-            Queries::Given(_) => (!self.order.is_empty()).then_some(&self.order[..]),
+            None => Some(&tree.rows[..]),
+            Some(_) => (!self.order.is_empty()).then_some(&self.order[..]),
         };
         let rows_seen = (20.0 * 1.6f64.powi(tree.width.min(40) as i32)).min(tree.rows.len() as f64);
         let nanoseconds = 50.0 + 0.05 * rows_seen * (tree.width + 4) as f64;
-        Plan { order, block: 4 * LANES, nanoseconds, has_parts: false }
+        Plan { order, block: 4 * LANES, nanoseconds, sharing: Sharing::Queries }
     }
 
     fn search(
@@ -110,13 +118,13 @@ impl<T: Element> Batch for Visit<'_, T> {
         let (tree, width) = (self.tree, self.tree.width);
         let mut found_homes = Vec::new();
         let points = match self.queries {
-            Queries::Training => {
+            None => {
                 let mut points = filled(0.0, slots.len() * width)?;
                 let places = slots.clone().zip(points.chunks_exact_mut(width));
                 found_homes.extend(places.map(|(place, point)| tree.read(place, point) as u32));
                 points
             }
-            Queries::Given(matrix) => {
+            Some(matrix) => {
                 let row = |slot: usize| self.order.get(slot).map_or(slot, |&row| row as usize);
                 let next_block = self.order.iter().skip(slots.end).take(slots.len());
                 next_block.for_each(|&row| matrix.prefetch(row as usize));

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::shape::Shape;
 use super::split::Splitter;
-use super::{KdTree, TreeOptions, has_tiny};
+use super::{KdTree, TreeOptions, has_tiny, norm_for};
 use crate::data::{Buffer, Element, filled};
-use crate::error::Result;
-use crate::metric::{Metric, Norm};
+use crate::error::{Error, Result};
+use crate::metric::{Layout, Metric, Norm};
 use crate::parallel::Job;
 use crate::scan::BLOCK_ROWS;
 use crate::simd::*;
@@ -24,18 +24,25 @@ impl<T: Element> KdTree<T> {
     /// Builds on row-major points.
     pub(super) fn new(
         source: &[T],
-        width: usize,
+        Layout { axes, tail, width }: Layout,
         metric: Metric,
         options: TreeOptions,
         job: &Job,
     ) -> Result<Self> {
+        let norm = norm_for(&metric).ok_or_else(|| {
+            let message =
+                "a k-d tree needs a metric with p >= 1: use BruteForce (algorithm='brute')";
+            Error::Invalid(message.into())
+        })?;
         let shape = Shape::new(source.len() / width, options.leaf_size, options.max_depth);
-        let (axes, rule, seed) = (metric.axes(width), options.split, options.seed);
+        let (rule, seed) = (options.split, options.seed);
         let (rows, splits) =
             Splitter { points: source, width, axes, shape, rule, seed }.run(job)?;
         let mut tree = Self {
-            zero_sums_are_exact: metric == Metric::Minkowski(Norm::Euclidean),
+            zero_sums_are_exact: matches!(metric, Metric::Minkowski(Norm::Euclidean)),
             metric,
+            norm,
+            tail,
             options,
             shape,
             width,

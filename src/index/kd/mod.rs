@@ -18,11 +18,11 @@ use shape::Shape;
 use split::Splitter;
 pub use split::{Split, SplitRule};
 
-use super::{Batch, Index, Queries};
+use super::{Batch, Index, Queries, Rules};
 use crate::collect::{Collector, Goal};
 use crate::data::{Buffer, Element, Matrix, Owned, Rows, filled, with_values};
 use crate::error::{Result, ensure};
-use crate::metric::{Metric, Norm, Points};
+use crate::metric::{Metric, Norm, Points, Role};
 use crate::parallel::Job;
 use crate::scan::Block;
 use crate::simd::*;
@@ -57,12 +57,15 @@ impl Default for TreeOptions {
 
 struct KdTree<T> {
     metric: Metric,
+    norm: Norm,
     options: TreeOptions,
     shape: Shape,
     /// The length of a point.
     width: usize,
     /// How many of a point's coordinates are compared.
     axes: usize,
+    /// Where a point's tail starts.
+    tail: usize,
     /// Leaf after leaf, each column by column.
     points: Buffer<T>,
     /// The row number of each point.
@@ -97,9 +100,9 @@ fn has_tiny<T: Element>(values: &[T]) -> bool {
     size_of::<T>() == 8 && values.iter().fold(false, |any, &value| any | is_tiny(value.into()))
 }
 
-/// Whether a tree can search under this metric.
-pub fn supports(metric: &Metric) -> bool {
-    !matches!(metric.norm(), Norm::Power(p) if p < 1.0)
+/// The norm in which a tree would search under this metric, if it can.
+pub fn norm_for(metric: &Metric) -> Option<Norm> {
+    metric.norm().filter(|norm| metric.is_symmetric() && !matches!(norm, Norm::Power(..1.0)))
 }
 
 /// Checks the rows and builds a tree that owns them.
@@ -109,18 +112,14 @@ pub fn build(
     options: TreeOptions,
     job: &Job,
 ) -> Result<Box<dyn Index>> {
-    ensure!(
-        supports(&metric),
-        "a k-d tree needs a metric with p >= 1: use BruteForce (algorithm='brute')"
-    );
-    let domain = metric.domain("X", matrix.width());
+    let (domain, layout) = (metric.domain("X", matrix.width()), metric.layout(matrix.width()));
     if !options.periods.is_empty() {
         ensure!(metric.is_plain(), "boxsize needs a Minkowski distance, such as 'euclidean'");
         ensure!(options.periods.len() == matrix.width(), "boxsize needs a size for each column");
     } else if metric.is_plain() {
         domain.check(matrix, job)?;
         return with_values!(matrix, values => {
-            Ok(Box::new(KdTree::new(values, matrix.width(), metric, options, job)?))
+            Ok(Box::new(KdTree::new(values, layout, metric, options, job)?))
         });
     }
     let given = domain.copy(matrix, job)?;
@@ -135,7 +134,7 @@ pub fn build(
     })?;
     Ok(Box::new(KdTree {
         given: Some(given),
-        ..KdTree::new(&points, width, metric, options, job)?
+        ..KdTree::new(&points, layout, metric, options, job)?
     }))
 }
 
@@ -170,7 +169,8 @@ pub fn mean_visits(
     job: &Job,
 ) -> Result<f64> {
     let options = TreeOptions { leaf_size, ..TreeOptions::default() };
-    let tree = KdTree::new(points, width, Metric::Minkowski(norm), options, job)?;
+    let metric = Metric::Minkowski(norm);
+    let tree = KdTree::new(points, metric.layout(width), metric, options, job)?;
     let homes: Vec<_> = queries.chunks_exact(width).flat_map(|query| tree.homes([query])).collect();
     let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); homes.len()];
     collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
@@ -185,7 +185,7 @@ fn place(
     rows: impl ExactSizeIterator<Item = usize>,
     level: Level,
 ) -> Result<Vec<f64>> {
-    let mut points = source.gather(level, rows)?;
+    let mut points = source.gather(level, rows, Role::Query)?;
     for (value, &period) in points.iter_mut().zip(periods.iter().cycle()) {
         if value.abs() > 0.5 * period {
             let rest = *value % period;
@@ -240,7 +240,8 @@ impl<T: Element> KdTree<T> {
             *value =
                 periodic_gap(f64x8::splat(simd, *query), f64x8::splat(simd, *value), *period)[0];
         }
-        self.metric.distance(simd, if periods.is_empty() { query } else { origin }, point)
+        let query = if periods.is_empty() { query } else { origin };
+        self.metric.distance(simd, &query[self.tail..], &point[self.tail..])
     }
 }
 
@@ -249,8 +250,8 @@ impl<T: Element> Index for KdTree<T> {
         (self.rows.len(), self.given.as_ref().map_or(self.width, |rows| rows.matrix().width()))
     }
 
-    fn metric(&self) -> &Metric {
-        &self.metric
+    fn rules(&self) -> Rules {
+        Rules::of(&self.metric, Index::shape(self).1)
     }
 
     fn rows(&self) -> Result<Arc<dyn Rows>> {
@@ -275,6 +276,6 @@ impl<T: Element> Index for KdTree<T> {
         goal: Goal,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        Ok(Box::new(batch::Visit::new(self, queries, goal, job)?))
+        Ok(Box::new(batch::Visit::new(self, queries.dense()?, goal, job)?))
     }
 }

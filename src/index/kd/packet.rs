@@ -106,8 +106,9 @@ impl<'a, T: Element> Packet<'a, T> {
         (1..=MOST_NEIGHBORS).contains(&k)
             && tree.axes <= MOST_AXES
             && queries >= LANES.max(tree.shape.leaves() / 2)
-            && !matches!(tree.metric.norm(), Norm::Power(_))
-            && options.periods.is_empty()
+            && !matches!(tree.norm, Norm::Power(_))
+            && tree.metric.looseness() == 1.0
+ && options.periods.is_empty()
             // An approximate answer must not depend on which queries share a packet.
             && options.max_leaves.is_none()
             && options.eps == 0.0
@@ -145,7 +146,7 @@ impl<'a, T: Element> Packet<'a, T> {
                 dispatch!(job.level, simd => self.search_in(simd, $norm, queries, homes, filter, job))
             };
         }
-        match self.tree.metric.norm() {
+        match self.tree.norm {
             Norm::Manhattan => search!(formula::Manhattan),
             Norm::Chebyshev => search!(formula::Chebyshev),
             _ => search!(formula::Euclidean),

@@ -37,12 +37,12 @@ pub fn search<T: Element>(
     // Radius queries are always exact.
     let (eps, budget) =
         if goal.k().is_some() { (options.eps, options.max_leaves) } else { (0.0, None) };
-    let norm = match tree.metric.norm() {
+    let norm = match tree.norm {
         // High powers leave the range of `f64`, and the largest gap bounds them closely.
         Norm::Power(p) if p > 8.0 => Norm::Chebyshev,
         norm => norm,
     };
-    let sums_give_distances = tree.metric == Metric::Minkowski(norm);
+    let sums_give_distances = matches!(tree.metric, Metric::Minkowski(own) if own == norm);
     let shrink = match sums_give_distances {
         true if eps > 0.0 => with_norm!(norm, formula => formula.sum_bound((1.0 + eps).recip())),
         _ => 1.0,
@@ -151,7 +151,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         if const { D != ANY } {
             return Euclidean.sum_bound(collector.bound());
         }
-        with_norm!(self.norm, formula => formula.sum_bound(self.tree.metric.reach(collector.bound())))
+        with_norm!(self.norm, formula => formula.sum_bound(self.tree.metric.reach(self.query, collector.bound())))
     }
 
     /// Starts at the query's own leaf, then searches the other children of each ancestor.

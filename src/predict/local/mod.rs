@@ -127,8 +127,11 @@ impl LocalModel<'_> {
             job,
             |_| (),
             |query, collector, out, _, scratch: &mut Scratch| {
-                let (distances, members) =
-                    (collector.distances(), Members::Listed(collector.rows()));
+                let voters = collector.voters();
+                let (distances, members) = (
+                    &collector.distances()[..voters],
+                    Members::Listed(&collector.rows()[..voters]),
+                );
                 let (Some(&nearest), Some(&reach)) = (distances.first(), distances.last()) else {
                     out.fill(f64::NAN);
                     return Ok(());
@@ -178,7 +181,11 @@ impl LocalModel<'_> {
         around.height = weights.len();
         dispatch!(job.level, simd => {
             with_values!(self.rows, rows => {
-                members.gather(rows, units.len(), &mut around.offsets, #[inline(always)] |axis, x| (x - query[axis]) * units[axis].recip())?;
+                members.gather(rows, units.len(), &mut around.offsets, #[inline(always)] |axis, x| {
+                    // Where a value is missing, the row counts as level with the query.
+                    let offset = (x - query[axis]) * units[axis].recip();
+                    if offset.is_nan() { 0.0 } else { offset }
+                })?;
             });
             members.gather(self.targets.values, outputs, &mut around.targets, |_, y| y)?;
             if !self.weighting.row_weights.is_empty() {

@@ -1,0 +1,212 @@
+"""Tables of mixed types, as the numbers that Gower's distance compares.
+
+A number stays as it is, a date becomes seconds, a category its number, and a missing value NaN.
+"""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._input import Array, Floats, as_array, check_shape
+
+# The number of a category that was not seen at fit: far from every other.
+UNSEEN = -1e15
+_KIND_OF_DTYPE = {"i": "number", "u": "number", "f": "number", "M": "date", "m": "duration"}
+
+
+@dataclass
+class Cells:
+    """One column of a table: the values that are present, and where they are."""
+
+    present: Array
+    values: Array
+    # Whether its type says that it holds categories, and in what order, if they have one.
+    is_categorical: bool = False
+    order: list[Any] | None = None
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas's NA
+        return True
+    except ValueError:  # An array
+        return False
+
+
+def _typed(values: Array) -> Array:
+    """Objects as numbers, dates or durations, if that is what they all are."""
+    types = set(map(type, values))
+    for allowed, dtype in [
+        ((Real, Decimal), "f8"),
+        ((datetime.date, np.datetime64), "M8[us]"),
+        ((datetime.timedelta, np.timedelta64), "m8[us]"),
+    ]:
+        if all(issubclass(kind, allowed) and kind is not bool for kind in types):
+            if dtype == "f8" and np.timedelta64 in types:
+                continue
+            return np.array([_in_utc(value) for value in values] if "M" in dtype else values, dtype)
+    return values
+
+
+def _in_utc(date: Any) -> Any:
+    is_aware = getattr(date, "tzinfo", None) is not None
+    return date.astimezone(datetime.timezone.utc).replace(tzinfo=None) if is_aware else date
+
+
+def _cells_of_array(column: Array) -> Cells:
+    if column.dtype.kind == "O":
+        present = ~np.fromiter(map(_is_missing, column), bool, len(column))
+        return Cells(present, column[present])
+    present = column == column
+    return Cells(present, column[present])
+
+
+def _cells_of_series(series: Any) -> Cells:
+    import narwhals.stable.v2 as nw
+
+    dtype, present = series.dtype, ~series.is_null().to_numpy()
+    values = (series if present.all() else series.drop_nulls()).to_numpy()
+    if dtype == nw.Categorical or dtype == nw.Enum:
+        is_ordered = nw.is_ordered_categorical(series)
+        return Cells(
+            present, values, True, series.cat.get_categories().to_list() if is_ordered else None
+        )
+    if dtype == nw.String:
+        return Cells(present, values, True)
+    # Polars has NaN as well as null.
+    cells = _cells_of_array(values)
+    present[present] = cells.present
+    return Cells(present, cells.values)
+
+
+def _split(X: Any, name: str) -> tuple[list[Any] | None, int, Iterator[Cells]]:
+    """The names of a table's columns, its length, and each column."""
+    if hasattr(X, "columns"):
+        import narwhals.stable.v2 as nw
+
+        frame = nw.from_native(X, eager_only=True)
+        check_shape(frame.shape, name)
+        return list(frame.columns), len(frame), map(_cells_of_series, frame.iter_columns())
+    # NumPy would turn a list that mixes numbers and text into text.
+    table = as_array(np.array(X, object) if isinstance(X, list | tuple) else X, name)
+    check_shape(table.shape, name)
+    return None, len(table), map(_cells_of_array, table.T)
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column becomes numbers."""
+
+    # "empty", "number", "date", "duration", "category" or "ordered".
+    kind: str = "empty"
+    levels: list[Any] = field(default_factory=list)
+    # The second from which dates are counted, so that they keep their precision.
+    origin: int = 0
+
+    @classmethod
+    def of(cls, cells: Cells) -> Column:
+        if cells.order is not None:
+            return cls("ordered", cells.order)
+        if not len(cells.values):
+            return cls()
+        values = cells.values
+        values = _typed(values) if values.dtype.kind == "O" else values
+        kind = None if cells.is_categorical else _KIND_OF_DTYPE.get(values.dtype.kind)
+        if kind is None:
+            return cls("category", list(dict.fromkeys(cells.values.tolist())))
+        return cls(
+            kind, origin=int(_seconds(values[:1])[0].astype(np.int64)) if kind == "date" else 0
+        )
+
+    def __add__(self, later: Column) -> Column:
+        """The column of both tables. The numbers of this one's values stay as they are."""
+        if self.kind == "empty":
+            return later
+        if self.kind not in ("category", "ordered"):
+            return self
+        return replace(self, levels=list(dict.fromkeys([*self.levels, *later.levels])))
+
+    def numbers(self, values: Array) -> Floats:
+        if self.kind in ("category", "ordered"):
+            numbers = {level: number for number, level in enumerate(self.levels)}
+            return np.array([numbers.get(value, UNSEEN) for value in values.tolist()], np.float64)
+        if self.kind == "empty" or not len(values):
+            return np.full(len(values), np.nan)
+        values = _typed(values) if values.dtype.kind == "O" else values
+        if _KIND_OF_DTYPE.get(values.dtype.kind) != self.kind:
+            raise TypeError(f"it held {self.kind}s at fit, and now holds {values[0]!r}")
+        if self.kind == "number":
+            return values.astype(np.float64)
+        whole = _seconds(values)
+        parts = (values - whole) / np.timedelta64(1, "s")
+        return np.asarray(whole.astype(np.int64) - self.origin + parts)
+
+
+def _seconds(values: Array) -> Array:
+    return values.astype(f"{values.dtype.kind}8[s]")
+
+
+class _BadColumnError(ValueError, TypeError):
+    """As in scikit-learn, a bad cell may be caught as either."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How a table becomes numbers."""
+
+    names: list[Any] | None
+    columns: list[Column]
+
+    @classmethod
+    def of(cls, X: Any, name: str) -> Columns:
+        names, _, cells = _split(X, name)
+        return cls(names, _each(Column.of, name, names, cells))
+
+    def __add__(self, later: Columns) -> Columns:
+        self._check(later.names, len(later.columns), "X")
+        return replace(
+            self, columns=[a + b for a, b in zip(self.columns, later.columns, strict=True)]
+        )
+
+    def _check(self, names: list[Any] | None, width: int, name: str) -> None:
+        if None not in (names, self.names) and names != self.names:
+            raise ValueError(f"{name} has the columns {names}, but those at fit were {self.names}")
+        if width != len(self.columns):
+            raise ValueError(
+                f"{name} has {width} columns, but there were {len(self.columns)} at fit"
+            )
+
+    def encode(self, X: Any, name: str) -> Floats:
+        names, length, each = _split(X, name)
+        cells = list(each)
+        self._check(names, len(cells), name)
+        numbers = _each(Column.numbers, name, self.names, self.columns, [c.values for c in cells])
+        table = np.full((len(cells), length), np.nan)
+        for out, own, values in zip(table, cells, numbers, strict=True):
+            out[own.present] = values
+        return np.ascontiguousarray(table.T)
+
+    def kinds(self, *kinds: str) -> Array:
+        """Which columns are of these kinds."""
+        return np.array([column.kind in kinds for column in self.columns])
+
+
+def _each(work: Any, name: str, names: Sequence[Any] | None, *arguments: Any) -> list[Any]:
+    """Works on each column, and says which one fails."""
+    done: list[Any] = []
+    try:
+        done.extend(map(work, *arguments))
+    except (TypeError, OverflowError) as error:
+        label = "" if names is None else f" ({names[len(done)]!r})"
+        raise _BadColumnError(
+            f"column {len(done)}{label} of {name} can't be compared: {error}"
+        ) from None
+    return done

@@ -1,0 +1,125 @@
+"""Metric names and parameters."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .._input import as_real
+
+Metric = str | Callable[..., Any]
+
+# Each name of a Minkowski distance with a fixed p.
+_P_OF_NAME = {
+    "euclidean": 2.0,
+    "l2": 2.0,
+    "manhattan": 1.0,
+    "cityblock": 1.0,
+    "l1": 1.0,
+    "chebyshev": math.inf,
+    "infinity": math.inf,
+}
+_ALIASES = {
+    **dict.fromkeys([*_P_OF_NAME, "p"], "minkowski"),
+    "sokalmichener": "rogerstanimoto",
+    "pyfunc": "callable",
+}
+# What each metric takes in metric_params.
+_PARAMETERS = {
+    "minkowski": {"w"},
+    "seuclidean": {"V"},
+    "mahalanobis": {"V", "VI"},
+    "nan_euclidean": {"missing_values"},
+    "kl": {"smoothing"},
+    "gower": {"w"},
+    "bm25": {"k1", "b"},
+}
+
+_BOOLEAN = ["dice", "jaccard", "matching", "rogerstanimoto", "russellrao", "sokalmichener"]
+_BOOLEAN += ["sokalsneath", "yule"]
+_IN_TREES = [*_P_OF_NAME, "minkowski", "p", "sqeuclidean", "seuclidean", "mahalanobis", "cosine"]
+_IN_TREES += ["correlation", "haversine", "jensenshannon"]
+_IN_BUCKETS = [*_IN_TREES, "inner_product", "kl"]
+_ALL = [*_IN_BUCKETS, *_BOOLEAN, "hamming", "canberra", "braycurtis", "nan_euclidean", "gower"]
+_ALL += ["bm25", "precomputed", "pyfunc"]
+_SPARSE = [*_BOOLEAN, "euclidean", "l2", "sqeuclidean", "manhattan", "cityblock", "l1", "cosine"]
+_SPARSE += ["inner_product", "bm25", "precomputed"]
+
+VALID_METRICS = {
+    "brute": sorted(_ALL),
+    "ball_tree": sorted(_ALL),
+    "kd_tree": sorted(_IN_TREES),
+    "kd_forest": sorted(_IN_BUCKETS),
+    "lsh": sorted([*_IN_BUCKETS, "hamming"]),
+}
+VALID_METRICS_SPARSE = {name: sorted(_SPARSE) if name == "brute" else [] for name in VALID_METRICS}
+
+
+class _Unnamed(str):
+    """Lets a default be told from the same text, given."""
+
+
+DEFAULT_METRIC: str = _Unnamed("euclidean")
+
+
+def is_function(metric: Any) -> bool:
+    """scikit-learn's `DistanceMetric` objects count too."""
+    return callable(metric) or hasattr(metric, "pairwise")
+
+
+class MetricSpec:
+    """A checked choice of metric.
+
+    Attributes
+    ----------
+    given : dict
+        `metric`, `p` and `metric_params`, as an index would be given them.
+    name : str
+        The canonical name; "callable" for a function.
+    p : float
+    params : dict
+        The other parameters that are not None.
+    """
+
+    def __init__(self, metric: Any, p: Any = 2, params: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(params, Mapping | None):
+            raise TypeError(f"metric_params must be a dict or None, not {params!r}")
+        if metric is DEFAULT_METRIC:
+            # With no metric named, a p selects Minkowski's, rather than being silently ignored.
+            metric = "euclidean" if p is None or as_real(p, "p") == 2 else "minkowski"
+        if is_function(metric):
+            self.name, own = "callable", None if params is None else dict(params)
+        elif isinstance(metric, str) and metric in _ALL:
+            self.name = _ALIASES.get(metric, metric)
+            own = None if params is None else copy.deepcopy(dict(params))
+        else:
+            raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(sorted(_ALL))}")
+        self.given: dict[str, Any] = {"metric": metric, "p": p, "metric_params": own}
+        self.params, self.p = dict(own or {}), 2.0
+        if self.name == "callable":
+            return
+        self.params = {key: value for key, value in self.params.items() if value is not None}
+        if self.name == "minkowski":
+            self.p = _P_OF_NAME.get(metric) or as_real(self.params.pop("p", p), "p")
+        if unused := self.params.keys() - _PARAMETERS.get(self.name, set()):
+            raise ValueError(f"metric {metric!r} takes no parameter {unused.pop()!r}: remove it")
+
+    @property
+    def learns(self) -> bool:
+        """Whether every distance depends on all the training rows."""
+        estimates = self.name in ("seuclidean", "mahalanobis") and not self.params
+        return estimates or self.name in ("gower", "bm25")
+
+    @property
+    def is_plain_norm(self) -> bool:
+        return self.name == "minkowski" and not self.params
+
+    @property
+    def takes_sparse(self) -> bool:
+        is_norm = self.is_plain_norm and self.p in (1, 2)
+        return is_norm or self.name in (*_SPARSE, "callable")
+
+    def suits(self, algorithm: str) -> bool:
+        return self.name in VALID_METRICS[algorithm] or algorithm in ("brute", "ball_tree")

@@ -1,0 +1,161 @@
+"""A metric that has seen its training rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .. import _knnrs
+from .._input import Floats, Rows, as_real, as_rows, is_sparse
+from .._sparse import as_dense, as_sparse_rows
+from .mixed import Columns
+from .names import MetricSpec
+from .statistics import Frequencies, Moments, Ranges, whitening
+
+
+def _table(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Floats:
+    try:
+        table = np.array(params[name], np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be an array of numbers, not {params[name]!r}") from None
+    if table.shape != shape:
+        raise ValueError(
+            f"{name} must have the shape {shape}, as X's columns ask, not {table.shape}"
+        )
+    if not np.isfinite(table).all() or (table.ndim == 1 and table.min() < 0):
+        raise ValueError(f"{name} must be finite" + (", and 0 or more" if table.ndim == 1 else ""))
+    return table
+
+
+@dataclass(frozen=True)
+class Space:
+    """Converts rows for the core, and makes the core's metric.
+
+    Given to an index as its `metric`, it says that the rows have been converted already.
+    """
+
+    spec: MetricSpec
+    is_sparse: bool
+    # For "gower" alone.
+    columns: Columns | None = None
+    learnt: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, spec: MetricSpec, X: Any, name: str = "X") -> Space:
+        """The space for rows like these, before it has learnt from them."""
+        if is_sparse(X) and not spec.takes_sparse:
+            raise ValueError(
+                f"Metric {spec.given['metric']!r} not valid for sparse input: use one of "
+                f"VALID_METRICS_SPARSE['brute'] without weights, or pass {name}.toarray()"
+            )
+        columns = Columns.of(X, name) if spec.name == "gower" else None
+        return cls(spec, is_sparse(X) or spec.name == "bm25", columns)
+
+    @property
+    def takes_arrays(self) -> bool:
+        """Whether an array of floats needs no conversion."""
+        return not (self.is_sparse or self.columns or "missing_values" in self.spec.params)
+
+    def encode(self, X: Any, name: str = "X") -> Rows:
+        """Rows as the core takes them: sparse if the training rows are."""
+        if self.spec.name == "precomputed":
+            return as_sparse_rows(X, name, is_graph=True) if is_sparse(X) else as_rows(X, name)
+        if self.is_sparse:
+            return as_sparse_rows(X, name)
+        if is_sparse(X):
+            X = as_dense(X, name)
+        if self.columns:
+            return self.columns.encode(X, name)
+        rows, mark = as_rows(X, name), self.spec.params.get("missing_values", math.nan)
+        if self.spec.name == "nan_euclidean" and not math.isnan(as_real(mark, "missing_values")):
+            return np.where(rows == mark, np.float32(np.nan), rows)
+        return rows
+
+    def restore(self, data: Any) -> Rows:
+        """The same from an index's `data`, which has been converted once."""
+        return as_rows(data) if self.columns else self.encode(data)
+
+    def statistics(self, rows: Any, options: _knnrs.Options) -> Any:
+        """What a metric that learns needs to know of these rows. Add those of several blocks."""
+        if self.spec.name == "bm25":
+            return Frequencies.of(rows)
+        stand_in = "nan_euclidean" if self.columns else "minkowski"
+        _knnrs.Metric(stand_in, 2, rows.shape[1]).check(rows, "X", options)
+        return (
+            Ranges.of(rows) if self.columns else Moments.of(rows, self.spec.name == "mahalanobis")
+        )
+
+    def taught(self, rows: Rows, options: _knnrs.Options) -> Space:
+        """The space once it has learnt from the rows, and from nothing else."""
+        params, width = self.spec.params, rows.shape[1]
+        if self.spec.learns:
+            return replace(self, learnt=self.statistics(rows, options).learnt())
+        if self.spec.name == "mahalanobis":
+            name, power = ("VI", 0.5) if "VI" in params else ("V", -0.5)
+            factors = whitening(_table(params, name, (width, width)), power, name)
+            return replace(self, learnt={"factors": factors})
+        return self
+
+    def metric(self, width: int) -> _knnrs.Metric:
+        """The core's metric for dense rows."""
+        name, number, table = self.spec.name, self.spec.p, None
+        known = {**self.spec.params, **self.learnt}
+        if name == "seuclidean":
+            variances = _table(known, "V", (width,))
+            with np.errstate(over="ignore"):  # The core reports a weight that is out of range.
+                table = np.divide(1, variances, np.zeros(width), where=variances > 0)
+            name = "minkowski"
+        elif name == "mahalanobis":
+            table = np.ascontiguousarray(known["factors"], np.float64)
+        elif name == "kl":
+            number = as_real(known.get("smoothing", 1e-6), "smoothing")
+        elif self.columns:
+            table = _gower_table(self.columns, known, width)
+        elif "w" in known:
+            table = _table(known, "w", (width,))
+        return _knnrs.Metric(name, number, width, table)
+
+    def overlap(self, width: int) -> _knnrs.Overlap:
+        """The core's metric for sparse rows."""
+        if self.spec.name != "bm25":
+            return self.metric(width).for_sparse()
+        k1, b = (
+            as_real(self.spec.params.get(n, usual), n) for n, usual in [("k1", 1.5), ("b", 0.75)]
+        )
+        if not (0 <= k1 < 1e100 and 0 <= b <= 1):
+            raise ValueError(f"bm25 needs k1 of 0 or more and b from 0 to 1, not {k1} and {b}")
+        return _knnrs.Overlap.bm25(k1, b, **self.learnt)
+
+
+def _gower_table(columns: Columns, known: Mapping[str, Any], width: int) -> Floats:
+    """For each column: the factor for its gaps, the most that they count, and its weight."""
+    weights = _table(known, "w", (width,)) if "w" in known else np.ones(width)
+    if not weights.any():
+        raise ValueError("w is all zero: at least one column needs a weight")
+    weights = weights / weights.max()
+    ranges, has_levels = _table(known, "ranges", (width,)), columns.kinds("category", "ordered")
+    ranges = np.where(columns.kinds("category") | (has_levels & (ranges == 0)), 1, ranges)
+    if len(tiny := np.flatnonzero((ranges > 0) & (ranges < 1e-290))):
+        raise ValueError(f"the range of column {tiny[0]} is too small to divide by: rescale it")
+    scales = np.divide(weights, ranges, np.zeros(width), where=ranges > 0)
+    return np.stack([scales, np.where(has_levels, weights, np.inf), weights])
+
+
+def fit_space(
+    X: Any, metric: Any, p: Any, params: Mapping[str, Any] | None, options: _knnrs.Options
+) -> tuple[Space, Rows]:
+    """The space of some training rows, and those rows as the core takes them."""
+    if isinstance(metric, Space):
+        return metric, X
+    space = Space.of(MetricSpec(metric, p, params), X)
+    rows = space.encode(X)
+    if not len(rows):
+        # The first words are scikit-learn's, which programs match.
+        raise ValueError(
+            f"X has 0 sample(s) (shape={rows.shape}): with no rows there is no neighbour"
+        )
+    return space.taught(rows, options), rows
