@@ -16,6 +16,8 @@ from pathlib import Path
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(name, None)
 
+sys.path.append(str(Path(__file__).parents[1] / "examples"))  # For the public data.
+
 import harness  # noqa: E402
 import suites  # noqa: E402
 

@@ -185,7 +185,7 @@ def test_p_stable_hashes_collide_as_datar_and_others_derived(width):
     [
         (LSH, {"recall": 0}, "recall must be above 0"),
         (KDForest, {"recall": 90}, "recall must be above 0"),
-        (KDForest, {"p": 3}, "approximate search takes p = 1, 2 or inf"),
+        (KDForest, {"p": 3}, "reduce to p = 1, 2 or inf"),
         (KDForest, {"metric": "hamming"}, "use LSH"),
         (KDForest, {"n_trees": 10**9}, "the limit is 256"),
         (LSH, {"n_hashes": 10**9}, "the limit is 128"),

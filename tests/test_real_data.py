@@ -1,6 +1,8 @@
 """Published results, and promises about public data sets. These download their data."""
 
 import itertools
+import runpy
+from pathlib import Path
 
 import numpy as np
 import public_data
@@ -125,3 +127,12 @@ def test_the_promised_recall_holds_on_held_out_queries(data):
         index = kind(X, metric=metric, recall=recall)
         for k in (1, 10, 40, 100):
             assert np.mean(index.query(Q, k)[0] <= truth[:, [k - 1]]) >= recall - 0.01, (index, k)
+
+
+@pytest.mark.parametrize(
+    ("example", "least"),
+    [("mixed_table", 0.76), ("text", 0.6), ("histograms", 0.75), ("dimension", 0.79)],
+)
+def test_the_examples_classify_well(example, least):
+    scores = runpy.run_path(Path(__file__).parents[1] / "examples" / f"{example}.py")["scores"]
+    assert min(scores.values()) > least

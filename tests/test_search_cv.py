@@ -24,6 +24,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import knnrs
@@ -95,6 +96,19 @@ def test_regressors(tied, rng, scoring, outputs):
     grid = {"n_neighbors": [1, 4, 9], "weights": KERNELS, "aggregate": ["mean", "median"]}
     y, fit = rng.standard_normal((150, *outputs)), {"sample_weight": rng.integers(4, size=150)}
     assert_like_grid_search(KNeighborsRegressor(), grid, tied[0], y, fit, scoring=scoring, cv=3)
+
+
+@pytest.mark.parametrize("reducer", [PCA(), GaussianRandomProjection(random_state=0)])
+def test_the_target_dimension_can_be_searched(reducer):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 20)) * np.geomspace(3, 0.1, 20)
+    steps = [("scale", MinMaxScaler()), ("reduce", reducer), ("knn", knnrs.KNeighborsClassifier())]
+    grid = {"reduce__n_components": [2, 5, 12], "knn__n_neighbors": [1, 7]}
+    ours, theirs = (
+        Search(Pipeline(steps), grid).fit(X, X[:, 0] > X[:, 1]).cv_results_["mean_test_score"]
+        for Search in (knnrs.NeighborsSearchCV, GridSearchCV)
+    )
+    np.testing.assert_allclose(ours, theirs)
 
 
 def test_labels_as_text_in_several_outputs_or_missing_from_a_fold(tied):

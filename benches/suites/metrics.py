@@ -1,4 +1,4 @@
-"""Every built-in metric on dense rows, beside whichever peers have it. Build and batch are timed."""
+"""Every built-in metric on dense rows, beside the peers that have it. Builds are timed too."""
 
 import warnings
 from functools import partial

@@ -93,6 +93,8 @@ def as_rows(X: Any, name: str = "X") -> Array:
     """
     array = X if type(X) is np.ndarray else as_array(X, name)
     check_shape(array.shape, name)
+    if array.dtype == bool:
+        array = array.view(np.uint8)
     if array.dtype in _STORED and (flags := array.flags).c_contiguous and flags.aligned:
         return array
     if array.dtype.kind == "c":

@@ -55,7 +55,7 @@ class Sparse:
         columns: _Array,
         starts: _Array,
         width: int,
-        keep_zeros: bool,
+        is_graph: bool,
         options: Options,
     ) -> Self: ...
     @property

@@ -10,8 +10,6 @@ import numpy as np
 from . import _knnrs
 from ._input import Array, Rows, as_rows, check_shape, is_sparse
 
-_ONE_THREAD = _knnrs.Options(1)
-
 
 def _as_csr(X: Any, name: str) -> Any:
     """SciPy's conversions trust their input, and crash on a malformed matrix."""
@@ -30,7 +28,9 @@ def _as_csr(X: Any, name: str) -> Any:
     return X.tocsr()
 
 
-def as_sparse_rows(X: Any, name: str, *, is_graph: bool = False) -> _knnrs.Sparse:
+def as_sparse_rows(
+    X: Any, name: str, options: _knnrs.Options, is_graph: bool = False
+) -> _knnrs.Sparse:
     """Our own checked copy of a matrix. A graph keeps its stored zeros."""
     if is_sparse(X):
         check_shape(X.shape, name)
@@ -55,12 +55,12 @@ def as_sparse_rows(X: Any, name: str, *, is_graph: bool = False) -> _knnrs.Spars
         np.require(starts, index_type, ["C", "A"]),
         shape[1],
         is_graph,
-        _ONE_THREAD,
+        options,
     )
 
 
 def as_dense(X: Any, name: str) -> Array:
-    return np.asarray(to_scipy(as_sparse_rows(X, name)).toarray())
+    return np.asarray(to_scipy(as_sparse_rows(X, name, _knnrs.Options(1))).toarray())
 
 
 def to_scipy(rows: _knnrs.Sparse) -> Any:

@@ -24,6 +24,10 @@ impl<T: Pod> Buffer<T> {
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
         Ok(Self { storage, start, len })
     }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
 }
 
 impl<T> Deref for Buffer<T> {

@@ -1,71 +1,141 @@
 //! Rows that are mostly zeros.
 
+use super::{Buffer, filled};
 use crate::error::{Result, ensure};
 use crate::parallel::Job;
 
-/// Compressed rows. Each has ascending, distinct columns.
+/// Compressed rows. Each has distinct columns, which ascend unless the rows are those of a graph.
 pub struct Sparse {
     /// Where each row starts, and where the last ends.
     pub starts: Vec<usize>,
-    pub columns: Vec<u32>,
-    pub values: Vec<f64>,
+    pub columns: Buffer<u32>,
+    pub values: Buffer<f64>,
     pub width: usize,
 }
 
 /// The columns and the values of one row.
 pub type Entries<'a> = (&'a [u32], &'a [f64]);
 
+/// Entries that one thread checks and copies at a time.
+const TASK_ENTRIES: usize = 1 << 16;
+
+/// Sorts a row, and sums the values of repeated columns. Returns its new length.
+fn tidy(
+    columns: &mut [u32],
+    values: &mut [f64],
+    spare: &mut (Vec<u64>, Vec<f64>),
+) -> Result<usize> {
+    let (keys, copy) = spare;
+    keys.clear();
+    copy.clear();
+    keys.try_reserve(columns.len())?;
+    copy.try_reserve(columns.len())?;
+    keys.extend(columns.iter().zip(0..).map(|(&column, place)| u64::from(column) << 32 | place));
+    copy.extend_from_slice(values);
+    keys.sort_unstable();
+    let mut len = 0;
+    for (column, value) in keys.iter().map(|&key| ((key >> 32) as u32, copy[key as u32 as usize])) {
+        if len > 0 && columns[len - 1] == column {
+            values[len - 1] += value;
+        } else {
+            (columns[len], values[len], len) = (column, value, len + 1);
+        }
+    }
+    Ok(len)
+}
+
+/// `seen` has a clear bit for each column, and is left so.
+fn has_repeats(columns: &[u32], seen: &mut [u64]) -> bool {
+    let mut repeats = 0;
+    for &column in columns {
+        let (word, bit) = (&mut seen[column as usize / 64], 1 << (column % 64));
+        (repeats, *word) = (repeats | *word & bit, *word | bit);
+    }
+    columns.iter().for_each(|&column| seen[column as usize / 64] = 0);
+    repeats != 0
+}
+
 impl Sparse {
-    /// Checks and copies SciPy's three arrays. Repeated columns are summed. In a graph a stored 0 is
-    /// a distance, so that `keep_zeros`.
-    pub fn new<I: Copy + Into<i64>>(
+    /// Checks and copies SciPy's three arrays. Repeated columns are summed. Stored zeros are dropped,
+    /// except from a graph, where they are distances.
+    pub fn new<I: Copy + Into<i64> + Sync>(
         (starts, columns, values): (&[I], &[I], &[f64]),
         width: usize,
-        keep_zeros: bool,
+        is_graph: bool,
         job: &Job,
     ) -> Result<Self> {
         ensure!(width <= u32::MAX as usize, "{width} columns are too many: the limit is 2^32 - 1");
-        let stored = columns.len().min(values.len());
-        let mut rows = Self { starts: vec![0], columns: Vec::new(), values: Vec::new(), width };
-        rows.starts.try_reserve_exact(starts.len())?;
-        rows.columns.try_reserve_exact(stored)?;
-        rows.values.try_reserve_exact(stored)?;
-        let mut entries = Vec::new();
-        for (row, ends) in starts.windows(2).enumerate() {
-            if row % 1024 == 1023 {
-                job.check()?;
-            }
-            let (start, end): (i64, i64) = (ends[0].into(), ends[1].into());
-            ensure!(
-                0 <= start && start <= end && end <= stored as i64 && (row > 0 || start == 0),
-                "the sparse matrix is malformed: indptr gives row {row} the entries from {start} \
-                 to {end}, of {stored}"
-            );
-            let own = start as usize..end as usize;
-            entries.clear();
-            entries.try_reserve(own.len())?;
-            for (&column, &value) in columns[own.clone()].iter().zip(&values[own]) {
-                let column: i64 = column.into();
+        let starts = checked_starts(starts, columns.len().min(values.len()))?;
+        let (count, stored) = (starts.len() - 1, starts[starts.len() - 1]);
+        let (mut own_columns, mut own_values) = (Buffer::zeroed(stored)?, Buffer::zeroed(stored)?);
+        let (mut lengths, size) =
+            (filled(0, count)?, (count * TASK_ENTRIES / (stored + count + 1)).max(1));
+        let mut rest = (&mut own_columns[..], &mut own_values[..]);
+        let tasks = lengths.chunks_mut(size).zip((0..).step_by(size)).map(|(lengths, first)| {
+            let len = starts[first + lengths.len()] - starts[first];
+            let own = rest.0.split_off_mut(..len).zip(rest.1.split_off_mut(..len));
+            (first, lengths, own.unwrap_or_default())
+        });
+        job.for_each(job.threads_for(2.0 * stored as f64), tasks, |(first, lengths, own)| {
+            let (offset, mut spare) = (starts[first], Default::default());
+            let mut seen = filled(0, if is_graph { width.div_ceil(64) } else { 0 })?;
+            own.1.copy_from_slice(&values[offset..][..own.0.len()]);
+            for (length, row) in lengths.iter_mut().zip(first..) {
+                let (span, mut outside) = (starts[row] - offset..starts[row + 1] - offset, None);
+                let (own_columns, own_values) = (&mut own.0[span.clone()], &mut own.1[span]);
+                for (out, column) in own_columns
+                    .iter_mut()
+                    .zip(columns[starts[row]..].iter().map(|&column| column.into()))
+                {
+                    *out = column as u32;
+                    outside = if column as u64 >= width as u64 { Some(column) } else { outside };
+                }
+                let column = outside.unwrap_or(0);
                 ensure!(
-                    (0..width as i64).contains(&column),
+                    outside.is_none(),
                     "the sparse matrix is malformed: row {row} names column {column}, of {width}"
                 );
-                entries.push((column as u32, value));
+                let is_tidy = if is_graph {
+                    !has_repeats(own_columns, &mut seen)
+                } else {
+                    own_columns.is_sorted_by(|a, b| a < b)
+                };
+                *length = if is_tidy {
+                    own_columns.len()
+                } else {
+                    tidy(own_columns, own_values, &mut spare)?
+                };
+                if !is_graph && own_values[..*length].contains(&0.0) {
+                    for at in 0..std::mem::take(length) {
+                        (own_columns[*length], own_values[*length]) =
+                            (own_columns[at], own_values[at]);
+                        *length += usize::from(own_values[at] != 0.0);
+                    }
+                }
             }
-            if !entries.is_sorted_by(|a, b| a.0 < b.0) {
-                entries.sort_by_key(|entry| entry.0);
-                entries.dedup_by(|later, first| {
-                    first.1 += if later.0 == first.0 { later.1 } else { 0.0 };
-                    later.0 == first.0
-                });
-            }
-            for &(column, value) in entries.iter().filter(|entry| keep_zeros || entry.1 != 0.0) {
-                rows.columns.push(column);
-                rows.values.push(value + 0.0);
-            }
-            rows.starts.push(rows.values.len());
-        }
+            Ok(())
+        })?;
+        let mut rows = Self { starts, columns: own_columns, values: own_values, width };
+        rows.shorten(&lengths, job)?;
         Ok(rows)
+    }
+
+    /// Keeps the first `lengths` entries of the rows.
+    fn shorten(&mut self, lengths: &[usize], job: &Job) -> Result<()> {
+        let mut end = 0;
+        job.in_steps(lengths.len(), |rows| {
+            for (start, &length) in self.starts[rows.clone()].iter_mut().zip(&lengths[rows]) {
+                if *start != end {
+                    self.columns.copy_within(*start..*start + length, end);
+                    self.values.copy_within(*start..*start + length, end);
+                }
+                (*start, end) = (end, end + length);
+            }
+        })?;
+        self.starts[lengths.len()] = end;
+        self.columns.truncate(end);
+        self.values.truncate(end);
+        Ok(())
     }
 
     pub fn rows(&self) -> usize {
@@ -82,4 +152,17 @@ impl Sparse {
     pub(super) fn position(&self, at: usize) -> (usize, usize) {
         (self.starts.partition_point(|&start| start <= at) - 1, self.columns[at] as usize)
     }
+}
+
+fn checked_starts<I: Copy + Into<i64>>(given: &[I], stored: usize) -> Result<Vec<usize>> {
+    let mut starts = filled(0, given.len().max(1))?;
+    for (at, start) in given.iter().map(|&start| start.into()).enumerate() {
+        let allowed = if at == 0 { 0..=0 } else { starts[at - 1] as i64..=stored as i64 };
+        ensure!(
+            allowed.contains(&start),
+            "the sparse matrix is malformed: indptr[{at}] is {start}, not in {allowed:?}"
+        );
+        starts[at] = start as usize;
+    }
+    Ok(starts)
 }

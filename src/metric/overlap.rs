@@ -99,6 +99,11 @@ impl Overlap {
         }
     }
 
+    /// Whether any row's size is other than 0.
+    pub fn has_sizes(&self) -> bool {
+        !matches!(self, Self::Cosine | Self::Product | Self::Bm25(_))
+    }
+
     /// Whether a column adds [`Overlap::shared`] to the overlap, rather than the product.
     pub fn takes_minimum(&self) -> bool {
         matches!(self, Self::Manhattan)

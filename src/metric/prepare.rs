@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use super::formula::{self, Arc, CrossEntropy, Euclidean, Formula, Product, SLACK, Sets, TINY};
 use super::{Extent, Metric, Norm};
-use crate::data::{Element, Matrix, with_values};
+use crate::data::{Element, Matrix, Values, with_values};
 use crate::simd::*;
 
 /// The parts of a point. Between the axes and the tail, a query may note what its reach depends on.
@@ -21,6 +21,7 @@ pub struct Layout {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Query,
+    /// A row whose axes are wanted. Under a symmetric metric with a norm, it is the same as a query.
     Row,
     /// A row of which only the tail is wanted.
     Tail,
@@ -168,7 +169,10 @@ impl Metric {
             if let Self::Boolean(_) | Self::Flags(_) = self {
                 let size = with_values!(matrix, values => pack_bits(simd, &values[row * width..][..width], point));
                 match self {
-                    Self::Flags(_) => matrix.read(row, &mut point[layout.tail..]),
+                    Self::Flags(_) if role == Role::Query => {
+                        matrix.read(row, &mut point[layout.tail..])
+                    }
+                    Self::Flags(_) => {}
                     _ => point[layout.axes] = size,
                 }
                 return;
@@ -277,35 +281,40 @@ fn log_floor(smoothing: f64, width: usize) -> f64 {
 
 #[inline(always)]
 fn to_logs<S: Isa>(simd: S, values: &mut [f64]) {
-    for values in values.chunks_mut(8) {
-        let shares = if values.len() == 8 {
-            f64::load(simd, values)
-        } else {
-            f64::load_padded(simd, values)
-        };
-        let logs = shares
-            .simd_eq(0.0)
-            .select(f64x8::splat(simd, f64::NEG_INFINITY), math::log2(shares) * LN_2);
-        values.iter_mut().zip(logs.to_array()).for_each(|(value, log)| *value = log);
+    #[inline(always)]
+    fn logs<S: Isa>(shares: f64x8<S>) -> [f64; 8] {
+        let none = f64x8::splat(shares.simd, f64::NEG_INFINITY);
+        shares.simd_eq(0.0).select(none, math::log2(shares) * LN_2).to_array()
+    }
+    let (whole, rest) = values.as_chunks_mut::<8>();
+    for values in whole {
+        *values = logs(f64::load(simd, values));
+    }
+    if !rest.is_empty() {
+        let logs = logs(f64::load_padded(simd, rest));
+        rest.iter_mut().zip(logs).for_each(|(value, log)| *value = log);
     }
 }
 
 /// Writes which values are not 0, [`Sets::BITS`] to a coordinate, and returns their number.
 #[inline(always)]
-fn pack_bits<S: Isa, T: Element>(_: S, row: &[T], words: &mut [f64]) -> f64 {
-    let bits = |values: &[T]| {
-        values
-            .iter()
-            .enumerate()
-            .fold(0u16, |bits, (lane, value)| bits | u16::from(*value != T::zeroed()) << lane)
-    };
-    let ((whole, rest), mut count) = (row.as_chunks::<{ Sets::BITS }>(), 0);
-    for (values, word) in whole.iter().zip(&mut *words) {
-        let bits = bits(values);
-        (*word, count) = (bits.into(), count + bits.count_ones());
-    }
-    if !rest.is_empty() {
-        (words[whole.len()], count) = (bits(rest).into(), count + bits(rest).count_ones());
+fn pack_bits<S: Isa, T: Element>(simd: S, row: &[T], words: &mut [f64]) -> f64 {
+    let (words, mut count) = (&mut words[..row.len().div_ceil(Sets::BITS)], 0);
+    for (values, words) in row.chunks(64).zip(words.chunks_mut(64 / Sets::BITS)) {
+        let bits = match T::values(values) {
+            Values::U8(bytes) if bytes.len() == 64 => {
+                u8x64::from_slice(simd, bytes).simd_ne(0).to_bitmask()
+            }
+            _ => values
+                .iter()
+                .zip(0..)
+                .fold(0, |bits, (value, lane)| bits | u64::from(*value != T::zeroed()) << lane),
+        };
+        words
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(word, part)| *word = f64::from((bits >> (Sets::BITS * part)) as u16));
+        count += bits.count_ones();
     }
     count.into()
 }

@@ -87,6 +87,20 @@ impl<'a> Job<'a> {
         self.done.fetch_add(queries, Relaxed);
     }
 
+    /// Makes `count` things, on up to `threads` threads.
+    pub fn map<T: Send>(
+        &self,
+        threads: usize,
+        count: usize,
+        make: impl Fn(usize) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let mut made: Vec<Option<T>> = (0..count).map(|_| None).collect();
+        self.for_each(threads, made.iter_mut().enumerate(), |(number, slot)| {
+            make(number).map(|value| *slot = Some(value))
+        })?;
+        Ok(made.into_iter().flatten().collect())
+    }
+
     /// Runs every task, on up to `threads` threads, this one among them.
     ///
     /// If tasks fail, the error is that of the earliest, whatever the thread count.

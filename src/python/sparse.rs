@@ -33,15 +33,15 @@ impl PySparse {
         columns: &Object,
         starts: &Object,
         width: usize,
-        keep_zeros: bool,
+        is_graph: bool,
         options: &Options,
     ) -> PyResult<Self> {
         let (py, values) = (values.py(), slice(values)?);
         let rows = if let (Ok(starts), Ok(columns)) = (slice::<i32>(starts), slice(columns)) {
-            options.run(py, |job| Sparse::new((starts, columns, values), width, keep_zeros, job))
+            options.run(py, |job| Sparse::new((starts, columns, values), width, is_graph, job))
         } else {
             let parts = (slice::<i64>(starts)?, slice(columns)?, values);
-            options.run(py, |job| Sparse::new(parts, width, keep_zeros, job))
+            options.run(py, |job| Sparse::new(parts, width, is_graph, job))
         };
         Ok(Self(Arc::new(rows?)))
     }

@@ -1,7 +1,7 @@
 //! The tile for packed bits.
 
 use super::tile::{Note, Notes, Probe, Tile};
-use crate::metric::formula::Sets;
+use crate::metric::formula::{SetRule, Sets};
 use crate::simd::*;
 
 /// Covers the few roundings between the counts and the distance.
@@ -49,7 +49,12 @@ impl Tile for Common {
     fn score<S: Isa>(self, sums: u32x16<S>, notes: &Notes, probe: &Probe) -> f32x16<S> {
         let splat = |value: f32| f32x16::splat(sums.simd, value);
         let sizes = [splat(probe.note[0]), notes[0].simd_into(sums.simd)];
-        self.0.between(sums.cast_signed().to_float(), sizes, splat(self.0.width as f32), splat(1.0))
+        let both: f32x16<S> = sums.cast_signed().to_float();
+        if self.0.rule == SetRule::Matching {
+            // The commonest rule needs no division.
+            return both.mul_add(-2.0, sizes[0] + sizes[1]) * (self.0.width as f32).recip();
+        }
+        self.0.between(both, sizes, splat(self.0.width as f32), splat(1.0))
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::tile::{Hits, PANEL_ROWS, Probe, Tile, sweep};
 use super::*;
 use crate::collect::Goal;
 use crate::data::Matrix;
-use crate::metric::Metric;
+use crate::metric::{Metric, Role};
 use crate::simd::*;
 
 const QUERIES: usize = 7;
@@ -32,14 +32,38 @@ fn hard_rows(seed: u64, rows: usize, width: usize) -> Vec<f64> {
     (0..rows * width).map(value).collect()
 }
 
-fn any_metric() -> impl Strategy<Value = Metric> {
-    let norms = [1.0, 2.0, f64::INFINITY, 0.3, 1.5, 3.0, 50.0].map(Norm::with_p);
-    let metrics = norms
-        .into_iter()
-        .flatten()
-        .map(Metric::Minkowski)
-        .chain([Metric::Cosine, Metric::Hamming(1)]);
-    proptest::sample::select(metrics.collect::<Vec<_>>())
+/// A name, and the number that goes with it.
+type Choice = (&'static str, f64);
+
+fn any_metric() -> impl Strategy<Value = Choice> {
+    let norms = [1.0, 2.0, f64::INFINITY, 0.3, 1.5, 3.0, 50.0].map(|p| ("minkowski", p));
+    let weighted = [1.0, 2.0, f64::INFINITY, 3.0].map(|p| ("weighted", p));
+    let others = "sqeuclidean mahalanobis cosine correlation inner_product kl jensenshannon hamming \
+                  jaccard matching yule";
+    let others = others.split(' ').map(|name| (name, 1e-6));
+    proptest::sample::select(norms.into_iter().chain(weighted).chain(others).collect::<Vec<_>>())
+}
+
+/// The metric, and hard rows that suit it. It is fitted to all but the first `queries` of them.
+fn case(
+    (name, number): Choice,
+    seed: u64,
+    queries: usize,
+    rows: usize,
+    width: usize,
+) -> (Metric, Vec<f64>) {
+    let mut values = hard_rows(seed, queries + rows, width);
+    let (name, table) = match name {
+        "weighted" => ("minkowski", hard_rows(!seed, 1, width).iter().map(|w| w.abs()).collect()),
+        "mahalanobis" => (name, hard_rows(!seed, width.div_ceil(2), width)),
+        _ => (name, Vec::new()),
+    };
+    let metric = Metric::named(name, number, &table, width).unwrap();
+    if !metric.domain("X", width).has_negatives || metric.sets().is_some() {
+        values.iter_mut().for_each(|value| *value = value.max(0.0));
+    }
+    let job = Job::new(Level::chosen().unwrap(), Some(1), None);
+    (metric.fitted(Matrix::new(&values[queries * width..], width), &job).unwrap(), values)
 }
 
 fn true_distances(queries: &[f64], points: Points, job: &Job) -> Vec<f64> {
@@ -56,8 +80,9 @@ fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job
     let table = Table { points, lineup: &Lineup::in_order(rows) };
     let panels = Panels::of_table(tile, table, &frame, job).unwrap();
     let stripe = panels.stripe(0..rows);
-    let point =
-        Points { matrix: Matrix::new(query, axes), ..points }.gather(job.level, 0..1).unwrap();
+    let point = Points { matrix: Matrix::new(query, query.len()), ..points }
+        .gather(job.level, 0..1, Role::Query)
+        .unwrap();
     let (mut coordinates, mut words) = (frame.coordinates(), vec![0; panels::words::<T>(axes)]);
     let mut hits = [Hits { panels: vec![Default::default(); stripe.notes.len()], len: 0 }];
     let distances = true_distances(query, points, job);
@@ -65,7 +90,7 @@ fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job
         frame.place(simd, &point, &mut coordinates);
         let (note, start) = tile.encode::<_, true>(simd, &coordinates, axes, &mut words);
         for (row, &distance) in distances.iter().enumerate() {
-            let limit = tile.measure(frame.length(points.metric.reach(distance)));
+            let limit = tile.measure(frame.length(points.metric.reach(&point, distance)));
             let mut probe = Probe { start, note, ..Probe::default() };
             tile.aim(&mut probe, limit);
             sweep(simd, tile, stripe, [(&words[..panels::depth::<T>(axes)], probe)], &mut hits);
@@ -80,7 +105,7 @@ fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 300,
+        cases: 600,
         rng_seed: RngSeed::Fixed(0),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -88,11 +113,12 @@ proptest! {
 
     #[test]
     fn no_tile_drops_a_row_at_the_limit(seed: u64, width in 1..150usize, metric in any_metric()) {
-        let values = hard_rows(seed, 71, width);
+        let (metric, values) = case(metric, seed, 1, 70, width);
         let points = Points { matrix: Matrix::new(&values[width..], width), metric: &metric };
         for level in Level::available() {
             let job = Job::new(level, Some(1), None);
             for query in values.chunks(width).take(2) {
+                metric.sets().inspect(|&sets| assert_no_row_is_dropped(bits::Common(sets), points, query, &job));
                 with_byte_tile!(metric.norm(), tile => assert_no_row_is_dropped(tile, points, query, &job));
                 with_float_tile!(metric.norm(), tile => assert_no_row_is_dropped(tile, points, query, &job));
             }
@@ -103,14 +129,14 @@ proptest! {
     fn a_screened_scan_finds_the_true_neighbours(
         seed: u64, width in 1..40usize, rows in 100..1500usize, k in 1..40usize, metric in any_metric(),
     ) {
-        let values = hard_rows(seed, QUERIES + rows, width);
+        let (metric, values) = case(metric, seed, QUERIES, rows, width);
         let (queries, values) = values.split_at(QUERIES * width);
         let points = Points { matrix: Matrix::new(values, width), metric: &metric };
         for level in Level::available() {
             let job = Job::new(level, Some(1), None);
             let lineup = Lineup::new(points.matrix, seed % 2 == 0, &job)?;
             let table = Table { points, lineup: &lineup };
-            let prepared = Points { matrix: Matrix::new(queries, width), ..points }.gather(level, 0..QUERIES)?;
+            let prepared = Points { matrix: Matrix::new(queries, width), ..points }.gather(level, 0..QUERIES, Role::Query)?;
             let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); QUERIES];
             collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
             scan(table, Some(&Codes::new(table, &job)?), 0..lineup.len(), &prepared, &mut collectors, &job)?;

@@ -163,7 +163,7 @@ class IndexedEstimator(BaseEstimator):
             return None
         if is_frame := hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
-        rows = self.index_._space.encode(X)
+        rows = self.index_._encode(X)
         # scikit-learn's check costs many times a search, so it runs only if it will speak.
         if not is_frame and (rows.shape[1] != self.n_features_in_ or "feature_names_in_" in state):
             validate_data(self, rows, reset=False, skip_check_array=True)

@@ -56,6 +56,9 @@ class Index:
     def _dense_metric(self, rows: Array) -> _knnrs.Metric:
         return self._space.metric(rows.shape[1]).fitted(rows, self._options)
 
+    def _encode(self, X: Any, name: str = "X") -> Rows:
+        return self._space.encode(X, name, self._options)
+
     def _encoded(self) -> Rows:
         return self._core.rows() if self._rows is None else self._rows
 
@@ -102,7 +105,7 @@ class Index:
         if Q is None:
             return None, False
         table, is_vector = as_table(Q)
-        return self._space.encode(table, "Q"), is_vector
+        return self._encode(table, "Q"), is_vector
 
     def _call(self, queries: Rows | None) -> AbstractContextManager[_knnrs.Options]:
         total = len(self if queries is None else queries)

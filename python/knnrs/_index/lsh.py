@@ -212,7 +212,7 @@ class LSH(ApproximateIndex):
 
     def hash(self, X: Any) -> Integers:
         """The hashes of each row, as an array of shape (rows, n_tables, n_hashes)."""
-        rows: Any = self._space.encode(X)
+        rows: Any = self._encode(X)
         if rows.shape[1] != self.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.shape[1]}")
         return self._draws.core().hash(rows, self._metric, self._options)

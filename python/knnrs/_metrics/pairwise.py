@@ -53,12 +53,12 @@ def pairwise_distances(
     spec, name = MetricSpec(metric, p, metric_params), "X" if Y is None else "Y"
     if spec.name == "precomputed":
         return np.array(as_dense(X, "X") if is_sparse(X) else as_rows(X), float)
-    space = Space.of(spec, X if Y is None else Y, name)
-    queries: Any = space.encode(X)
-    rows: Any = queries if Y is None else space.encode(Y, name)
+    space, threads = Space.of(spec, X if Y is None else Y, name), _knnrs.Options(as_n_jobs(n_jobs))
+    queries: Any = space.encode(X, "X", threads)
+    rows: Any = queries if Y is None else space.encode(Y, name, threads)
     if not len(rows):
         return np.empty((len(queries), 0))
-    space, width = space.taught(rows, _knnrs.Options(as_n_jobs(n_jobs))), rows.shape[1]
+    space, width = space.taught(rows, threads), rows.shape[1]
     if spec.name == "callable":
         return _from_function(Measure(spec, rows), queries)
     with core_options(n_jobs, verbose, len(queries)) as options:

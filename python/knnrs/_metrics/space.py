@@ -60,12 +60,12 @@ class Space:
         """Whether an array of floats needs no conversion."""
         return not (self.is_sparse or self.columns or "missing_values" in self.spec.params)
 
-    def encode(self, X: Any, name: str = "X") -> Rows:
+    def encode(self, X: Any, name: str, options: _knnrs.Options) -> Rows:
         """Rows as the core takes them: sparse if the training rows are."""
         if self.spec.name == "precomputed":
-            return as_sparse_rows(X, name, is_graph=True) if is_sparse(X) else as_rows(X, name)
+            return as_sparse_rows(X, name, options, True) if is_sparse(X) else as_rows(X, name)
         if self.is_sparse:
-            return as_sparse_rows(X, name)
+            return as_sparse_rows(X, name, options)
         if is_sparse(X):
             X = as_dense(X, name)
         if self.columns:
@@ -77,7 +77,7 @@ class Space:
 
     def restore(self, data: Any) -> Rows:
         """The same from an index's `data`, which has been converted once."""
-        return as_rows(data) if self.columns else self.encode(data)
+        return as_rows(data) if self.columns else self.encode(data, "X", _knnrs.Options(1))
 
     def statistics(self, rows: Any, options: _knnrs.Options) -> Any:
         """What a metric that learns needs to know of these rows. Add those of several blocks."""
@@ -152,7 +152,7 @@ def fit_space(
     if isinstance(metric, Space):
         return metric, X
     space = Space.of(MetricSpec(metric, p, params), X)
-    rows = space.encode(X)
+    rows = space.encode(X, "X", options)
     if not len(rows):
         # The first words are scikit-learn's, which programs match.
         raise ValueError(

@@ -105,7 +105,11 @@ class Frequencies:
     @classmethod
     def of(cls, rows: _knnrs.Sparse) -> Frequencies:
         counts, columns, _ = rows.arrays()
-        terms, holders = np.unique(columns.astype(np.uint32), return_counts=True)
+        if rows.shape[1] < len(columns):
+            holders = np.bincount(columns)
+            terms, holders = np.flatnonzero(holders), holders[holders > 0]
+        else:
+            terms, holders = np.unique(columns, return_counts=True)
         with np.errstate(all="ignore"):  # The core reports bad counts.
             return cls(len(rows), float(counts.sum()), terms, holders)
 
@@ -117,4 +121,8 @@ class Frequencies:
     def learnt(self) -> dict[str, Any]:
         rarities = np.log1p((self.count - self.holders + 0.5) / (self.holders + 0.5))
         mean_length = self.length / self.count or 1.0
-        return {"mean_length": mean_length, "terms": self.terms, "rarities": rarities}
+        return {
+            "mean_length": mean_length,
+            "terms": self.terms.astype(np.uint32),
+            "rarities": rarities,
+        }

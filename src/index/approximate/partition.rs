@@ -65,7 +65,7 @@ impl Scheme {
                     let count = known.len();
                     Ok((Finder::Keys(known), count, buckets))
                 };
-                each_table(tables, rows, job, table)
+                job.map(job.threads_for(5.0 * (tables * rows) as f64), tables, table)
             }
             Self::Trees { reduction, rotations, leaf_size } => {
                 let transform = |map: &Linear, points: Points| {
@@ -103,22 +103,6 @@ impl Scheme {
             }
         }
     }
-}
-
-/// Makes something for each table, on all threads.
-fn each_table<T: Send>(
-    tables: usize,
-    rows: usize,
-    job: &Job,
-    make: impl Fn(usize) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let mut made: Vec<Option<T>> = (0..tables).map(|_| None).collect();
-    job.for_each(
-        job.threads_for(5.0 * (tables * rows) as f64),
-        made.iter_mut().enumerate(),
-        |(table, slot)| make(table).map(|value| *slot = Some(value)),
-    )?;
-    Ok(made.into_iter().flatten().collect())
 }
 
 impl Partition {

@@ -1,0 +1,205 @@
+//! A band of sparse rows turned on its side, and the sums of their overlaps with a query.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::data::{Buffer, Sparse, filled};
+use crate::error::Result;
+use crate::metric::{Overlap, Role};
+use crate::parallel::Job;
+use crate::simd::*;
+
+/// The most rows in a band. Their numbers fit 16 bits, and their sums the second-level cache.
+pub const BAND: usize = 1 << 16;
+/// Rows whose sums fit the first-level cache, with a bit for each group of 32.
+pub const STRETCH: usize = 2048;
+/// A column that more than one row in this many has is quicker to add whole.
+const COMMON: usize = 14;
+
+/// Where a column's values are.
+#[derive(Clone, Copy)]
+pub enum List {
+    /// The next of its postings, and their end.
+    Postings(usize, usize),
+    /// The start of a value for every row.
+    Whole(usize),
+}
+
+/// A query's prepared values and their lists, in the order of their columns.
+pub type Terms = Vec<(f64, List)>;
+
+pub struct Band {
+    pub rows: Range<usize>,
+    /// Of the columns that occur, because a hashed vocabulary may have billions.
+    numbers: HashMap<u32, u32>,
+    lists: Vec<List>,
+    /// For each column in turn, its ascending places in the band and their prepared values.
+    places: Buffer<u16>,
+    values: Buffer<f64>,
+    wholes: Buffer<f64>,
+    /// Of each row, then zeros to the end of the last stretch.
+    pub sizes: Buffer<f64>,
+    pub least_size: f64,
+}
+
+/// Evaluates the body with `$term` bound to what a column adds to an overlap.
+macro_rules! with_term {
+    ($overlap:expr, $simd:expr, $term:ident => $body:expr) => {
+        if $overlap.takes_minimum() {
+            let $term = Overlap::shared;
+            outlined!($simd, $body)
+        } else {
+            let $term = |query: f64, row: f64| query * row;
+            outlined!($simd, $body)
+        }
+    };
+}
+
+impl Band {
+    pub fn new(source: &Sparse, rows: Range<usize>, overlap: &Overlap, job: &Job) -> Result<Self> {
+        let own = source.starts[rows.start]..source.starts[rows.end];
+        let (mut numbers, mut counts) = (HashMap::<u32, u32>::default(), Vec::<usize>::new());
+        let mut numbered = Buffer::<u32>::zeroed(own.len())?;
+        for (columns, out) in
+            source.columns[own.clone()].chunks(1 << 14).zip(numbered.chunks_mut(1 << 14))
+        {
+            job.check()?;
+            numbers.try_reserve(columns.len())?;
+            counts.try_reserve(columns.len())?;
+            for (&column, out) in columns.iter().zip(out) {
+                *out = *numbers.entry(column).or_insert_with(|| {
+                    counts.push(0);
+                    counts.len() as u32 - 1
+                });
+                counts[*out as usize] += 1;
+            }
+        }
+        // Whole columns may take as much memory again as the rows do.
+        let height = rows.len().next_multiple_of(STRETCH);
+        let mut common: Vec<_> =
+            counts.iter().copied().filter(|&count| count * COMMON > height).collect();
+        common.sort_unstable_by(|a, b| b.cmp(a));
+        let rare = common.get(3 * own.len() / (2 * height)).copied().unwrap_or(height / COMMON);
+        let (mut listed, mut whole) = (0, 0);
+        let mut lists = filled(List::Whole(0), counts.len())?;
+        for (list, &count) in lists.iter_mut().zip(&counts) {
+            if count > rare {
+                (*list, whole) = (List::Whole(whole), whole + height);
+            } else {
+                (*list, listed) = (List::Postings(listed, listed), listed + count);
+            }
+        }
+        let (mut places, mut values) = (Buffer::zeroed(listed)?, Buffer::zeroed(listed)?);
+        let (mut wholes, mut sizes) = (Buffer::zeroed(whole)?, Buffer::<f64>::zeroed(height)?);
+        let (mut prepared, outputs) =
+            (Vec::new(), (&mut places[..], &mut values[..], &mut wholes[..]));
+        dispatch!(job.level, simd => {
+            for (place, row) in rows.clone().enumerate() {
+                if place % 256 == 255 {
+                    job.check()?;
+                }
+                sizes[place] = overlap.prepare(simd, source.row(row), Role::Row, &mut prepared);
+                for (&number, &value) in numbered[source.starts[row] - own.start..].iter().zip(&prepared) {
+                    match &mut lists[number as usize] {
+                        List::Whole(start) => outputs.2[*start + place] = value,
+                        List::Postings(_, end) => {
+                            (outputs.0[*end], outputs.1[*end]) = (place as u16, value);
+                            *end += 1;
+                        }
+                    }
+                }
+            }
+            Result::Ok(())
+        })?;
+        let least_size = sizes[..rows.len()].iter().copied().fold(f64::INFINITY, f64::min);
+        Ok(Self { rows, numbers, lists, places, values, wholes, sizes, least_size })
+    }
+
+    /// Sets `terms` to those of a query, and returns about how many sums they will touch.
+    pub fn look_up(&self, columns: &[u32], prepared: &[f64], terms: &mut Terms) -> usize {
+        terms.clear();
+        let list = |column| self.numbers.get(column).map(|&number| self.lists[number as usize]);
+        terms.extend(
+            columns
+                .iter()
+                .zip(prepared)
+                .filter_map(|(column, &value)| Some((value, list(column)?))),
+        );
+        let length = |term: &(f64, List)| match term.1 {
+            List::Postings(start, end) => {
+                prefetch(&self.places[start..end], 2);
+                prefetch(&self.values[start..end], 4);
+                end - start
+            }
+            List::Whole(_) => self.rows.len(),
+        };
+        terms.iter().map(length).sum()
+    }
+
+    /// The places in a list, unless it is whole.
+    #[inline(always)]
+    pub fn places(&self, list: List) -> &[u16] {
+        if let List::Postings(start, end) = list { &self.places[start..end] } else { &[] }
+    }
+
+    /// Adds a query's overlaps with all the rows to `sums`. None of its columns may be whole.
+    #[inline(always)]
+    pub fn add_all<S: Isa>(
+        &self,
+        simd: S,
+        overlap: &Overlap,
+        terms: &Terms,
+        sums: &mut [f64; BAND],
+    ) {
+        with_term!(overlap, simd, term => {
+            for &(query, list) in terms {
+                let List::Postings(start, end) = list else { continue };
+                for (&place, &value) in self.places[start..end].iter().zip(&self.values[start..end]) {
+                    sums[usize::from(place)] += term(query, value);
+                }
+            }
+        })
+    }
+
+    /// Adds a query's overlaps with the stretch at `start` to `sums`, and moves its lists past that.
+    /// Returns a bit for each group of 32 sums that may have changed.
+    #[inline(always)]
+    pub fn add_stretch<S: Isa>(
+        &self,
+        simd: S,
+        overlap: &Overlap,
+        terms: &mut Terms,
+        start: usize,
+        sums: &mut [f64; STRETCH],
+    ) -> u64 {
+        with_term!(overlap, simd, term => {
+            let (places, values, mut touched) = (&self.places[..], &self.values[..], 0);
+            for (query, list) in terms.iter_mut() {
+                let query = *query;
+                match list {
+                    List::Whole(first) => {
+                        add_whole(sums, &self.wholes[*first + start..][..STRETCH], |value| term(query, value));
+                        touched = u64::MAX;
+                    }
+                    List::Postings(next, end) => {
+                        let mut taken = 0;
+                        for (&place, &value) in places[*next..*end].iter().zip(&values[*next..*end]) {
+                            let place = usize::from(place).wrapping_sub(start);
+                            let Some(sum) = sums.get_mut(place) else { break };
+                            *sum += term(query, value);
+                            (touched, taken) = (touched | 1 << (place / 32), taken + 1);
+                        }
+                        *next += taken;
+                    }
+                }
+            }
+            touched
+        })
+    }
+}
+
+#[inline(always)]
+fn add_whole(sums: &mut [f64; STRETCH], values: &[f64], term: impl Fn(f64) -> f64) {
+    sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += term(value));
+}

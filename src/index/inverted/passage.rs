@@ -1,0 +1,232 @@
+//! One query on its way through the bands.
+
+use super::Inverted;
+use super::band::{BAND, Band, STRETCH, Terms};
+use crate::collect::{Collector, GROUP, Goal, Scratch, first_lanes};
+use crate::data::{Element, Entries};
+use crate::error::Result;
+use crate::metric::Role;
+use crate::scan::flatten;
+use crate::simd::*;
+
+type Group = [f64; GROUP];
+
+pub struct Passage<'a> {
+    index: &'a Inverted,
+    query: Entries<'a>,
+    prepared: Vec<f64>,
+    size: f64,
+    pub terms: Terms,
+    /// Very many rows may tie, such as all that share nothing with the query. Once `k` rows are no
+    /// later in the order than this distance and row, those after it are not offered.
+    ceiling: (f64, u32),
+}
+
+/// The lanes of a group that pass a test.
+#[inline(always)]
+fn lanes_where<S: Isa>(simd: S, values: &Group, test: impl Fn(f64x8<S>) -> mask64x8<S>) -> u64 {
+    let mut lanes = 0;
+    for vector in 0..4 {
+        lanes |= test(f64::load(simd, &values[8 * vector..])).to_bitmask() << (8 * vector);
+    }
+    lanes
+}
+
+impl<'a> Passage<'a> {
+    pub fn new(index: &'a Inverted, query: Entries<'a>, level: Level) -> Result<Self> {
+        let (mut prepared, mut terms) = (Vec::new(), Terms::new());
+        prepared.try_reserve_exact(query.0.len())?;
+        terms.try_reserve_exact(query.0.len())?;
+        let size = dispatch!(level, simd => index.overlap.prepare(simd, query, Role::Query, &mut prepared));
+        Ok(Self { index, query, prepared, size, terms, ceiling: (f64::INFINITY, u32::MAX) })
+    }
+
+    /// Turns to a band, and returns whether the query touches few of its rows.
+    pub fn enter(&mut self, band: &Band) -> bool {
+        6 * band.look_up(self.query.0, &self.prepared, &mut self.terms) < band.rows.len()
+    }
+
+    /// The distances of a group of rows, of which `lanes` must be right.
+    #[inline(always)]
+    pub fn distances<S: Isa>(
+        &self,
+        simd: S,
+        sums: &Group,
+        sizes: &Group,
+        lanes: u64,
+        row: impl Fn(usize) -> usize,
+    ) -> Group {
+        let (overlap, mut vectors) = (&self.index.overlap, [f64x8::splat(simd, 0.0); 4]);
+        for (vector, out) in vectors.iter_mut().enumerate() {
+            let (sums, sizes) =
+                (f64::load(simd, &sums[8 * vector..]), f64::load(simd, &sizes[8 * vector..]));
+            *out = overlap.distance(sums, self.size, sizes);
+        }
+        let mut distances = flatten(vectors);
+        for lane in set_bits(
+            lanes
+                & lanes_where(
+                    simd,
+                    &distances,
+                    #[inline(always)]
+                    |values| values.is_nan(),
+                ),
+        ) {
+            distances[lane % GROUP] =
+                overlap.careful_distance(simd, self.query, self.index.rows.row(row(lane)));
+        }
+        distances
+    }
+
+    /// Whether a row from `first` on that shares nothing with the query could be a neighbour. Such a
+    /// row is no nearer for being larger.
+    #[inline(always)]
+    pub fn wants_strangers<S: Isa>(
+        &self,
+        simd: S,
+        band: &Band,
+        first: usize,
+        collector: &Collector,
+    ) -> bool {
+        let (zero, least) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, band.least_size));
+        let nearest = self.index.overlap.distance(zero, self.size, least)[0];
+        !(nearest > collector.bound() || (nearest, first as u32) > self.ceiling)
+    }
+
+    /// Whether the key of every row in a group is above `cut`.
+    #[inline(always)]
+    fn rules_out<S: Isa>(&self, simd: S, sums: &Group, sizes: &Group, cut: f64) -> bool {
+        let mut beyond = mask64x8::splat(simd, true);
+        for vector in 0..4 {
+            let (sums, sizes) =
+                (f64::load(simd, &sums[8 * vector..]), f64::load(simd, &sizes[8 * vector..]));
+            beyond &= self.index.overlap.key(sums, self.size, sizes).simd_gt(cut);
+        }
+        beyond.all_true()
+    }
+
+    /// Offers `lanes` of a group, and returns the new cut.
+    fn offer<S: Isa>(
+        &mut self,
+        simd: S,
+        [sums, sizes]: [&Group; 2],
+        rows: &[u32; GROUP],
+        lanes: u64,
+        collector: &mut Collector,
+    ) -> Result<f64> {
+        outlined!(simd, {
+            let distances = self.distances(simd, sums, sizes, lanes, |lane| rows[lane] as usize);
+            let (farthest, last) = self.ceiling;
+            let earlier = rows
+                .iter()
+                .enumerate()
+                .fold(0, |lanes, (lane, &row)| lanes | u32::from(row < last) << lane);
+            let wanted = lanes_where(
+                simd,
+                &distances,
+                #[inline(always)]
+                |values| values.simd_lt(farthest),
+            ) | lanes_where(
+                simd,
+                &distances,
+                #[inline(always)]
+                |values| values.simd_eq(farthest),
+            ) & u64::from(earlier);
+            collector.offer(simd, &distances, rows, lanes & wanted, false);
+            if let Goal::Nearest(k) = collector.goal()
+                && collector.count() > 2 * k + 40
+            {
+                collector.conclude(simd, &mut Scratch::default())?;
+                if let Some(&last) = collector.rows().get(k - 1) {
+                    self.ceiling = (collector.bound(), last);
+                }
+            }
+            Ok(self.index.overlap.key_bound(collector.bound()))
+        })
+    }
+
+    /// Offers the rows of a band that overlap the query, going by its lists. `sums` are left zero.
+    #[inline(always)]
+    pub fn visit_overlaps<S: Isa>(
+        &mut self,
+        simd: S,
+        band: &Band,
+        sums: &mut [f64; BAND],
+        collector: &mut Collector,
+    ) -> Result<()> {
+        let overlap = &self.index.overlap;
+        band.add_all(simd, overlap, &self.terms, sums);
+        let (mut cut, mut sizes) = (overlap.key_bound(collector.bound()), [0.0; GROUP]);
+        for term in 0..self.terms.len() {
+            for places in band.places(self.terms[term].1).chunks(GROUP) {
+                // A row that comes again has a sum of 0 by then.
+                let mut own = [0.0; GROUP];
+                for (sum, &place) in own.iter_mut().zip(places) {
+                    *sum = std::mem::take(&mut sums[usize::from(place)]);
+                }
+                if overlap.has_sizes() {
+                    sizes
+                        .iter_mut()
+                        .zip(places)
+                        .for_each(|(size, &place)| *size = band.sizes[usize::from(place)]);
+                }
+                if !self.rules_out(simd, &own, &sizes, cut) {
+                    let mut rows = [0; GROUP];
+                    rows.iter_mut()
+                        .zip(places)
+                        .for_each(|(row, &place)| *row = band.rows.start as u32 + u32::from(place));
+                    let lanes = lanes_where(
+                        simd,
+                        &own,
+                        #[inline(always)]
+                        |sums| sums.simd_ne(0.0),
+                    );
+                    cut = self.offer(simd, [&own, &sizes], &rows, lanes, collector)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Offers the rows of the stretch at `start`, or only those without an overlap. `sums` are left zero.
+    #[inline(always)]
+    pub fn sweep<S: Isa>(
+        &mut self,
+        simd: S,
+        (band, start): (&Band, usize),
+        only_strangers: bool,
+        sums: &mut [f64; STRETCH],
+        collector: &mut Collector,
+    ) -> Result<()> {
+        let (first, count) = (band.rows.start + start, STRETCH.min(band.rows.len() - start));
+        let wants_strangers = self.wants_strangers(simd, band, first, collector);
+        if only_strangers && !wants_strangers {
+            // No later stretch will want them either, so the lists need not move on.
+            return Ok(());
+        }
+        let touched = band.add_stretch(simd, &self.index.overlap, &mut self.terms, start, sums);
+        let all = u64::MAX >> (64 - count.div_ceil(GROUP));
+        let mut cut = self.index.overlap.key_bound(collector.bound());
+        let sizes = band.sizes[start..][..STRETCH].as_chunks::<GROUP>().0;
+        for group in
+            set_bits(if wants_strangers { all } else { touched & all }).map(|group| group % 64)
+        {
+            let sums = &mut sums.as_chunks_mut::<GROUP>().0[group];
+            if !self.rules_out(simd, sums, &sizes[group], cut) {
+                let mut lanes = first_lanes(count - GROUP * group);
+                if only_strangers {
+                    lanes &= lanes_where(
+                        simd,
+                        sums,
+                        #[inline(always)]
+                        |sums| sums.simd_eq(0.0),
+                    );
+                }
+                let rows = std::array::from_fn(|lane| (first + GROUP * group + lane) as u32);
+                cut = self.offer(simd, [sums, &sizes[group]], &rows, lanes, collector)?;
+            }
+            *sums = [0.0; GROUP];
+        }
+        Ok(())
+    }
+}
