@@ -186,7 +186,7 @@ def test_p_stable_hashes_collide_as_datar_and_others_derived(width):
         (LSH, {"recall": 0}, "recall must be above 0"),
         (KDForest, {"recall": 90}, "recall must be above 0"),
         (KDForest, {"p": 3}, "reduce to p = 1, 2 or inf"),
-        (KDForest, {"metric": "hamming"}, "use LSH"),
+        (KDForest, {"metric": "hamming"}, "not valid for KDForest"),
         (KDForest, {"n_trees": 10**9}, "the limit is 256"),
         (LSH, {"n_hashes": 10**9}, "the limit is 128"),
         (LSH, {"n_probes": 0}, "at least 1"),

@@ -25,7 +25,14 @@ def test_the_code_of_each_page_runs(page, tmp_path, monkeypatch):
     assert "knnrs" in names
 
 
-@pytest.mark.parametrize("name", [name for name in knnrs.__all__ if callable(getattr(knnrs, name))])
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in knnrs.__all__
+        if getattr(getattr(knnrs, name), "__module__", "").startswith("knnrs")
+    ],
+)
 def test_docstring_examples(name):
     docstring = getattr(knnrs, name).__doc__
     assert docstring

@@ -132,7 +132,7 @@ def test_a_box_may_be_open_on_some_axes_as_in_scipy(rng):
         ({"eps": -1}, ValueError, "eps must be"),
         ({"eps": np.nan}, ValueError, "eps must be"),
         ({"split": "mean"}, ValueError, "'spread', 'random' or 'cycle'"),
-        ({"metric": "minkowski", "p": 0.5}, ValueError, "p >= 1: use BruteForce"),
+        ({"metric": "minkowski", "p": 0.5}, ValueError, "set p >= 1 or"),
         ({"boxsize": -1}, ValueError, "boxsize must be"),
         ({"boxsize": [1, 2]}, ValueError, "each of the 3 columns"),
         ({"boxsize": 1, "metric": "cosine"}, ValueError, "boxsize needs a Minkowski"),

@@ -25,11 +25,11 @@ def in_trees(case):
 
 
 def test_every_metric_has_a_test():
-    elsewhere = {"bm25", "precomputed", "pyfunc", "cosine", "haversine", "euclidean", "manhattan"}
+    elsewhere = {"bm25", "precomputed", "cosine", "haversine", "euclidean", "manhattan"}
     elsewhere |= {"chebyshev", "p", "l1", "l2", "cityblock", "infinity"}
     assert set(knnrs.VALID_METRICS["brute"]) == {case.metric for case in CASES} | elsewhere
     theirs = {name for names in sklearn.neighbors.VALID_METRICS.values() for name in names}
-    assert theirs <= set(knnrs.VALID_METRICS["brute"])
+    assert theirs <= {*knnrs.VALID_METRICS["brute"], *knnrs.VALID_METRICS["ball_tree"]}
 
 
 @each_case
@@ -270,7 +270,8 @@ class TestCallables:
         X = rng.random((40, 3))
         expected = without_self(cdist(X, X, "cityblock"))
         for options in (
-            {"metric": DistanceMetric.get_metric("manhattan")},
+            {"metric": DistanceMetric.get_metric("manhattan"), "algorithm": "kd_tree"},
+            {"metric": DistanceMetric.get_metric("minkowski", p=1, w=np.ones(3))},
             {"metric": "pyfunc", "metric_params": {"func": lambda a, b: np.abs(a - b).sum()}},
         ):
             assert_nearest(knnrs.NearestNeighbors(**options).fit(X).kneighbors(), expected)

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._index import LSH, BruteForce, Index, KDForest, KDTree, build_index
+from ._index import LSH, BallTree, BruteForce, Index, KDForest, KDTree, build_index, load
 from ._knnrs import __version__, simd_level, simd_levels
 from ._metrics import VALID_METRICS, VALID_METRICS_SPARSE, pairwise_distances
 
@@ -11,8 +11,17 @@ if TYPE_CHECKING:
     from ._estimators import (
         KNeighborsClassifier,
         KNeighborsRegressor,
+        KNeighborsTransformer,
+        KNNImputer,
         LocallyWeightedRegressor,
+        LocalOutlierFactor,
         NearestNeighbors,
+        RadiusNeighborsClassifier,
+        RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+        sort_graph_by_row_values,
     )
     from ._tuning import FeatureWeighter, NeighborsSearchCV
 
@@ -20,21 +29,32 @@ __all__ = [
     "LSH",
     "VALID_METRICS",
     "VALID_METRICS_SPARSE",
+    "BallTree",
     "BruteForce",
     "FeatureWeighter",
     "Index",
     "KDForest",
     "KDTree",
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
+    "KNeighborsTransformer",
+    "LocalOutlierFactor",
     "LocallyWeightedRegressor",
     "NearestNeighbors",
     "NeighborsSearchCV",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
     "__version__",
     "build_index",
+    "kneighbors_graph",
+    "load",
     "pairwise_distances",
+    "radius_neighbors_graph",
     "simd_level",
     "simd_levels",
+    "sort_graph_by_row_values",
 ]
 
 simd_level()  # A bad KNNRS_SIMD fails here, not in the first search.
@@ -53,5 +73,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
-for _public in (BruteForce, Index, KDForest, KDTree, LSH):
+for _public in (BallTree, BruteForce, Index, KDForest, KDTree, LSH):
     _public.__module__ = __name__  # Pickles name classes by this, and private paths may change.

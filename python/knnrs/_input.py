@@ -57,13 +57,19 @@ def is_sparse(X: Any) -> bool:
 def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
         raise ValueError(
-            f"{name} must be 2-D, with a row for each point, but has shape {shape}. Reshape "
-            "your data with reshape(-1, 1) for one column, or reshape(1, -1) for one row"
+            f"Found array with dim {len(shape)}: {name} must be 2-D, with a row for each point, "
+            f"but has shape {shape}. Reshape your data with reshape(-1, 1) for one column, or "
+            "reshape(1, -1) for one row"
         )
     if shape[1] == 0:
         raise ValueError(
-            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+            f"Found array with 0 feature(s) (shape={shape}) while a minimum of 1 is required."
         )
+
+
+def check_length(rows: Rows) -> None:
+    if not len(rows):
+        raise ValueError(f"Found array with 0 sample(s) (shape={rows.shape}): X has no rows")
 
 
 def as_array(X: Any, name: str) -> Array:
@@ -92,6 +98,8 @@ def as_rows(X: Any, name: str = "X") -> Array:
     scikit-learn's words, which programs match.
     """
     array = X if type(X) is np.ndarray else as_array(X, name)
+    if array.dtype == object and array.ndim == 1:
+        _as_numbers(array, name, None)  # Rows of unequal length are named as such.
     check_shape(array.shape, name)
     if array.dtype == bool:
         array = array.view(np.uint8)

@@ -69,6 +69,15 @@ def to_scipy(rows: _knnrs.Sparse) -> Any:
     return scipy.sparse.csr_array(rows.arrays(), rows.shape)
 
 
+def from_parts(data: Array, indices: Array, indptr: Array, width: int) -> Any:
+    """A checked CSR array."""
+    import scipy.sparse
+
+    matrix = scipy.sparse.csr_array((data, indices, indptr), (len(indptr) - 1, width), copy=True)
+    matrix.check_format()
+    return matrix
+
+
 def same_rows(first: Rows, second: Rows) -> bool:
     def parts(rows: Rows) -> tuple[Array, ...]:
         return (rows,) if isinstance(rows, np.ndarray) else rows.arrays()

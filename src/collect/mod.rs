@@ -4,6 +4,8 @@ mod leaders;
 mod order;
 mod pile;
 
+use std::ops::Range;
+
 pub use leaders::Leaders;
 pub use order::Scratch;
 pub use pile::{GROUP, Pile, first_lanes, lanes_within, load_group};
@@ -184,6 +186,20 @@ impl<'a> Collector<'a> {
             outlined!(simd, self.offer(simd, &[distance; GROUP], &rows, first_lanes(count), false));
             needed = if count < GROUP { 0 } else { needed - count };
         }
+    }
+
+    /// A fresh collector for the same query, for an index that numbers these rows from 0.
+    pub fn among(&self, rows: Range<usize>) -> Self {
+        let mut other = Self::new(self.goal, self.hidden.get(rows.clone()).unwrap_or_default());
+        // All the queries of a block must agree on whether they have a row of their own.
+        let shifted = self.own_row.checked_sub(rows.start as u32).unwrap_or(NO_ROW - 1);
+        other.start(self.bound(), if self.own_row == NO_ROW { NO_ROW } else { shifted });
+        other
+    }
+
+    /// Undoes the numbering of [`Collector::among`].
+    pub fn renumber(&mut self, first: u32) {
+        self.pile.tags[..self.pile.len].iter_mut().for_each(|row| *row += first);
     }
 
     /// Takes over what a collector of the same query found among other rows.

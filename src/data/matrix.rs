@@ -2,6 +2,8 @@
 
 use bytemuck::Pod;
 
+use super::filled;
+use crate::error::Result;
 use crate::simd::*;
 
 /// A type that rows are stored in. Each widens to `f64` exactly.
@@ -123,6 +125,13 @@ impl<'a> Matrix<'a> {
                 *wide = value.into();
             }
         })
+    }
+
+    /// Some rows, widened, end to end.
+    pub fn take(self, rows: &[usize]) -> Result<Vec<f64>> {
+        let mut values = filled(0.0, rows.len() * self.width)?;
+        rows.iter().zip(values.chunks_mut(self.width)).for_each(|(&row, out)| self.read(row, out));
+        Ok(values)
     }
 
     /// Starts to fetch a row that will be read soon.

@@ -138,6 +138,28 @@ impl Sparse {
         Ok(())
     }
 
+    /// A table of rows that have been checked.
+    pub fn of_rows<'a>(
+        rows: impl Iterator<Item = Entries<'a>> + Clone,
+        width: usize,
+    ) -> Result<Self> {
+        let (count, stored) =
+            rows.clone().fold((0, 0), |sums, row| (sums.0 + 1, sums.1 + row.0.len()));
+        let mut starts = filled(0, count + 1)?;
+        let (mut columns, mut values) = (Buffer::zeroed(stored)?, Buffer::zeroed(stored)?);
+        for (number, row) in rows.enumerate() {
+            let own = starts[number]..starts[number] + row.0.len();
+            starts[number + 1] = own.end;
+            columns[own.clone()].copy_from_slice(row.0);
+            values[own].copy_from_slice(row.1);
+        }
+        Ok(Self { starts, columns, values, width })
+    }
+
+    pub fn take(&self, rows: &[usize]) -> Result<Self> {
+        Self::of_rows(rows.iter().map(|&row| self.row(row)), self.width)
+    }
+
     pub fn rows(&self) -> usize {
         self.starts.len() - 1
     }

@@ -7,6 +7,7 @@ mod given;
 pub mod inverted;
 pub mod kd;
 mod replay;
+mod stack;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use brute::BruteForce;
 pub use choice::prefers_tree;
 pub use given::{Distances, Given, Measure};
 pub use replay::Replay;
+pub use stack::{Stack, Whole};
 
 use crate::collect::{Collector, Goal};
 use crate::data::{Domain, Matrix, Rows, Sparse};

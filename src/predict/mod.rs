@@ -87,3 +87,24 @@ pub fn predict_from_weights(
         Ok(())
     })
 }
+
+/// Fills a row of `out` with the weights of the first of each `width` ascending distances.
+pub fn weigh_lists(
+    distances: &[f64],
+    width: usize,
+    weighting: &Weighting,
+    out: &mut [f64],
+    job: &Job,
+) -> Result<()> {
+    let count = distances.len() / width;
+    let (k, mut padded, mut weights) = (out.len() / count.max(1), vec![0.0; width + 8], Vec::new());
+    job.in_steps(count, |lists| {
+        for list in lists {
+            padded[..width].copy_from_slice(&distances[list * width..][..width]);
+            let voters = padded[..width].partition_point(|distance| distance.is_finite());
+            let count = voters.min(k);
+            weighting.weigh(&padded, count, padded[voters.max(1) - 1], &mut weights, job.level);
+            out[list * k..][..count].copy_from_slice(&weights[..count]);
+        }
+    })
+}

@@ -7,14 +7,16 @@ use super::call::Options;
 use super::index::PyIndex;
 use super::metric::PyMetric;
 use crate::data::Linear;
-use crate::index::approximate::{self, Family, Hashes, Promise, Scheme, Storage, map_points};
+use crate::index::approximate::{
+    self, Family, Hashes, Promise, Scheme, Storage, Tuned, map_points,
+};
 use crate::metric::Points;
 
 type Object<'py> = Bound<'py, PyAny>;
 /// Weights with a row for each output, and offsets.
 type Map<'py> = (Object<'py>, Object<'py>);
-/// An index, its numbers of tables and of probes, and its measured recall.
-type Built = (PyIndex, usize, usize, f64);
+/// An index, and its tuning unless it is exact.
+type Built = (PyIndex, Option<PyTuned>);
 
 fn linear((weights, offsets): &Map) -> PyResult<Linear> {
     Ok(Linear::new(slice(weights)?, slice(offsets)?)?)
@@ -28,6 +30,28 @@ pub struct PyPromise {
     probes: Option<usize>,
     storage: String,
     seed: u64,
+    tuned: Option<PyTuned>,
+}
+
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub struct PyTuned {
+    copies: usize,
+    spread_share: f32,
+    probes: Vec<[usize; 2]>,
+    recall: f64,
+}
+
+impl From<Tuned> for PyTuned {
+    fn from(Tuned { copies, spread_share, probes, recall }: Tuned) -> Self {
+        Self { copies, spread_share, probes: probes.into_iter().map(Into::into).collect(), recall }
+    }
+}
+
+impl From<PyTuned> for Tuned {
+    fn from(PyTuned { copies, spread_share, probes, recall }: PyTuned) -> Self {
+        Self { copies, spread_share, probes: probes.into_iter().map(Into::into).collect(), recall }
+    }
 }
 
 fn build(
@@ -38,7 +62,7 @@ fn build(
     options: &Options,
 ) -> PyResult<Built> {
     let (matrix, metric) = (matrix(rows)?, metric.0.clone());
-    let PyPromise { recall, k, probes, storage, seed } = promise;
+    let PyPromise { recall, k, probes, storage, seed, tuned } = promise;
     let storage = match storage.as_str() {
         "nearest" => Storage::Nearest,
         "first" => Storage::FirstTables,
@@ -46,9 +70,15 @@ fn build(
     };
     let (index, tuned) = options.run(rows.py(), |job| {
         let rows = metric.domain("X", matrix.width()).copy(matrix, job)?;
-        approximate::build(rows, metric, scheme, Promise { recall, k, probes, storage, seed }, job)
+        approximate::build(
+            rows,
+            metric,
+            scheme,
+            (Promise { recall, k, probes, storage, seed }, tuned.map(Into::into)),
+            job,
+        )
     })?;
-    Ok((PyIndex(index), tuned.tables, tuned.probes, tuned.recall))
+    Ok((PyIndex(index.into()), tuned.map(Into::into)))
 }
 
 #[pyclass(frozen, name = "Hashes", module = "knnrs._knnrs")]

@@ -14,9 +14,10 @@ use super::metric::{PyMetric, PyOverlap};
 use super::sparse::{PySparse, show_row};
 use crate::collect::Goal;
 use crate::data::{Domain, Rows};
+use crate::error::Error;
 use crate::index::inverted::Inverted;
 use crate::index::kd::{self, SplitRule, TreeOptions};
-use crate::index::{BruteForce, Distances, Given, Index, Queries};
+use crate::index::{BruteForce, Distances, Given, Index, Queries, Stack, Whole};
 use crate::metric::Points;
 use crate::search::Search;
 
@@ -35,7 +36,7 @@ struct PyTreeOptions {
 }
 
 #[pyclass(frozen, name = "Index", module = "knnrs._knnrs")]
-pub struct PyIndex(pub Box<dyn Index>);
+pub struct PyIndex(pub Arc<dyn Index>);
 
 /// Dense or sparse rows, or for `None` the index's own.
 fn as_queries<'a>(queries: &'a Object) -> PyResult<Queries<'a>> {
@@ -111,7 +112,7 @@ impl PyIndex {
             options.run(py, |job| domain.check(matrix, job))?;
             Arc::new(BorrowedRows::new(rows)?)
         };
-        Ok(Self(Box::new(BruteForce::new(rows, metric))))
+        Ok(Self(Arc::new(BruteForce::new(rows, metric))))
     }
 
     #[staticmethod]
@@ -133,7 +134,7 @@ impl PyIndex {
             eps,
             periods,
         };
-        Ok(Self(options.run(rows.py(), |job| kd::build(matrix, metric, tree, job))?))
+        Ok(Self(options.run(rows.py(), |job| kd::build(matrix, metric, tree, job))?.into()))
     }
 
     #[staticmethod]
@@ -144,7 +145,7 @@ impl PyIndex {
         options: &Options,
     ) -> PyResult<Self> {
         let (rows, overlap) = (Arc::clone(&rows.0), overlap.0.clone());
-        Ok(Self(Box::new(options.run(py, |job| Inverted::new(rows, overlap, "X", job))?)))
+        Ok(Self(Arc::new(options.run(py, |job| Inverted::new(rows, overlap, "X", job))?)))
     }
 
     /// From the dense or sparse distances between the training rows.
@@ -161,8 +162,13 @@ impl PyIndex {
                 Distances::Table(options.run(py, |job| domain.copy(matrix, job))?),
             )
         };
-        check_rows("columns of distances", shape.1, shape.0)?;
-        Ok(Self(Box::new(Given { shape, distances })))
+        if shape.0 != shape.1 {
+            return Err(Error::Invalid(format!(
+                "Precomputed matrix must be square, but X has the shape {shape:?}"
+            ))
+            .into());
+        }
+        Ok(Self(Arc::new(Given { shape, distances })))
     }
 
     /// An index whose distances come from `function`, as [`measure`] calls it.
@@ -181,7 +187,21 @@ impl PyIndex {
         let index = Given { shape, distances: Distances::Function { measure, has_missing } };
         let domain = Domain { name: "X", ..index.rules().domain };
         options.run(rows.py(), |job| queries.check(domain, job))?;
-        Ok(Self(Box::new(index)))
+        Ok(Self(Arc::new(index)))
+    }
+
+    /// The layers as one index. `rows` are all of theirs, if those are to be the queries.
+    #[staticmethod]
+    fn stack(layers: Vec<Py<Self>>, rows: &Object) -> PyResult<Self> {
+        let whole = match rows.cast::<PySparse>() {
+            Ok(rows) => Some(Whole::Sparse(Arc::clone(&rows.get().0))),
+            Err(_) if rows.is_none() => None,
+            Err(_) => Some(Whole::Dense(Arc::new(BorrowedRows::new(rows)?))),
+        };
+        Ok(Self(Arc::new(Stack::new(
+            layers.iter().map(|layer| Arc::clone(&layer.get().0)).collect(),
+            whole,
+        )?)))
     }
 
     #[getter]
@@ -260,7 +280,7 @@ impl PyIndex {
     ) -> PyResult<Self> {
         let goal = if with_ties { Goal::NearestWithTies(k) } else { Goal::Nearest(k) };
         let search = self.search(queries, goal, &[], options)?.one_further();
-        Ok(Self(Box::new(options.run(queries.py(), |job| search.record(job))?)))
+        Ok(Self(Arc::new(options.run(queries.py(), |job| search.record(job))?)))
     }
 
     fn count<'py>(

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use super::arrays::{Fresh, check_rows, slice};
+use super::arrays::{Fresh, check_rows, matrix, slice};
 use super::call::Options;
 use super::index::PyIndex;
 use crate::collect::Goal;
@@ -28,6 +28,22 @@ impl PyWeighting {
     #[new]
     fn new(kernel: &str, bandwidth: Option<f64>, row_weights: Option<Py<PyAny>>) -> PyResult<Self> {
         Ok(Self { kernel: Kernel::named(kernel)?, bandwidth, row_weights })
+    }
+
+    /// The weights of the first `k` in each row of ascending distances, which may have one more.
+    fn weigh<'py>(
+        &self,
+        distances: &Object<'py>,
+        k: usize,
+        options: &Options,
+    ) -> PyResult<Object<'py>> {
+        let (py, width) = (distances.py(), matrix(distances)?.width());
+        let (distances, weighting, k) =
+            (slice::<f64>(distances)?, self.get(py)?, k.clamp(1, width));
+        let mut table = Fresh::new(py, &[distances.len() / width, k])?;
+        let out = table.values();
+        options.run(py, |job| core::weigh_lists(distances, width, &weighting, out, job))?;
+        Ok(table.done())
     }
 
     /// How far the kernel reaches for queries whose nearest rows are so far away.

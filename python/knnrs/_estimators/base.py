@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,14 +17,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .. import _knnrs
 from .._index import Index, build_index
 from .._index.auto import AUTOMATIC, INDEXES, OPTIONS
-from .._input import Array, Rows
+from .._input import Array, Rows, check_length, is_sparse
 from .._metrics import VALID_METRICS, VALID_METRICS_SPARSE, Metric, Space, fit_space
+from .._metrics.mixed import as_cells
 from .._runtime import Hidden, as_n_jobs, core_options
 from .._sparse import same_rows
 
 Constraints = dict[str, list[Any]]
 
 COUNT = Interval(Integral, 1, None, closed="left")
+RADIUS = Interval(Real, 0, None, closed="both")
 _NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
@@ -46,6 +49,26 @@ class Training(NamedTuple):
     space: Space
 
 
+def checked_rows(model: Any, X: Any, space: Space, convert: Callable[[Any], Any]) -> Any:
+    """`X` once converted, if it has the columns that the model was fitted on."""
+    is_checked = hasattr(X, "columns") or (space.columns and not is_sparse(X))
+    if is_checked:
+        table = X if hasattr(X, "columns") else as_cells(X, "X")
+        validate_data(model, table, reset=False, skip_check_array=True)
+    rows = convert(X)
+    # scikit-learn's check costs many times a search, so it runs only if it will speak.
+    has_names = "feature_names_in_" in model.__dict__
+    if not is_checked and (rows.shape[1] != model.n_features_in_ or has_names):
+        validate_data(model, rows, reset=False, skip_check_array=True)
+    check_length(rows)
+    return rows
+
+
+def can_grow(model: Any) -> bool:
+    """A new row would add a column of precomputed distances."""
+    return bool(model.metric != "precomputed")
+
+
 class IndexedEstimator(BaseEstimator):
     """An estimator that keeps its training rows in an index."""
 
@@ -53,7 +76,11 @@ class IndexedEstimator(BaseEstimator):
         "algorithm": [StrOptions({*AUTOMATIC, *INDEXES})],
         "leaf_size": [COUNT],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [StrOptions(set(VALID_METRICS["brute"])), callable, HasMethods("pairwise")],
+        "metric": [
+            StrOptions({*VALID_METRICS["brute"], "pyfunc"}),
+            callable,
+            HasMethods("pairwise"),
+        ],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
         "recall": [Interval(Real, 0, 1, closed="right")],
@@ -91,13 +118,23 @@ class IndexedEstimator(BaseEstimator):
             if name != "self":
                 setattr(self, name, value)
 
-    def _training(self, X: Any, y: Any = None) -> Training:
-        """Checks the parameters, converts the rows, and lets the metric learn from them."""
-        self._check_params()
+    def _training(self, X: Any, y: Any = None, is_more: bool = False) -> Training:
+        """Checks the parameters, and converts rows to fit or, if they are more, to add."""
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        if is_more:
+            if X is None:
+                raise ValueError("X is None: pass the rows to add")
+            return Training(X, cast(Rows, self._queries(X)), self.index_._space)
+        self._check_params()
+        if isinstance(X, IndexedEstimator):
+            X = X.index_
+        if hasattr(type(X), "query_radius"):  # An index of ours, or one of scikit-learn's trees.
+            if isinstance(X, Index) and X._space.columns:
+                raise TypeError("a gower index holds numbers in place of its table: pass the table")
+            X = X.data
         if "p" in (self.metric_params or ()) and self.p is not None:
             warnings.warn(
                 "Parameter p is found in metric_params. The corresponding parameter from __init__ "
@@ -129,9 +166,17 @@ class IndexedEstimator(BaseEstimator):
 
     def _fit_index(self, training: Training, k: int | None, hidden: Hidden | None = None) -> None:
         """Builds the index. If that fails, nothing is changed."""
-        (X, rows, space), algorithm = training, self.algorithm
+        X, rows, space = training
+        index = self._built_index(rows, space, k)
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        self.index_, self._hidden, self._changed = index, hidden, False
+        self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
+        self.n_samples_fit_ = self._rows_at_choice = len(index)
+
+    def _built_index(self, rows: Rows, space: Space, k: int | None) -> Index:
+        algorithm = self.algorithm
         if space.is_sparse and algorithm not in ("auto", "brute"):
-            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=3)
+            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
             algorithm = "brute"
         options = {"leaf_size": self.leaf_size, "random_state": self.random_state}
         if algorithm in OPTIONS:
@@ -141,19 +186,34 @@ class IndexedEstimator(BaseEstimator):
             raise ValueError(f"give {clash.pop()} to the estimator itself, not in index_params")
         options.update(metric=space, n_jobs=self.n_jobs)
         options = {"k": k or 10, **options, **(self.index_params or {})}
-        index = build_index(rows, algorithm, **options)
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
-        self.index_, self._hidden, self._changed = index, hidden, False
-        self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
+        return build_index(rows, algorithm, **options)
+
+    def _planned_k(self) -> int | None:
+        return getattr(self, "n_neighbors", None)
+
+    def _add_rows(self, training: Training) -> None:
+        """If that fails, nothing is changed."""
+        index = self.index_
+        if len(index) != self.n_samples_fit_:
+            raise ValueError("index_ has gained rows behind this estimator's back: fit it again")
+        index.add(training.X)
         self.n_samples_fit_ = len(index)
+        # The index that suited the first few rows may not suit them all.
+        is_chosen = self.algorithm in AUTOMATIC and not self.index_params
+        if is_chosen and len(index) >= 2 * self._rows_at_choice and not index._space.is_sparse:
+            self.index_ = self._built_index(index._encoded(), index._space, self._planned_k())
+            self._rows_at_choice = len(index)
+
+    @property
+    def _fit_X(self) -> Any:  # Private in scikit-learn, but many programs read it.
+        return self.index_.data
 
     def __sklearn_is_fitted__(self) -> bool:
         return "index_" in self.__dict__
 
     def _queries(self, X: Any) -> Rows | None:
         """The rows of `X`, checked against those at fit. `None` stands for the training rows."""
-        state = self.__dict__
-        if "index_" not in state:
+        if "index_" not in self.__dict__:
             check_is_fitted(self)
         if self._changed:
             self._check_params()
@@ -161,25 +221,18 @@ class IndexedEstimator(BaseEstimator):
             self._changed = False
         if X is None:
             return None
-        if is_frame := hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True)
-        rows = self.index_._encode(X)
-        # scikit-learn's check costs many times a search, so it runs only if it will speak.
-        if not is_frame and (rows.shape[1] != self.n_features_in_ or "feature_names_in_" in state):
-            validate_data(self, rows, reset=False, skip_check_array=True)
-        if not len(rows):
-            raise ValueError(f"X has 0 sample(s) (shape={rows.shape}): pass at least one row")
+        rows: Rows = checked_rows(self, X, self.index_._space, self.index_._encode)
         if (rehearsal := self._rehearsal) and same_rows(rows, rehearsal.rows):
             return None if rehearsal.leave_out else rehearsal.rows
         return rows
 
-    def _searcher(self, queries: Rows | None, k: int | None) -> _knnrs.Index:
+    def _searcher(self, queries: Rows | None, k: int | None = None) -> _knnrs.Index:
         """The index, or stored lists that give the same `k` neighbours of these queries."""
         stored = self._rehearsal
-        if not stored or not stored.lists or k is None or k > stored.k:
-            return self.index_._core
-        is_stored = queries is (None if stored.leave_out else stored.rows)
-        return stored.lists if is_stored else self.index_._core
+        if stored and stored.lists and k is not None and k <= stored.k:
+            is_stored = queries is (None if stored.leave_out else stored.rows)
+            return stored.lists if is_stored else self.index_._layers.searcher(queries)
+        return self.index_._layers.searcher(queries)
 
     def _retune(self) -> None:
         """Follows a change of parameters. Those of the index wait for the next fit."""

@@ -22,12 +22,15 @@ _TURNS = 10
 
 def _local_scale(model: Any, queries: Rows | None, errors: Floats, size: int) -> Floats:
     """The mean of `errors` over `size` rows near each query."""
-    k = min(max(size, model.n_neighbors), model._visible_rows() - 1)
+    k = min(max(size, model._planned_k() or 0), model._visible_rows() - 1)
     weighting = _knnrs.Weighting("uniform", None, model._row_weights)
     summary = _knnrs.Summary("mean", errors, errors.size // len(errors))
     with model._options(queries) as options:
-        found = _knnrs.predict(model.index_._core, queries, k, None, weighting, summary, options)
-    return np.asarray(model._shaped(*found)[:, 0])
+        table, _ = _knnrs.predict(
+            model._searcher(queries), queries, k, None, weighting, summary, options
+        )
+    scales = model._shaped(table, False)[:, 0]
+    return np.asarray(np.where(np.isnan(scales), errors.mean(axis=0), scales))
 
 
 def _repeats(*tables: Array) -> tuple[Array, Array]:
@@ -69,7 +72,7 @@ def _left_out(model: Any, copies: Any, predict: Callable[[Any, Rows | None], Flo
         hidden[numbers] = True
         stand_in = copy.copy(model)
         stand_in._hidden = hidden, int(hidden.sum())
-        if stand_in._visible_rows() > model.n_neighbors:
+        if stand_in._visible_rows() > (model._planned_k() or 1):
             values[numbers] = predict(stand_in, model.index_._space.restore(rows))
     return values
 
@@ -77,7 +80,14 @@ def _left_out(model: Any, copies: Any, predict: Callable[[Any, Rows | None], Flo
 def calibrate(model: Any) -> dict[str, Any]:
     """Each training row's error when it is left out, and the sorted errors in local units."""
     copies, visible = _copies(model), model._visible()
-    errors = np.abs(model._y - _left_out(model, copies, type(model)._predict))
+    errors = np.abs(
+        model._y - _left_out(model, copies, lambda model, rows: model._predict(rows, False))
+    )
+    # A row without a voter says nothing about the errors.
+    visible = visible[~np.isnan(errors[visible].reshape(len(visible), -1)[:, 0])]
+    if not len(visible):
+        raise ValueError("no training row has a neighbour, so there are no errors to go by")
+    errors = np.where(np.isnan(errors), errors[visible].mean(axis=0), errors)
     # A floor keeps the scale above 0 where all the nearby rows are predicted exactly.
     floored = errors + 0.01 * errors[visible].mean(axis=0) + np.finfo(np.float64).tiny
     # Copies add no evidence, so a scale needs as many more rows as there are copies of each.

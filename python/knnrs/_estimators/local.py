@@ -15,7 +15,7 @@ from .._input import Array, Floats, Rows
 from .._metrics import Metric, Space
 from .._metrics.mixed import UNSEEN
 from .base import COUNT, Constraints, IndexedEstimator
-from .targets import numeric_targets, row_weights
+from .targets import RowWeights, numeric_targets
 from .voting import KERNEL_CONSTRAINTS, Weights, checked_weights, core_weighting, warn_of_no_voter
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         training = self._training(X, y)
         rows = training.rows
         targets = numeric_targets(y, len(rows))
-        weights, hidden = row_weights(sample_weight, len(rows))
+        weights, hidden, unit = RowWeights.of(sample_weight, len(rows))
         if self.degree and not _has_coordinates(training.space):
             raise ValueError(_NEEDS_COORDINATES)
         k = self._neighborhood_size(len(rows) - (hidden[1] if hidden else 0), rows.shape[1])
@@ -200,9 +200,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         kept = slice(None) if self._order is None else self._order
         self._targets = targets.reshape(len(rows), -1)[kept]
         self._row_weights = None if weights is None else weights[kept]
-        self._weight_unit = (
-            1 if weights is None else np.asarray(sample_weight, float).max() / weights.max()
-        )
+        self._weight_unit = unit
         self._units = _units(self._rows)
         self._robustness: Floats | None = None
         self.robustness_weights_ = self._reweigh(targets) if self.robust_iterations else None

@@ -7,70 +7,28 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
 
 from .. import _knnrs
 from .._input import Floats, Rows, as_real
 from .._metrics import Metric
 from . import intervals
-from .base import Constraints
-from .targets import numeric_targets, row_weights
-from .voting import KNeighborsVoting, Weights, warn_of_no_voter
+from .base import Constraints, can_grow
+from .growing import appended
+from .targets import numeric_targets
+from .voting import KNeighborsVoting, Voting, Weights, warn_of_no_voter
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
-    """Predict the weighted mean or median of the nearest training rows' targets.
+class Regressor(RegressorMixin, Voting):
+    """What the regressors share, however they choose their neighbours."""
 
-    Parameters
-    ----------
-    n_neighbors : int, default=5
-    weights, bandwidth
-        As for `KNeighborsClassifier`.
-    aggregate : {"mean", "median"}, default="mean"
-        The median resists outliers. At equal weights it is `np.median`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
-        As for `NearestNeighbors`.
-    recall, index_params, random_state, verbose
-        Likewise.
+    _parameter_constraints: ClassVar[Constraints] = {"aggregate": [StrOptions({"mean", "median"})]}
 
-    Attributes
-    ----------
-    index_ : Index
-
-    Examples
-    --------
-    >>> import knnrs
-    >>> model = knnrs.KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90])
-    >>> model.predict([[0.2]], return_std=True)
-    (array([15.]), array([5.]))
-    """
-
-    _parameter_constraints: ClassVar[Constraints] = {
-        **KNeighborsVoting._parameter_constraints,
-        "aggregate": [StrOptions({"mean", "median"})],
-    }
-
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Metric = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        bandwidth: float | None = None,
-        aggregate: str = "mean",
-        recall: float = 0.9,
-        index_params: dict[str, Any] | None = None,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    aggregate: str
+    _y: Floats
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build the index and keep the targets.
@@ -82,12 +40,25 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's weight. A row of weight 0 keeps its number, but is no neighbour.
         """
-        training = self._training(X, y)
-        rows = training.rows
-        targets = numeric_targets(y, len(rows))
-        weights, hidden = row_weights(sample_weight, len(rows))
-        self._fit_index(training, self.n_neighbors, hidden)
-        self._y, self._row_weights = targets, weights
+        return self._learn(X, y, sample_weight, False)
+
+    @available_if(can_grow)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, classes: None = None, sample_weight: Any = None) -> Self:
+        """Add rows. With exact search, the result equals a fit on all the rows so far."""
+        if classes is not None:
+            raise ValueError("a regressor has no classes: give sample_weight by name")
+        return self._learn(X, y, sample_weight, self.__sklearn_is_fitted__())
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, is_more: bool) -> Self:
+        training = self._training(X, y, is_more)
+        targets = numeric_targets(y, len(training.rows))
+        weights, _ = self._weighed(sample_weight, len(targets), is_more)
+        if is_more:
+            if targets[0].size != self._y[0].size:
+                raise ValueError(f"y has {targets[0].size} outputs, but had {self._y[0].size}")
+            targets = appended(self._y, targets.reshape(-1, *self._y.shape[1:]))
+        self._keep_rows(training, weights, is_more)
+        self._y = targets
         self._retune()
         return self
 
@@ -106,15 +77,19 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
     def _shaped(self, table: Floats, incomplete: bool) -> Floats:
         """The core's table as (m, values), with a last axis for the outputs if `y` had one."""
         table = table.reshape(len(table), -1, *self._y.shape[1:])
-        if incomplete:
-            missing = np.isnan(table)
-            warn_of_no_voter(missing.reshape(len(table), -1).any(axis=1).sum(), "mean")
-            table = np.where(missing, np.average(self._y, 0, self._row_weights), table)
-        return table
+        return self._filled(table) if incomplete else table
 
-    def _predict(self, queries: Rows | None) -> Floats:
-        found = self._summarise(queries, self._point_summary(queries), self.aggregate == "mean")
-        return self._shaped(*found)[:, 0]
+    def _filled(self, table: Floats) -> Floats:
+        """Gives values to the queries that have no voter."""
+        missing = np.isnan(table)
+        warn_of_no_voter(missing.reshape(len(table), -1).any(axis=1).sum(), "mean")
+        return np.where(missing, np.average(self._y, 0, self._row_weights), table)
+
+    def _predict(self, queries: Rows | None, fills: bool = True) -> Floats:
+        table, incomplete = self._summarise(
+            queries, self._point_summary(queries), self.aggregate == "mean"
+        )
+        return self._shaped(table, incomplete and fills)[:, 0]
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction for each row of `X`; for `None`, each training row without itself.
@@ -162,3 +137,56 @@ class KNeighborsRegressor(RegressorMixin, KNeighborsVoting):
         if "errors" not in self._calibration:
             self._calibration.update(intervals.calibrate(self))
         return intervals.around(self, queries, coverage, **self._calibration)
+
+
+class KNeighborsRegressor(Regressor, KNeighborsVoting):
+    """Predict the weighted mean or median of the nearest training rows' targets.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights, bandwidth
+        As for `KNeighborsClassifier`.
+    aggregate : {"mean", "median"}, default="mean"
+        The median resists outliers. At equal weights it is `np.median`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    recall, index_params, random_state, verbose
+        Likewise.
+
+    Attributes
+    ----------
+    index_ : Index
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> model = knnrs.KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90])
+    >>> model.predict([[0.2]], return_std=True)
+    (array([15.]), array([5.]))
+    """
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **KNeighborsVoting._parameter_constraints,
+        **Regressor._parameter_constraints,
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Metric = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        bandwidth: float | None = None,
+        aggregate: str = "mean",
+        recall: float = 0.9,
+        index_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())

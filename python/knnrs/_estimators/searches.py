@@ -83,8 +83,10 @@ class KNeighborsMixin(IndexedEstimator):
 
         Its values are ones, or with `mode="distance"` the distances.
         """
-        queries = self._queries(X)
-        found = self._nearest(queries, n_neighbors, _wants_distances(mode))
+        return self._nearest_graph(self._queries(X), n_neighbors, mode)
+
+    def _nearest_graph(self, queries: Rows | None, k: Any, mode: str) -> Any:
+        found = self._nearest(queries, k, _wants_distances(mode))
         distances, rows = found if isinstance(found, tuple) else (None, found)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return _graph(distances, rows, starts, self.n_samples_fit_)
@@ -100,7 +102,7 @@ class RadiusNeighborsMixin(IndexedEstimator):
     ) -> tuple[Floats | None, Integers, Integers]:
         radii = as_radii(self.radius if radius is None else radius)
         with self._options(queries) as options:
-            return self.index_._core.within(
+            return self._searcher(queries).within(
                 queries, radii, bool(with_distances), bool(nearest_first), options
             )
 
@@ -147,6 +149,11 @@ class RadiusNeighborsMixin(IndexedEstimator):
 
         Its values are ones, or with `mode="distance"` the distances.
         """
-        queries, weighted = self._queries(X), _wants_distances(mode)
+        return self._radius_graph(self._queries(X), radius, mode, sort_results)
+
+    def _radius_graph(
+        self, queries: Rows | None, radius: Any, mode: str, sort_results: bool
+    ) -> Any:
+        weighted = _wants_distances(mode)
         lists = self._within(queries, radius, weighted, weighted and sort_results)
         return _graph(*lists, self.n_samples_fit_)

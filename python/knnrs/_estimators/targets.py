@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_array
 
 from .._input import Array, Floats
 from .._runtime import Hidden
+from .growing import appended
 
 # Beyond this, a weighted sum of squares could overflow.
 _LARGEST_TARGET = 1e100
@@ -38,10 +39,8 @@ def numeric_targets(y: Any, rows: int) -> Floats:
     return targets
 
 
-def row_weights(sample_weight: Any, rows: int) -> tuple[Floats | None, Hidden | None]:
-    """Our own copy of the weights, and the rows that have none."""
-    if sample_weight is None:
-        return None, None
+def checked_sample_weight(sample_weight: Any, rows: int) -> Floats:
+    """Our own copy."""
     if np.ma.is_masked(sample_weight):
         raise ValueError("sample_weight has masked values: fill them in, with 0 to skip a row")
     if np.isscalar(sample_weight):
@@ -53,11 +52,49 @@ def row_weights(sample_weight: Any, rows: int) -> tuple[Floats | None, Hidden | 
         raise ValueError(f"sample_weight has shape {weights.shape}, but must have shape ({rows},)")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative at row {weights.argmin()}: use 0 or more")
-    if (largest := weights.max()) == 0:
-        raise ValueError("sample_weight is all zero: at least one weight must be non-zero")
-    hidden = weights == 0
-    if not 1e-30 < largest < 1e30:
-        weights /= largest
-    if weights[~hidden].min() < 1e-150:
+    return np.ascontiguousarray(weights)
+
+
+def _in_units(weights: Floats, unit: float) -> Floats:
+    with np.errstate(over="ignore"):
+        scaled = weights / unit
+    if scaled.max() > 1e50 or np.any((scaled < 1e-150) & (weights > 0)):
         raise ValueError("sample_weight spans too many orders of magnitude: set the tiniest to 0")
-    return np.ascontiguousarray(weights), (hidden, int(hidden.sum())) if hidden.any() else None
+    return scaled
+
+
+class RowWeights(NamedTuple):
+    """Sample weights in a `unit` in which they can't overflow, and the rows that have none."""
+
+    values: Floats | None = None
+    hidden: Hidden | None = None
+    unit: float = 1.0
+
+    @classmethod
+    def of(cls, sample_weight: Any, rows: int) -> RowWeights:
+        if sample_weight is None:
+            return cls()
+        weights = checked_sample_weight(sample_weight, rows)
+        if (largest := float(weights.max())) == 0:
+            raise ValueError("sample_weight is all zero: at least one weight must be non-zero")
+        unit, hidden = 1.0 if 1e-30 < largest < 1e30 else largest, weights == 0
+        return cls(
+            _in_units(weights, unit), (hidden, int(hidden.sum())) if hidden.any() else None, unit
+        )
+
+    def extended(self, count: int, sample_weight: Any, rows: int) -> RowWeights:
+        """Those of `count` rows so far, with those of some more."""
+        if sample_weight is None and self.values is None:
+            return self
+        given = (
+            np.ones(rows) if sample_weight is None else checked_sample_weight(sample_weight, rows)
+        )
+        values = appended(
+            np.ones(count) if self.values is None else self.values, _in_units(given, self.unit)
+        )
+        if given.all() and not self.hidden:
+            return self._replace(values=values)
+        flags, hidden = self.hidden or (np.zeros(count, bool), 0)
+        return RowWeights(
+            values, (appended(flags, given == 0), hidden + int((given == 0).sum())), self.unit
+        )

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sklearn.utils._param_validation import Interval
+from sklearn.utils.metaestimators import available_if
 
 from .._metrics import Metric
-from .base import COUNT, Constraints, IndexedEstimator
+from .base import COUNT, RADIUS, Constraints, IndexedEstimator, can_grow
 from .searches import KNeighborsMixin, RadiusNeighborsMixin
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     _parameter_constraints: ClassVar[Constraints] = {
         **IndexedEstimator._parameter_constraints,
         "n_neighbors": [COUNT, None],
-        "radius": [Interval(Real, 0, None, closed="both"), None],
+        "radius": [RADIUS, None],
     }
 
     def __init__(
@@ -86,4 +85,12 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the index. `y` is ignored."""
         self._fit_index(self._training(X), self.n_neighbors)
+        return self
+
+    @available_if(can_grow)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows. With exact search, the result equals a fit on all the rows so far."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        self._add_rows(self._training(X, is_more=True))
         return self

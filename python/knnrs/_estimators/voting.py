@@ -5,16 +5,17 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _knnrs
-from .._input import Floats, Integers, Rows
-from .base import COUNT, Constraints, IndexedEstimator
-from .searches import KNeighborsMixin
+from .._input import Floats, Integers, Rows, as_radii
+from .base import COUNT, RADIUS, Constraints, IndexedEstimator, Training
+from .searches import KNeighborsMixin, RadiusNeighborsMixin
+from .targets import RowWeights
 
 KERNELS = {"uniform", "distance", "inverse", "subtraction", "gaussian", "quadratic", "tricube"}
 KERNEL_CONSTRAINTS: Constraints = {
@@ -35,6 +36,7 @@ def checked_weights(
     returned: Any, distances: Floats, starts: Integers, signed: bool = False
 ) -> Floats:
     """What a callable kernel gave for these distances, as lists end to end."""
+    returned = np.ones_like(distances) if returned is None else returned
     weights, shape = np.array(returned, np.float64), distances.shape
     if weights.shape != shape:
         raise ValueError(
@@ -46,6 +48,8 @@ def checked_weights(
         raise ValueError("the weights function returned NaN or -inf: return a weight for each row")
     if not signed and np.any(weights < 0):
         raise ValueError("the weights function returned a negative weight: return 0 or more")
+    if not len(weights):
+        return weights
     lengths = np.diff(starts)
     firsts, lengths = starts[:-1][lengths > 0], lengths[lengths > 0]
     if (infinite := np.isinf(weights)).any():
@@ -67,22 +71,45 @@ def warn_of_no_voter(count: int, substitute: str) -> None:
     warnings.warn(
         f"{count} of the queries have no neighbour with a vote, and get the training {substitute}",
         UserWarning,
-        stacklevel=4,
+        stacklevel=5,
     )
 
 
-class KNeighborsVoting(MultiOutputMixin, KNeighborsMixin):
-    """Summarises the targets of the `n_neighbors` nearest rows."""
-
-    _parameter_constraints: ClassVar[Constraints] = {
-        **IndexedEstimator._parameter_constraints,
-        **KERNEL_CONSTRAINTS,
-        "n_neighbors": [COUNT, None],
-    }
+class Voting(MultiOutputMixin, IndexedEstimator):
+    """Summarises the targets of weighted neighbours."""
 
     weights: Weights
     bandwidth: float | None
     _row_weights: Floats | None
+    _weight_unit: float
+
+    def _weighed(
+        self, sample_weight: Any, rows: int, is_more: bool
+    ) -> tuple[RowWeights, Floats | None]:
+        """The weights of all the rows once these have come, and of these alone."""
+        if is_more:
+            earlier = RowWeights(self._row_weights, self._hidden, self._weight_unit)
+            weights = earlier.extended(self.n_samples_fit_, sample_weight, rows)
+        else:
+            weights = RowWeights.of(sample_weight, rows)
+        return weights, None if weights.values is None else weights.values[-rows:]
+
+    def _keep_rows(self, training: Training, weights: RowWeights, is_more: bool) -> None:
+        if is_more:
+            self._add_rows(training)
+        else:
+            self._fit_index(training, self._planned_k())
+        self._row_weights, self._hidden, self._weight_unit = weights
+
+    def _neighborhood(self, queries: Rows | None) -> tuple[int | None, Floats | None]:
+        """Either k or the radii."""
+        raise NotImplementedError
+
+    def _called_weights(
+        self, queries: Rows | None, signed: bool
+    ) -> tuple[Integers, Floats, Integers]:
+        """The neighbours, their weights under a callable kernel, and where each list starts."""
+        raise NotImplementedError
 
     def _summarise(
         self, queries: Rows | None, summary: _knnrs.Summary, signed: bool = True
@@ -92,13 +119,52 @@ class KNeighborsVoting(MultiOutputMixin, KNeighborsMixin):
         Votes and means are `signed`: as in scikit-learn, they take a callable's negative weights.
         """
         weighting = core_weighting(self.weights, self.bandwidth, self._row_weights)
-        if not callable(self.weights):
-            k = self._checked_k(self.n_neighbors, queries)
+        if callable(self.weights):
+            lists = self._called_weights(queries, signed)
             with self._options(queries) as options:
-                core = self._searcher(queries, k)
-                return _knnrs.predict(core, queries, k, None, weighting, summary, options)
-        distances, rows = self._nearest(queries, None, True)
-        starts = np.arange(0, rows.size + 1, rows.shape[1])
-        weights = checked_weights(self.weights(distances.copy()), distances, starts, signed)
+                return _knnrs.predict_from_weights(*lists, weighting, summary, options)
+        k, radii = self._neighborhood(queries)
         with self._options(queries) as options:
-            return _knnrs.predict_from_weights(rows, weights, starts, weighting, summary, options)
+            core = self._searcher(queries, k)
+            return _knnrs.predict(core, queries, k, radii, weighting, summary, options)
+
+
+class KNeighborsVoting(Voting, KNeighborsMixin):
+    """The `n_neighbors` nearest rows vote."""
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **IndexedEstimator._parameter_constraints,
+        **KERNEL_CONSTRAINTS,
+        "n_neighbors": [COUNT, None],
+    }
+
+    def _neighborhood(self, queries: Rows | None) -> tuple[int, None]:
+        return self._checked_k(self.n_neighbors, queries), None
+
+    def _called_weights(
+        self, queries: Rows | None, signed: bool
+    ) -> tuple[Integers, Floats, Integers]:
+        distances, rows = self._nearest(queries, None, True)
+        starts, kernel = np.arange(0, rows.size + 1, rows.shape[1]), cast(Any, self.weights)
+        return rows, checked_weights(kernel(distances.copy()), distances, starts, signed), starts
+
+
+class RadiusVoting(Voting, RadiusNeighborsMixin):
+    """The rows within `radius` vote."""
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **IndexedEstimator._parameter_constraints,
+        **KERNEL_CONSTRAINTS,
+        "radius": [RADIUS],
+    }
+
+    def _neighborhood(self, queries: Rows | None) -> tuple[None, Floats]:
+        return None, as_radii(self.radius)
+
+    def _called_weights(
+        self, queries: Rows | None, signed: bool
+    ) -> tuple[Integers, Floats, Integers]:
+        distances, rows, starts = cast(Any, self._within(queries, None, True, True))
+        returned = cast(Any, self.weights)(_knnrs.split(distances.copy(), starts))
+        weights = None if returned is None else np.concatenate([np.ravel(w) for w in returned])
+        return rows, checked_weights(weights, distances, starts, signed), starts

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
 from .._input import Array, Floats, as_count, as_real, as_seed
+from .._metrics import Space
+from .ball_tree import exact_layer, prefers_tree
 from .base import Index
-from .kd_tree import KDTree
+from .layers import Layer
 
 # Weights with a row for each output, and offsets.
 Map = tuple[Floats, Floats]
-Built = tuple[_knnrs.Index, int, int, float]
+Built = tuple[_knnrs.Index, dict[str, Any] | None]
 
 MOST_TABLES = 256
 # The tables or trees that a row chooses its nearest buckets from, if their number is not given.
@@ -59,27 +61,103 @@ def principal_components(sample: Floats, count: int, rng: np.random.Generator) -
     return weights, -(weights @ centre + leading @ mean)
 
 
+def as_map(parts: Any) -> Map:
+    """A map that may have come from a file, as the core takes it."""
+    weights, offsets = (np.require(part, np.float64, ["C", "A"]) for part in parts)
+    return weights, offsets
+
+
 class ApproximateIndex(Index):
-    """An index that probes some buckets of rows, as few as keep a promised recall."""
+    """An index that probes some buckets of rows, as few as keep a promised recall.
+
+    Rows that are added later are searched exactly, until they are as many as the others.
+    """
 
     recall_: float
-    _tables: int
-    _probes: int
+    # The random draws, and what tuning chose; `None` under exact search.
+    _draws: dict[str, Any]
+    _tuned: dict[str, Any] | None
 
-    def _prepare(self, X: Any, **params: Any) -> tuple[Array, _knnrs.Metric, Floats]:
-        """Checks the common options. Returns the rows, the metric, and a sample as it sees them."""
-        if not 0 < as_real(params["recall"], "recall") <= 1:
+    def _prepare(self, X: Any, **params: Any) -> tuple[Space, Array]:
+        """Checks the common options."""
+        if not 0 < (recall := as_real(params["recall"], "recall")) <= 1:
             raise ValueError(f"recall must be above 0 and at most 1, not {params['recall']}")
         params.update(k=as_count(params["k"], "k"), random_state=as_seed(params["random_state"]))
-        rows = self._setup(X, **params)
-        metric = self._dense_metric(rows)
-        self._rng = np.random.default_rng(params["random_state"])
+        return self._setup(X, **{**params, "recall": recall})
+
+    def _draw(
+        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        """The random draws, and under "storage" which buckets a row is kept in."""
+        raise NotImplementedError
+
+    def _given_probes(self, draws: Mapping[str, Any]) -> int | None:
+        """In all tables together."""
+        raise NotImplementedError
+
+    def _build(
+        self, rows: Array, metric: _knnrs.Metric, draws: Any, promise: dict[str, Any]
+    ) -> Built:
+        raise NotImplementedError
+
+    def _report(self, tables: int | None, probes: int) -> None:
+        """Sets the public attributes. `tables` is given if only so many of them are in use."""
+        raise NotImplementedError
+
+    def _layer(self, space: Space, rows: Any) -> Layer:
+        return exact_layer(space, rows, self._params["k"], self._options)
+
+    def _staying(self, more: int) -> int:
+        has_doubled = len(self) + more >= 2 * self._layers.all[0].size
+        return 0 if has_doubled else self._layers.staying(more, 1)
+
+    def _rebuild(self, space: Space, rows: Any) -> None:
+        params, metric = self._params, space.fitted_metric(rows, self._options)
+        rng = np.random.default_rng(params["random_state"])
         size = min(len(rows), max(512, min(8192, 2**22 // rows.shape[1])))
-        chosen = rows[self._rng.choice(len(rows), size, replace=False)]
-        sample = _knnrs.coordinates(chosen, metric, self._options)
+        sample = _knnrs.coordinates(
+            rows[rng.choice(len(rows), size, replace=False)], metric, self._options
+        )
         if not np.all(np.abs(sample) < 1e300):
             metric.check(rows, "X", self._options)  # It names the first bad value.
-        return rows, metric, sample
+        draws = self._draw(space, rows, sample, rng)
+        is_exact = self._given_probes(draws) is None and (
+            rows.size < _TOO_SMALL
+            or params["recall"] == 1
+            or params["k"] > _MOST_K
+            or prefers_tree(space, rows, params["k"], self._options)
+        )
+        self._start(
+            space, self._first_layer(space, rows, None if is_exact else metric, draws, None)
+        )
+
+    def _restored(self, space: Space, rows: Any, state: Mapping[str, Any]) -> Layer:
+        metric = state["tuned"] and space.fitted_metric(rows, self._options)
+        return self._first_layer(space, rows, metric, state["draws"], state["tuned"])
+
+    def _first_layer(
+        self, space: Space, rows: Array, metric: _knnrs.Metric | None, draws: Any, tuned: Any
+    ) -> Layer:
+        """Without a `metric` it is exact. It is tuned unless that has been done."""
+        params = self._params
+        if metric is None:
+            layer = self._layer(space, rows)
+        else:
+            promise = {"recall": params["recall"], "k": params["k"], "seed": params["random_state"]}
+            promise.update(probes=self._given_probes(draws), storage=draws["storage"], tuned=tuned)
+            core, tuned = self._build(rows, metric, draws, promise)
+            layer = Layer(core)
+        self._draws, self._tuned, self.recall_ = draws, tuned, tuned["recall"] if tuned else 1.0
+        if not tuned:
+            self._report(None, 0)
+        else:
+            own = (probes for k, probes in tuned["probes"] if k >= params["k"])
+            tables = None if draws["storage"] == "nearest" else tuned["copies"]
+            self._report(tables, next(own, tuned["probes"][-1][1]))
+        return layer
+
+    def _own_state(self) -> dict[str, Any]:
+        return {"draws": self._draws, "tuned": self._tuned}
 
     @staticmethod
     def _table_count(given: int | None, name: str, rows: Array) -> int:
@@ -90,28 +168,6 @@ class ApproximateIndex(Index):
             )
         return given or int(np.clip(6 * rows.shape[1] // (rows.shape[1] + 22) - 1, 1, 3))
 
-    def _tune(
-        self,
-        rows: Array,
-        metric: _knnrs.Metric,
-        build: Callable[[dict[str, Any]], Built],
-        tables: int,
-        storage: str,
-        probes: int | None,
-    ) -> None:
-        params, self._tables, self._probes, self.recall_ = self._params, tables, 0, 1.0
-        if probes is None and _knnrs.prefers_tree(rows, metric, params["k"], self._options):
-            tree = KDTree(rows, metric=self._space, n_jobs=params["n_jobs"])
-            self._core = tree._core
-        elif probes is None and (
-            rows.size < _TOO_SMALL or params["recall"] == 1 or params["k"] > _MOST_K
-        ):
-            self._core = _knnrs.Index.brute(rows, metric, True, self._options)
-        else:
-            promise = {"recall": params["recall"], "k": params["k"], "seed": params["random_state"]}
-            built = build({**promise, "probes": probes, "storage": storage})
-            self._core, self._tables, self._probes, self.recall_ = built
-
     def _describe(self, setting: str) -> str:
-        how = f"{setting}, recall_={self.recall_:.3f}" if self._probes else "exact search"
+        how = f"{setting}, recall_={self.recall_:.3f}" if self._tuned else "exact search"
         return f"{super().__repr__()[:-1]}, {how})"

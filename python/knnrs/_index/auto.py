@@ -1,4 +1,4 @@
-"""Choosing an index by name, or from the data."""
+"""Choosing an index by name, from the data, or from a file."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from .. import _knnrs
 from .._input import as_count
 from .._metrics import DEFAULT_METRIC, Space, fit_space
 from .._runtime import as_n_jobs
+from . import storage
+from .ball_tree import BallTree, prefers_tree
 from .base import Index
 from .brute import BruteForce
 from .forest import KDForest
@@ -24,7 +26,10 @@ INDEXES: dict[str, type[Index]] = {
 APPROXIMATE = ("kd_forest", "lsh")
 # scikit-learn's "ball_tree" asks for exact search that copes with more columns than a k-d tree.
 AUTOMATIC = ("auto", "ball_tree")
-OPTIONS = {name: set(inspect.signature(kind).parameters) - {"X"} for name, kind in INDEXES.items()}
+OPTIONS = {
+    name: set(inspect.signature(kind).parameters) - {"X", "keywords"}
+    for name, kind in INDEXES.items()
+}
 
 
 def _choose(
@@ -35,10 +40,11 @@ def _choose(
             raise ValueError(f"algorithm='auto' is exact: for {name}, use algorithm={algorithm!r}")
     if options.get("boxsize") is not None:
         return "kd_tree"
-    if not options.get("copy", True) or space.is_sparse or not space.spec.suits("kd_tree"):
-        return "brute"
-    metric = space.metric(rows.shape[1])
-    return "kd_tree" if _knnrs.prefers_tree(rows, metric, k, threads) else "brute"
+    return (
+        "kd_tree"
+        if options.get("copy", True) and prefers_tree(space, rows, k, threads)
+        else "brute"
+    )
 
 
 def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any) -> Index:
@@ -77,3 +83,25 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     if algorithm in APPROXIMATE:
         options["k"] = k
     return INDEXES[algorithm](X, **options)  # type: ignore[call-arg]
+
+
+def load(path: storage.FilePath) -> Index:
+    """Read an index that `index.save` wrote. It answers as the saved one did.
+
+    No code is run from the file. One that is cut, corrupt or of a newer format is a `ValueError`.
+
+    Examples
+    --------
+    >>> import knnrs, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     knnrs.KDTree([[0, 0], [3, 4]]).save(pathlib.Path(folder, "index.npz"))
+    ...     knnrs.load(pathlib.Path(folder, "index.npz"))
+    KDTree(2 rows, 2 columns, metric='euclidean')
+    """
+
+    def rebuild(state: dict[str, Any]) -> Index:
+        index: Index = object.__new__({**INDEXES, "ball_tree": BallTree}[state["algorithm"]])
+        index.__setstate__(state)
+        return index
+
+    return storage.read(path, rebuild)

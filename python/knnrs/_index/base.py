@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from itertools import pairwise
 from typing import Any, ClassVar, Literal, overload
+
+import numpy as np
 
 from .. import _knnrs
 from .._input import Array, Floats, Integers, Rows, as_count, as_radii, as_real, as_table
-from .._metrics import VALID_METRICS, fit_space
+from .._metrics import VALID_METRICS, Space, fit_space
 from .._runtime import as_n_jobs, core_options
-from .._sparse import to_scipy
-
-_PICKLE_FORMAT = 1
+from .._sparse import from_parts, to_scipy
+from . import storage
+from .layers import Layer, Layers, joined
 
 
 class Index:
@@ -29,38 +33,63 @@ class Index:
     """
 
     _algorithm: ClassVar[str]
-    _core: _knnrs.Index
-    # The rows, where the core does not keep them as an array.
-    _rows: Rows | None = None
+    _layers: Layers
+    # Whether the first layer's rows are in the caller's array, and may be too many to copy.
+    _borrows = False
 
-    def _setup(self, X: Any, **params: Any) -> Any:
-        """Notes the options, fits the metric, and returns the rows as the core takes them."""
-        self._options = _knnrs.Options(as_n_jobs(params["n_jobs"]))
-        space, rows = fit_space(
-            X, params["metric"], params["p"], params["metric_params"], self._options
-        )
+    def _setup(self, X: Any, **params: Any) -> tuple[Space, Any]:
+        """Notes the options, and returns the metric's space and the rows as the core takes them."""
+        metric = [params.pop(name) for name in ("metric", "p", "metric_params")]
+        self._configure(params)
+        space, rows = fit_space(X, metric[0], metric[1], metric[2], self._options)
         if not space.spec.suits(self._algorithm):
             raise ValueError(
                 f"Metric {space.spec.given['metric']!r} not valid for {type(self).__name__}: use "
                 f"BruteForce (algorithm='brute'), or one of {VALID_METRICS[self._algorithm]}"
             )
-        if space.is_sparse and self._algorithm != "brute":
+        if space.is_sparse and self._algorithm not in ("brute", "ball_tree"):
             raise TypeError(
                 f"X is sparse: use BruteForce, or give {type(self).__name__} X.toarray()"
             )
-        self._space, self._params = space, {**params, **space.spec.given}
-        self._verbose = bool(params["verbose"])
-        self._takes_arrays = space.takes_arrays and not self._verbose
-        return rows
+        return space, rows
 
-    def _dense_metric(self, rows: Array) -> _knnrs.Metric:
-        return self._space.metric(rows.shape[1]).fitted(rows, self._options)
+    def _configure(self, params: dict[str, Any]) -> None:
+        self._params = {
+            **params,
+            "n_jobs": as_n_jobs(params["n_jobs"]),
+            "verbose": bool(params["verbose"]),
+        }
+        self._options, self._adding = _knnrs.Options(self._params["n_jobs"]), threading.Lock()
+
+    def _layer(self, space: Space, rows: Any) -> Layer:
+        """Builds a core on some of the rows."""
+        raise NotImplementedError
+
+    def _start(self, space: Space, *layers: Layer) -> None:
+        self._layers = Layers(space, layers)
+        self._takes_arrays = space.takes_arrays and not self._params["verbose"]
+
+    def _rebuild(self, space: Space, rows: Any) -> None:
+        """Starts afresh from all the rows."""
+        self._start(space, self._layer(space, rows))
+
+    def _staying(self, more: int) -> int:
+        """How many layers stay as they are when `more` rows come."""
+        return self._layers.staying(more, self._borrows)
+
+    @property
+    def _core(self) -> _knnrs.Index:
+        return self._layers.core
+
+    @property
+    def _space(self) -> Space:
+        return self._layers.space
 
     def _encode(self, X: Any, name: str = "X") -> Rows:
-        return self._space.encode(X, name, self._options)
+        return self._layers.space.encode(X, name, self._options)
 
-    def _encoded(self) -> Rows:
-        return self._core.rows() if self._rows is None else self._rows
+    def _encoded(self) -> Any:
+        return self._layers.rows()
 
     @property
     def data(self) -> Any:
@@ -73,7 +102,7 @@ class Index:
 
     @property
     def params(self) -> dict[str, Any]:
-        return dict(self._params)
+        return {**self._params, **self._space.spec.given}
 
     def __len__(self) -> int:
         return self._core.shape[0]
@@ -81,35 +110,109 @@ class Index:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if isinstance(rows := self._encoded(), _knnrs.Sparse):
             raise TypeError("this index is sparse: use index.data.toarray()")
-        return rows.astype(dtype or rows.dtype, copy=bool(copy))
+        return np.asarray(rows.astype(dtype or rows.dtype, copy=bool(copy)))
 
     def __repr__(self) -> str:
         rows, columns = self.shape
-        metric = self._params["metric"]
-        p = f", p={self._params['p']}" if metric == "minkowski" else ""
+        metric = self._space.spec.given["metric"]
+        p = f", p={self._space.spec.p:g}" if metric == "minkowski" else ""
         return f"{type(self).__name__}({rows} rows, {columns} columns, metric={metric!r}{p})"
 
     def __getstate__(self) -> dict[str, Any]:
-        # The rows and the options alone: all else is rebuilt, for whatever CPU loads it.
-        params = {**self._params, "metric": self._space}
-        return {"format": _PICKLE_FORMAT, "rows": self.data, "params": params}
+        # All else is rebuilt, for whatever CPU loads it.
+        with self._adding:
+            layers, own = self._layers, self._own_state()
+        rows = layers.rows()
+        if isinstance(rows, _knnrs.Sparse):
+            parts = dict(zip(("data", "indices", "indptr"), rows.arrays(), strict=True))
+            rows = {**parts, "width": rows.shape[1]}
+        return {
+            "format": storage.FORMAT,
+            "algorithm": self._algorithm,
+            "params": self._params,
+            "space": layers.space.state(),
+            "rows": rows,
+            "layers": [layer.size for layer in layers.all],
+            **own,
+        }
+
+    def _own_state(self) -> dict[str, Any]:
+        return {}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        if state["format"] != _PICKLE_FORMAT:
-            raise ValueError(f"this index was pickled in format {state['format']}: upgrade knnrs")
-        rows = state["params"]["metric"].restore(state["rows"])
-        type(self).__init__(self, rows, **state["params"])  # type: ignore[call-arg]
+        storage.check_format(state)
+        self._configure(state["params"])
+        space, rows = Space.from_state(state["space"]), state["rows"]
+        rows = from_parts(**rows) if isinstance(rows, Mapping) else rows
+        ends = np.cumsum([0, *(as_count(size, "a layer's size") for size in state["layers"])])
+        if ends[-1] != rows.shape[0] or len(ends) == 1:
+            raise ValueError(f"the layers hold {ends[-1]} rows, but there are {rows.shape[0]}")
+        first, *later = (
+            space.restore(rows[a:b] if len(ends) > 2 else rows) for a, b in pairwise(ends)
+        )
+        self._start(
+            space,
+            self._restored(space, first, state),
+            *(self._layer(space, part) for part in later),
+        )
 
-    def _queries(self, Q: Any) -> tuple[Rows | None, bool]:
-        """The queries as the core takes them, and whether they were just one, given as a vector."""
+    def _restored(self, space: Space, rows: Any, state: Mapping[str, Any]) -> Layer:
+        """The first layer, as it was when the state was taken."""
+        return self._layer(space, rows)
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write the index to one `.npz` file, for `knnrs.load`. The name is used as it is.
+
+        The file holds no pickle, and replaces any earlier one in a single step.
+        """
+        storage.write(self.__getstate__(), path)
+
+    def add(self, X: Any) -> None:
+        """Append rows, which get the next row numbers. Other threads may go on searching.
+
+        An exact index then equals one built on all the rows. A row costs amortised logarithmic
+        time, except under a metric that learns from the rows, which is rebuilt at each call.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d) or (d,)
+        """
+        with self._adding:
+            layers, table = self._layers, as_table(X)[0]
+            if layers.space.spec.name == "precomputed":
+                raise ValueError(
+                    "a new row would add a column of precomputed distances: build anew"
+                )
+            space = layers.space.widened(table)
+            rows, width = space.encode(table, "X", self._options), self.shape[1]
+            if rows.shape[1] != width:
+                raise ValueError(f"X has {rows.shape[1]} columns, but the index has {width}")
+            if not len(rows):
+                return
+            # Alone first, so that a bad value is named by its row in `X`.
+            newest = self._layer(space, rows)
+            staying = 0 if space.spec.learns else self._staying(len(rows))
+            merged = [layer.rows() for layer in layers.all[staying:]]
+            if not staying:
+                rows = joined([*merged, rows])
+                self._rebuild(
+                    space.taught(rows, self._options) if space.spec.learns else space, rows
+                )
+            else:
+                newest = self._layer(space, joined([*merged, rows])) if merged else newest
+                self._start(space, *layers.all[:staying], newest)
+
+    def _prepared(self, Q: Any) -> tuple[_knnrs.Index, Rows | None, bool]:
+        """The core, the queries as it takes them, and whether they were one, given as a vector."""
+        layers = self._layers
         if Q is None:
-            return None, False
+            return layers.searcher(None), None, False
         table, is_vector = as_table(Q)
-        return self._encode(table, "Q"), is_vector
+        return layers.core, layers.space.encode(table, "Q", self._options), is_vector
 
     def _call(self, queries: Rows | None) -> AbstractContextManager[_knnrs.Options]:
         total = len(self if queries is None else queries)
-        return core_options(self._params["n_jobs"], self._verbose, total)
+        return core_options(self._params["n_jobs"], self._params["verbose"], total)
 
     @overload
     def query(
@@ -146,13 +249,13 @@ class Index:
         rows : ndarray of shape (m, k), int64
             A 1-D query gives both the shape (k,).
         """
-        if self._takes_arrays:
-            found = self._core.nearest(Q, k, bool(return_distance), self._options)
+        if self._takes_arrays and Q is not None:
+            found = self._layers.core.nearest(Q, k, bool(return_distance), self._options)
             if found is not None:
                 return found
-        queries, is_vector = self._queries(Q)
+        core, queries, is_vector = self._prepared(Q)
         with self._call(queries) as options:
-            found = self._core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
+            found = core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
         if not is_vector:
             return found
         return (found[0][0], found[1][0]) if return_distance else found[0]
@@ -187,12 +290,12 @@ class Index:
         """
         if count_only and return_distance:
             raise ValueError("count_only and return_distance exclude each other: choose one")
-        queries, is_vector = self._queries(Q)
+        core, queries, is_vector = self._prepared(Q)
         with self._call(queries) as options:
             if count_only:
-                counts = self._core.count(queries, as_radii(r), options)
+                counts = core.count(queries, as_radii(r), options)
                 return counts[0] if is_vector else counts
-            distances, rows, starts = self._core.within(
+            distances, rows, starts = core.within(
                 queries, as_radii(r), bool(return_distance), bool(sort_results), options
             )
         if is_vector:
@@ -209,4 +312,4 @@ class Index:
             Pairs `(i, j)` with `i < j`, in ascending order.
         """
         with self._call(None) as options:
-            return self._core.pairs(as_real(r, "r"), options)
+            return self._layers.searcher(None).pairs(as_real(r, "r"), options)

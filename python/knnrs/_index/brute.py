@@ -7,9 +7,27 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _knnrs
-from .._metrics import DEFAULT_METRIC, Metric
+from .._metrics import DEFAULT_METRIC, Metric, Space
 from .._metrics.function import Measure
 from .base import Index
+from .layers import Layer
+
+
+def scan_layer(space: Space, rows: Any, options: _knnrs.Options, copy: bool = True) -> Layer:
+    """The core that looks at every row, under any metric."""
+    kept = rows if space.is_sparse else None
+    if space.spec.name == "precomputed":
+        is_graph = isinstance(rows, _knnrs.Sparse)
+        return Layer(_knnrs.Index.precomputed(rows, options), rows if is_graph else None)
+    if space.spec.name == "callable":
+        measure = Measure(space.spec, rows)
+        # Python's collector can't see into the core, and the function may refer back to the index.
+        core = _knnrs.Index.custom(rows, weakref.proxy(measure), measure.has_missing, options)
+        measure.check()
+        return Layer(core, measure.rows if kept is None else kept, measure)
+    if space.is_sparse:
+        return Layer(_knnrs.Index.inverted(rows, space.overlap(rows.shape[1]), options), kept)
+    return Layer(_knnrs.Index.brute(rows, space.fitted_metric(rows, options), copy, options))
 
 
 class BruteForce(Index):
@@ -57,25 +75,11 @@ class BruteForce(Index):
         copy: bool = True,
         verbose: bool = False,
     ) -> None:
-        rows = self._setup(
+        space, rows = self._setup(
             X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
         )
-        space, options = self._space, self._options
-        if space.is_sparse:
-            self._rows = rows
-        if space.spec.name == "precomputed":
-            if rows.shape[0] != rows.shape[1]:
-                raise ValueError(
-                    f"Precomputed matrix must be square, but X has the shape {rows.shape}"
-                )
-            self._core = _knnrs.Index.precomputed(rows, options)
-        elif space.spec.name == "callable":
-            self._measure = measure = Measure(space.spec, rows)
-            self._rows = rows if space.is_sparse else measure.rows
-            # The collector can't see into the core, and the function may refer back to this index.
-            weak = weakref.proxy(measure)
-            self._core = _knnrs.Index.custom(rows, weak, measure.has_missing, options)
-        elif space.is_sparse:
-            self._core = _knnrs.Index.inverted(rows, space.overlap(rows.shape[1]), options)
-        else:
-            self._core = _knnrs.Index.brute(rows, self._dense_metric(rows), bool(copy), options)
+        self._borrows = not copy
+        self._start(space, scan_layer(space, rows, self._options, bool(copy)))
+
+    def _layer(self, space: Space, rows: Any) -> Layer:
+        return scan_layer(space, rows, self._options)

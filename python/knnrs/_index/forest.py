@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import optional_count
-from .._metrics import DEFAULT_METRIC
+from .._input import Array, Floats, optional_count
+from .._metrics import DEFAULT_METRIC, Space
 from .approximate import (
     CHOICES,
     ApproximateIndex,
     Built,
+    as_map,
     bucket_target,
     principal_components,
     rotation,
@@ -79,7 +80,7 @@ class KDForest(ApproximateIndex):
             optional_count(n_trees, "n_trees"),
             optional_count(max_leaves, "max_leaves"),
         )
-        rows, core_metric, sample = self._prepare(
+        space, rows = self._prepare(
             X,
             metric=metric,
             p=p,
@@ -92,23 +93,35 @@ class KDForest(ApproximateIndex):
             n_jobs=n_jobs,
             verbose=verbose,
         )
+        self._rebuild(space, rows)
+
+    def _draw(
+        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        n_trees = self._params["n_trees"]
         trees = self._table_count(n_trees or CHOICES, "n_trees", rows)
         storage = "all" if n_trees else "nearest"
+        # Trees that each hold every row spend their few splits best on few components.
+        reduction = principal_components(sample, 16 if n_trees else 48, rng)
+        return {
+            "storage": storage,
+            "reduction": reduction,
+            "rotations": np.array([rotation(rng, len(reduction[1]))[:16] for _ in range(trees)]),
+            "leaf_size": int(1.4 * len(rows) / bucket_target(len(rows), storage)) + 1,
+        }
 
-        def build(promise: dict[str, Any]) -> Built:
-            # Trees that each hold every row spend their few splits best on few components.
-            reduction = principal_components(sample, 16 if n_trees else 48, self._rng)
-            size = len(reduction[1])
-            rotations = [
-                (rotation(self._rng, size)[:16], np.zeros(min(size, 16))) for _ in range(trees)
-            ]
-            leaf_size = int(1.4 * len(rows) / bucket_target(len(rows), storage)) + 1
-            return _knnrs.forest(
-                rows, core_metric, reduction, rotations, leaf_size, promise, self._options
-            )
+    def _given_probes(self, draws: Mapping[str, Any]) -> int | None:
+        return optional_count(self._params["max_leaves"], "max_leaves")
 
-        self._tune(rows, core_metric, build, trees, storage, max_leaves)
-        self.n_trees_, self.max_leaves_ = self._tables, self._probes
+    def _build(
+        self, rows: Array, metric: _knnrs.Metric, draws: Any, promise: dict[str, Any]
+    ) -> Built:
+        rotations = [as_map([weights, np.zeros(len(weights))]) for weights in draws["rotations"]]
+        reduction, leaf_size = as_map(draws["reduction"]), draws["leaf_size"]
+        return _knnrs.forest(rows, metric, reduction, rotations, leaf_size, promise, self._options)
+
+    def _report(self, tables: int | None, probes: int) -> None:
+        self.n_trees_, self.max_leaves_ = tables or len(self._draws["rotations"]), probes
 
     def __repr__(self) -> str:
         return self._describe(f"n_trees={self.n_trees_}, max_leaves={self.max_leaves_}")

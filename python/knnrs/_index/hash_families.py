@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _knnrs
 from .._input import Floats
-from .approximate import Map, principal_components, rotation
+from .approximate import Map, as_map, principal_components, rotation
 
 FAMILIES = ("hyperplane", "pstable", "coordinate", "cross_polytope")
 MOST_HASHES = 128
@@ -27,14 +27,19 @@ class Draws(NamedTuple):
     offsets: Floats
     width: float = 1.0
 
+    @classmethod
+    def of(cls, state: Any) -> Draws:
+        return cls(*(state[name] for name in cls._fields))
+
     def first(self, tables: int, hashes: int | None = None) -> Draws:
         kept = np.s_[:tables, :hashes]
         return self._replace(weights=self.weights[kept], offsets=self.offsets[kept])
 
     def core(self) -> _knnrs.Hashes:
-        projections = np.ravel(self.weights), np.ravel(self.offsets)
+        reduction = self.reduction and as_map(self.reduction)
+        projections = as_map([self.weights, self.offsets])
         tables, _, outputs = self.offsets.shape
-        return _knnrs.Hashes(self.reduction, projections, self.family, self.width, outputs, tables)
+        return _knnrs.Hashes(reduction, projections, self.family, self.width, outputs, tables)
 
 
 def _components(tables: int) -> int:

@@ -10,8 +10,9 @@ import numpy as np
 
 from .. import _knnrs
 from .._input import as_real, as_seed, optional_count
-from .._metrics import DEFAULT_METRIC
-from .base import Index
+from .._metrics import DEFAULT_METRIC, VALID_METRICS, Space
+from .layers import Layer
+from .scikit_trees import Tree, with_keywords
 
 
 def _periods(boxsize: Any, width: int) -> list[float]:
@@ -27,7 +28,15 @@ def _periods(boxsize: Any, width: int) -> list[float]:
     return [float(size) or math.inf for size in np.broadcast_to(sizes, width)]
 
 
-class KDTree(Index):
+def tree_layer(space: Space, rows: Any, options: _knnrs.Options, **params: Any) -> Layer:
+    """A tree with these of `KDTree`'s options."""
+    tree = {name: params.get(name) for name in ("leaf_size", "max_depth", "max_leaves")}
+    tree.update(split=params.get("split", "spread"), eps=params.get("eps", 0.0))
+    tree.update(periods=params.get("boxsize") or [], seed=params.get("random_state", 0))
+    return Layer(_knnrs.Index.kd_tree(rows, space.fitted_metric(rows, options), tree, options))
+
+
+class KDTree(Tree):
     """A k-d tree with median splits: the fastest index for rows of low intrinsic dimension.
 
     By default it is exact, and agrees with `BruteForce` to the bit.
@@ -55,6 +64,8 @@ class KDTree(Index):
         Seeds `split="random"`.
     copy : bool, default=True
         Has no effect: a tree keeps the rows in its own order.
+    **keywords
+        More `metric_params`, as scikit-learn takes them.
 
     Examples
     --------
@@ -65,13 +76,14 @@ class KDTree(Index):
     """
 
     _algorithm = "kd_tree"
+    valid_metrics = VALID_METRICS["kd_tree"]
 
     def __init__(
         self,
         X: Any,
         leaf_size: int | None = None,
-        *,
         metric: Any = DEFAULT_METRIC,
+        *,
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         split: str = "spread",
@@ -83,6 +95,7 @@ class KDTree(Index):
         n_jobs: int | None = None,
         copy: bool = True,
         verbose: bool = False,
+        **keywords: Any,
     ) -> None:
         tree: dict[str, Any] = {
             "leaf_size": optional_count(leaf_size, "leaf_size"),
@@ -93,10 +106,13 @@ class KDTree(Index):
         }
         if not 0 <= eps < math.inf:
             raise ValueError(f"eps must be a finite number of 0 or more, not {eps}")
-        rows = self._setup(
+        metric_params = with_keywords(metric, metric_params, keywords)
+        space, rows = self._setup(
             X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
         )
-        periods, seed = _periods(boxsize, rows.shape[1]), as_seed(random_state)
-        self._params.update(tree, boxsize=periods or None, random_state=seed)
-        tree.update(periods=periods, seed=seed)
-        self._core = _knnrs.Index.kd_tree(rows, self._dense_metric(rows), tree, self._options)
+        periods = _periods(boxsize, rows.shape[1])
+        self._params.update(tree, boxsize=periods or None, random_state=as_seed(random_state))
+        self._rebuild(space, rows)
+
+    def _layer(self, space: Space, rows: Any) -> Layer:
+        return tree_layer(space, rows, self._options, **self._params)

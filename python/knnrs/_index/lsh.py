@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import Floats, Integers, as_real, optional_count
-from .._metrics import DEFAULT_METRIC
-from .approximate import CHOICES, ApproximateIndex, bucket_target
+from .._input import Array, Floats, Integers, as_real, optional_count
+from .._metrics import DEFAULT_METRIC, Space
+from .approximate import CHOICES, ApproximateIndex, Built, bucket_target
 from .hash_families import (
     FAMILIES,
     MOST_HASHES,
@@ -20,6 +20,7 @@ from .hash_families import (
     draw,
     hashes_needed,
 )
+from .layers import Layer
 
 
 def _numbers(values: Any, name: str, shape: tuple[int | None, ...]) -> Floats:
@@ -122,7 +123,7 @@ class LSH(ApproximateIndex):
         counts = {name: optional_count(value, name) for name, value in counts.items()}
         if width is not None and not 0 < as_real(width, "width") < math.inf:
             raise ValueError(f"width must be a finite number above 0, not {width}")
-        rows, self._metric, sample = self._prepare(
+        space, rows = self._prepare(
             X,
             metric=metric,
             p=p,
@@ -136,86 +137,92 @@ class LSH(ApproximateIndex):
             verbose=verbose,
             **counts,
         )
-        is_stable = width is not None or offsets is not None
-        self.family_ = _family(family, self._space.spec.name, is_stable, projections is not None)
-        if width is not None and self.family_ != "pstable":
-            raise ValueError(f"width belongs to family='pstable', not to {family!r}: leave one out")
-        storage = "nearest"
-        if any(given is not None for given in (n_tables, n_probes, projections)):
-            storage = "all"
-        elif n_hashes is not None or self.family_ == "coordinate" or width is not None:
-            storage = "first"
         if projections is None and offsets is not None:
             raise ValueError("offsets go with projections: give both, or neither")
-        draws = (
-            self._draw(rows, sample, storage)
-            if projections is None
-            else self._given(rows, projections, offsets)
-        )
-        tables, hashes = draws.offsets.shape[:2]
-        probes = counts["n_probes"] and min(counts["n_probes"] * tables, 2**32)
+        if projections is not None:
+            projections = _numbers(projections, "projections", (n_tables, n_hashes, rows.shape[1]))
+        if offsets is not None:
+            offsets = _numbers(offsets, "offsets", projections.shape[:2])
+        self._params.update(projections=projections, offsets=offsets)
+        self._rebuild(space, rows)
 
-        def build(promise: dict[str, Any]) -> Any:
-            return draws.core().build(rows, self._metric, promise, self._options)
-
-        self._tune(rows, self._metric, build, tables, storage, probes)
-        self._draws = draws.first(self._tables)
-        self.n_tables_, self.n_hashes_, self.n_probes_ = (
-            self._tables,
-            hashes,
-            self._probes / self._tables,
-        )
-
-    def _draw(self, rows: Any, sample: Floats, storage: str) -> Draws:
-        params, buckets = self._params, bucket_target(len(rows), storage)
+    def _draw(
+        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        params = self._params
+        is_given, has_width = params["projections"] is not None, params["width"] is not None
+        is_stable = has_width or params["offsets"] is not None
+        family = _family(params["family"], space.spec.name, is_stable, is_given)
+        if has_width and family != "pstable":
+            raise ValueError(f"width belongs to family='pstable', not to {family!r}: leave one out")
+        storage = "nearest"
+        if is_given or params["n_tables"] or params["n_probes"]:
+            storage = "all"
+        elif params["n_hashes"] or family == "coordinate" or has_width:
+            storage = "first"
+        if is_given:
+            return {"storage": storage, **self._given(space, family, rows)._asdict()}
         if (params["n_hashes"] or 0) > MOST_HASHES:
             raise ValueError(f"n_hashes = {params['n_hashes']}, but the limit is {MOST_HASHES}")
+        buckets, tables = bucket_target(len(rows), storage), CHOICES
+        if storage != "nearest":
+            tables = self._table_count(params["n_tables"], "n_tables", rows)
         draws = draw(
-            self.family_,
+            family,
             sample,
-            self._rng,
+            rng,
             hashes=params["n_hashes"],
             width=params["width"],
             buckets=buckets,
-            tables=CHOICES
-            if storage == "nearest"
-            else self._table_count(params["n_tables"], "n_tables", rows),
-            metric="manhattan" if self._space.spec.p == 1 else self._space.spec.name,
+            tables=tables,
+            metric="manhattan" if space.spec.p == 1 else space.spec.name,
         )
-        if params["n_hashes"] is None and self.family_ != "cross_polytope":
+        if params["n_hashes"] is None and family != "cross_polytope":
             plain = _knnrs.Metric("minkowski", 2, sample.shape[1])
             tried = draws.first(1).core().hash(sample, plain, self._options)
-            draws = draws.first(len(draws.weights), hashes_needed(tried[:, 0], buckets))
-        return draws
+            draws = draws.first(tables, hashes_needed(tried[:, 0], buckets))
+        return {"storage": storage, **draws._asdict()}
 
-    def _given(self, rows: Any, projections: Any, offsets: Any) -> Draws:
-        params = self._params
-        weights = _numbers(
-            projections, "projections", (params["n_tables"], params["n_hashes"], rows.shape[1])
-        )
-        shifts = (
-            np.zeros(weights.shape[:2])
-            if offsets is None
-            else _numbers(offsets, "offsets", weights.shape[:2])
-        )
+    def _given(self, space: Space, family: str, rows: Array) -> Draws:
+        params, spec = self._params, space.spec
+        weights, offsets = params["projections"], params["offsets"]
+        shifts = np.zeros(weights.shape[:2]) if offsets is None else offsets
         self._table_count(len(weights), "n_tables", rows)
-        spec = self._space.spec
-        is_angular = spec.name == "cosine" and self.family_ == "hyperplane" and not shifts.any()
+        is_angular = spec.name == "cosine" and family == "hyperplane" and not shifts.any()
         if not (spec.is_plain_norm or spec.name in ("hamming", "sqeuclidean") or is_angular):
             raise ValueError(
-                f"hashes of the raw rows don't suit metric={params['metric']!r}, unless they are "
-                "hyperplanes through the origin under 'cosine': leave out projections"
+                f"hashes of the raw rows don't suit metric={spec.given['metric']!r}, unless they "
+                "are hyperplanes through the origin under 'cosine': leave out projections"
             )
-        params.update(projections=weights, offsets=None if offsets is None else shifts)
         width = params["width"] or default_width(rows[:512].astype(np.float64), weights)
-        return Draws(self.family_, None, weights[:, :, None], shifts[:, :, None], width)
+        return Draws(family, None, weights[:, :, None], shifts[:, :, None], width)
+
+    def _given_probes(self, draws: Mapping[str, Any]) -> int | None:
+        probes = self._params["n_probes"]
+        return None if probes is None else int(min(probes * len(draws["weights"]), 2**32))
+
+    def _build(
+        self, rows: Array, metric: _knnrs.Metric, draws: Any, promise: dict[str, Any]
+    ) -> Built:
+        return Draws.of(draws).core().build(rows, metric, promise, self._options)
+
+    def _first_layer(self, space: Space, rows: Array, *how: Any) -> Layer:
+        layer = super()._first_layer(space, rows, *how)
+        self._metric = space.fitted_metric(rows, self._options)
+        return layer
+
+    def _report(self, tables: int | None, probes: int) -> None:
+        drawn, self.n_hashes_ = self._draws["offsets"].shape[:2]
+        self.family_, self.n_tables_ = self._draws["family"], tables or drawn
+        self.n_probes_ = probes / self.n_tables_
 
     def hash(self, X: Any) -> Integers:
         """The hashes of each row, as an array of shape (rows, n_tables, n_hashes)."""
         rows: Any = self._encode(X)
         if rows.shape[1] != self.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.shape[1]}")
-        return self._draws.core().hash(rows, self._metric, self._options)
+        hashes = Draws.of(self._draws).first(self.n_tables_).core()
+        return hashes.hash(rows, self._metric, self._options)
 
     def __repr__(self) -> str:
         tables = (

@@ -11,6 +11,16 @@ from .._sparse import to_scipy
 from .names import MetricSpec
 
 
+def _as_distances(found: Any, count: int) -> Floats:
+    try:
+        return np.array(found).astype(np.float64, casting="same_kind").reshape(count)
+    except (TypeError, ValueError):
+        # scikit-learn's words, which programs match.
+        raise TypeError(
+            f"Custom distance function must accept two vectors and return a float, not {found[0]!r}"
+        ) from None
+
+
 class Measure:
     """Gives one query's distances to every row. The core calls it, on the caller's thread."""
 
@@ -30,6 +40,11 @@ class Measure:
         else:
             self._each = [self.rows[[row]] for row in range(len(rows))]
 
+    def check(self) -> None:
+        """Tries the function on one pair."""
+        if callable(self._function):
+            _as_distances([self._function(self._each[0], self._each[0], **self._params)], 1)
+
     def __call__(self, query: Any) -> Floats:
         """`query` is the number of a row, or a dense row, or a sparse row's values and columns."""
         if isinstance(query, int):
@@ -40,15 +55,7 @@ class Measure:
             found = self._function.pairwise(query.reshape(1, -1), self.rows)
         else:
             found = [self._function(query, row, **self._params) for row in self._each]
-        try:
-            distances = np.array(found).astype(np.float64, casting="same_kind")
-            distances = distances.reshape(len(self._each))
-        except (TypeError, ValueError):
-            # scikit-learn's words, which programs match.
-            raise TypeError(
-                "Custom distance function must accept two vectors and return a float, "
-                f"not {found[0]!r}"
-            ) from None
+        distances = _as_distances(found, len(self._each))
         is_bad = distances == -np.inf if self.has_missing else ~(distances > -np.inf)
         if is_bad.any():
             row = is_bad.argmax()

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input import Array, Floats, as_array, check_shape
+from .._input import Array, Floats, as_array, as_rows, check_shape
 
 # The number of a category that was not seen at fit: far from every other.
 UNSEEN = -1e15
@@ -87,6 +87,14 @@ def _cells_of_series(series: Any) -> Cells:
     return Cells(present, cells.values)
 
 
+def as_cells(X: Any, name: str) -> Array:
+    """A table that is not a frame."""
+    # NumPy would turn a list that mixes numbers and text into text.
+    table = np.array(X, object) if isinstance(X, list | tuple) else as_array(X, name)
+    check_shape(table.shape, name)
+    return as_rows(table, name) if table.dtype.kind == "c" else table
+
+
 def _split(X: Any, name: str) -> tuple[list[Any] | None, int, Iterator[Cells]]:
     """The names of a table's columns, its length, and each column."""
     if hasattr(X, "columns"):
@@ -95,9 +103,7 @@ def _split(X: Any, name: str) -> tuple[list[Any] | None, int, Iterator[Cells]]:
         frame = nw.from_native(X, eager_only=True)
         check_shape(frame.shape, name)
         return list(frame.columns), len(frame), map(_cells_of_series, frame.iter_columns())
-    # NumPy would turn a list that mixes numbers and text into text.
-    table = as_array(np.array(X, object) if isinstance(X, list | tuple) else X, name)
-    check_shape(table.shape, name)
+    table = as_cells(X, name)
     return None, len(table), map(_cells_of_array, table.T)
 
 

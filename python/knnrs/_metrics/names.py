@@ -48,8 +48,8 @@ _SPARSE = [*_BOOLEAN, "euclidean", "l2", "sqeuclidean", "manhattan", "cityblock"
 _SPARSE += ["inner_product", "bm25", "precomputed"]
 
 VALID_METRICS = {
-    "brute": sorted(_ALL),
-    "ball_tree": sorted(_ALL),
+    "brute": sorted({*_ALL} - {"pyfunc"}),
+    "ball_tree": sorted({*_ALL} - {"precomputed"}),
     "kd_tree": sorted(_IN_TREES),
     "kd_forest": sorted(_IN_BUCKETS),
     "lsh": sorted([*_IN_BUCKETS, "hamming"]),
@@ -67,6 +67,14 @@ DEFAULT_METRIC: str = _Unnamed("euclidean")
 def is_function(metric: Any) -> bool:
     """scikit-learn's `DistanceMetric` objects count too."""
     return callable(metric) or hasattr(metric, "pairwise")
+
+
+def _builtin_for(metric: Any) -> str | None:
+    """The name of a scikit-learn `DistanceMetric` that has no parameters."""
+    kind = type(metric)
+    name = kind.__name__.partition("Distance")[0].lower()
+    is_theirs = kind.__module__.startswith("sklearn.")
+    return name if is_theirs and name in _ALL and name not in _PARAMETERS else None
 
 
 class MetricSpec:
@@ -89,6 +97,7 @@ class MetricSpec:
         if metric is DEFAULT_METRIC:
             # With no metric named, a p selects Minkowski's, rather than being silently ignored.
             metric = "euclidean" if p is None or as_real(p, "p") == 2 else "minkowski"
+        metric = _builtin_for(metric) or metric
         if is_function(metric):
             self.name, own = "callable", None if params is None else dict(params)
         elif isinstance(metric, str) and metric in _ALL:
@@ -96,6 +105,7 @@ class MetricSpec:
             own = None if params is None else copy.deepcopy(dict(params))
         else:
             raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(sorted(_ALL))}")
+        metric = str(metric) if isinstance(metric, str) else metric
         self.given: dict[str, Any] = {"metric": metric, "p": p, "metric_params": own}
         self.params, self.p = dict(own or {}), 2.0
         if self.name == "callable":
@@ -103,8 +113,12 @@ class MetricSpec:
         self.params = {key: value for key, value in self.params.items() if value is not None}
         if self.name == "minkowski":
             self.p = _P_OF_NAME.get(metric) or as_real(self.params.pop("p", p), "p")
-        if unused := self.params.keys() - _PARAMETERS.get(self.name, set()):
+        if unused := self.params.keys() - self.parameters:
             raise ValueError(f"metric {metric!r} takes no parameter {unused.pop()!r}: remove it")
+
+    @property
+    def parameters(self) -> set[str]:
+        return _PARAMETERS.get(self.name, set())
 
     @property
     def learns(self) -> bool:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import Floats, Rows, as_real, as_rows, is_sparse
+from .._input import Floats, Rows, as_real, as_rows, check_length, is_sparse
 from .._sparse import as_dense, as_sparse_rows
-from .mixed import Columns
+from .mixed import Column, Columns
 from .names import MetricSpec
 from .statistics import Frequencies, Moments, Ranges, whitening
 
@@ -54,6 +54,29 @@ class Space:
             )
         columns = Columns.of(X, name) if spec.name == "gower" else None
         return cls(spec, is_sparse(X) or spec.name == "bm25", columns)
+
+    def state(self) -> dict[str, Any]:
+        """Plain values, bar a function of the user's."""
+        columns = self.columns and asdict(self.columns)
+        return {
+            **self.spec.given,
+            "sparse": self.is_sparse,
+            "columns": columns,
+            "learnt": self.learnt,
+        }
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Space:
+        spec, table = (
+            MetricSpec(state["metric"], state["p"], state["metric_params"]),
+            state["columns"],
+        )
+        columns = table and Columns(table["names"], [Column(**each) for each in table["columns"]])
+        return cls(spec, bool(state["sparse"]), columns, dict(state["learnt"]))
+
+    def widened(self, X: Any) -> Space:
+        """The space with the categories of some more rows."""
+        return replace(self, columns=self.columns + Columns.of(X, "X")) if self.columns else self
 
     @property
     def takes_arrays(self) -> bool:
@@ -100,6 +123,10 @@ class Space:
             return replace(self, learnt={"factors": factors})
         return self
 
+    def fitted_metric(self, rows: Any, options: _knnrs.Options) -> _knnrs.Metric:
+        """The core's metric for an index of these dense rows."""
+        return self.metric(rows.shape[1]).fitted(rows, options)
+
     def metric(self, width: int) -> _knnrs.Metric:
         """The core's metric for dense rows."""
         name, number, table = self.spec.name, self.spec.p, None
@@ -110,7 +137,7 @@ class Space:
                 table = np.divide(1, variances, np.zeros(width), where=variances > 0)
             name = "minkowski"
         elif name == "mahalanobis":
-            table = np.ascontiguousarray(known["factors"], np.float64)
+            table = np.require(known["factors"], np.float64, ["C", "A"])
         elif name == "kl":
             number = as_real(known.get("smoothing", 1e-6), "smoothing")
         elif self.columns:
@@ -128,7 +155,10 @@ class Space:
         )
         if not (0 <= k1 < 1e100 and 0 <= b <= 1):
             raise ValueError(f"bm25 needs k1 of 0 or more and b from 0 to 1, not {k1} and {b}")
-        return _knnrs.Overlap.bm25(k1, b, **self.learnt)
+        terms, rarities = (
+            np.require(self.learnt[name], None, ["C", "A"]) for name in ("terms", "rarities")
+        )
+        return _knnrs.Overlap.bm25(k1, b, self.learnt["mean_length"], terms, rarities)
 
 
 def _gower_table(columns: Columns, known: Mapping[str, Any], width: int) -> Floats:
@@ -153,9 +183,5 @@ def fit_space(
         return metric, X
     space = Space.of(MetricSpec(metric, p, params), X)
     rows = space.encode(X, "X", options)
-    if not len(rows):
-        # The first words are scikit-learn's, which programs match.
-        raise ValueError(
-            f"X has 0 sample(s) (shape={rows.shape}): with no rows there is no neighbour"
-        )
+    check_length(rows)
     return space.taught(rows, options), rows

@@ -122,7 +122,7 @@ class Candidate:
         advice = "use cv=10 instead"
         if type(self.final) not in _FREE:
             raise ValueError(
-                f"cv='loo' needs a knnrs classifier or regressor, not {self.final!r}: {advice}"
+                f"cv='loo' needs a knnrs k-neighbour or local model, not {self.final!r}: {advice}"
             )
         steps = [] if self.earlier is None else [step for _, step in self.earlier.steps]
         learners = [s for s in steps if s not in (None, "passthrough") and get_tags(s).requires_fit]

@@ -194,4 +194,4 @@ def _record(models: list[Any], queries: Any) -> tuple[Any, ...]:
     if not k:
         return ()
     with first._options(queries) as options:
-        return first.index_._core.record(queries, k, is_local, options), k
+        return first._searcher(queries).record(queries, k, is_local, options), k

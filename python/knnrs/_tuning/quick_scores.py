@@ -81,7 +81,7 @@ def quick_scores(
         requests.append((weighting, model._point_summary(queries), ks))
         numbers += members
     with first._options(queries) as options:
-        sums = _knnrs.losses(first.index_._core, queries, requests, truth, weights, options)
+        sums = _knnrs.losses(first._searcher(queries), queries, requests, truth, weights, options)
     squares, sizes = sums.reshape(2, len(numbers), -1)
     table = {name: _scores(m, squares, sizes, truth, weights) for name, m in metrics.items()}
     return {

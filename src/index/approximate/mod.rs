@@ -16,7 +16,6 @@ pub use hashing::{Family, Hashes, map_points};
 use members::Members;
 use partition::Partition;
 pub use partition::Scheme;
-use tune::Setting;
 
 use super::{Batch, BruteForce, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, Goal};
@@ -27,9 +26,6 @@ use crate::parallel::Job;
 use crate::scan::{Buckets, Centres};
 use crate::simd::*;
 
-/// Probing is used if it costs less than this share of an exact scan.
-const WORTHWHILE: f64 = 0.7;
-
 /// Which of its buckets, one in each table, a row is stored in.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Storage {
@@ -38,6 +34,13 @@ pub enum Storage {
     FirstTables,
     /// The one or two whose centres are nearest. Many tables then make buckets tight, not large.
     Nearest,
+}
+
+impl Storage {
+    /// The number of buckets that can hold a row, if each row is stored in `copies`.
+    fn buckets(self, partition: &Partition, copies: usize) -> usize {
+        partition.firsts[if self == Self::Nearest { partition.tables() } else { copies }]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -50,11 +53,15 @@ pub struct Promise {
     pub seed: u64,
 }
 
-/// What tuning chose. No probes means exact search.
-#[derive(Clone, Copy)]
+/// What tuning chose. Given again, it rebuilds the same index.
+#[derive(Clone)]
 pub struct Tuned {
-    pub tables: usize,
-    pub probes: usize,
+    /// How many of its buckets each row is stored in.
+    pub copies: usize,
+    /// See [`Centres::keys`].
+    pub spread_share: f32,
+    /// The probes for each `k` up to a limit, in ascending order. A larger `k` is searched exactly.
+    pub probes: Vec<(usize, usize)>,
     pub recall: f64,
 }
 
@@ -63,19 +70,18 @@ struct Approximate {
     metric: Metric,
     partition: Partition,
     buckets: Buckets,
-    /// The probes for each `k` up to a limit, in ascending order. A larger `k` is searched exactly.
-    probes: Vec<(usize, usize)>,
-    setting: Setting,
+    tuned: Tuned,
 }
 
-/// `rows` must have been checked against the metric's domain.
+/// `rows` must have been checked against the metric's domain. Tunes the index, unless that has been
+/// done. Returns no tuning where exact search is cheaper, and is used instead.
 pub fn build(
     rows: Arc<dyn Rows>,
     metric: Metric,
     scheme: Scheme,
-    promise: Promise,
+    (promise, tuned): (Promise, Option<Tuned>),
     job: &Job,
-) -> Result<(Box<dyn Index>, Tuned)> {
+) -> Result<(Box<dyn Index>, Option<Tuned>)> {
     let exact = BruteForce::new(Arc::clone(&rows), metric.clone());
     let points = Points { matrix: rows.matrix(), metric: &metric };
     let (count, most_tables) = (points.matrix.rows(), scheme.tables());
@@ -84,14 +90,8 @@ pub fn build(
         count.saturating_mul(most_tables) < NO_ROW as usize,
         "{most_tables} tables of {count} rows are too many"
     );
-    let exactly = |exact| {
-        Ok((
-            Box::new(exact) as Box<dyn Index>,
-            Tuned { tables: most_tables, probes: 0, recall: 1.0 },
-        ))
-    };
     if count == 1 {
-        return exactly(exact);
+        return Ok((Box::new(exact), None));
     }
     let (mut partition, mut homes) = Partition::new(scheme, points, job)?;
     let total = partition.firsts[most_tables];
@@ -101,64 +101,24 @@ pub fn build(
     }
     let mut centres =
         Centres::new(points, Matrix::new(&shapes.centres, points.axes()), &shapes.spreads, job)?;
-
-    let setting = |copies: usize, spread_share| {
-        let buckets =
-            if promise.storage == Storage::Nearest { total } else { partition.firsts[copies] };
-        Setting { copies, buckets, spread_share }
+    let tuned = match tuned {
+        None => tune::choose(&exact, points, (&partition, &homes, &centres), promise, job)?,
+        given => given,
     };
-    let fewest = if promise.storage == Storage::AllTables { most_tables } else { 1 };
-    let options: Vec<_> = (fewest..=homes.len())
-        .flat_map(|copies| [setting(copies, 0.0), setting(copies, 0.35)])
-        .collect();
-    let all = tune::measure(
-        &exact,
-        points,
-        (&partition, &homes, &centres),
-        &options,
-        promise.k,
-        promise.seed,
-        job,
-    )?;
-    let probes_for = |option: usize, k: usize| match promise.probes {
-        Some(probes) => probes.min(options[option].buckets),
-        None => all[option].probes_for(k, promise.recall),
-    };
-    let cost = |option: usize, probes: usize| {
-        all[option].cost(probes, options[option].copies, count, points.axes())
-    };
-    let merit = |option: usize| match promise.probes {
-        Some(_) => -all[option].recall(promise.k, probes_for(option, promise.k)).0,
-        None => cost(option, probes_for(option, promise.k)),
-    };
-    let best = (0..options.len()).min_by(|&a, &b| merit(a).total_cmp(&merit(b))).unwrap_or(0);
-
-    // Between two measured values of k, the larger's probes serve: more neighbours lie farther out.
-    let most_k = all[best].most_k();
-    let mut steps = vec![1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, promise.k, most_k];
-    steps.retain(|&k| k <= most_k);
-    steps.sort_unstable();
-    let mut probes: Vec<_> = steps.into_iter().map(|k| (k, probes_for(best, k))).collect();
-    match promise.probes {
-        Some(_) => probes = vec![(usize::MAX, probes_for(best, 1))],
-        None => probes.retain(|&(_, probes)| cost(best, probes) < WORTHWHILE * count as f64),
-    }
-    let Some(&(_, own)) = probes.iter().find(|step| step.0 >= promise.k.min(most_k)) else {
-        return exactly(exact);
-    };
-    let setting = options[best];
+    let Some(tuned) = tuned else { return Ok((Box::new(exact), None)) };
+    ensure!((1..=homes.len()).contains(&tuned.copies), "the tuning does not fit the tables");
+    centres.count = promise.storage.buckets(&partition, tuned.copies);
+    let fits = |step: &(usize, usize)| (1..=centres.count).contains(&step.1);
+    ensure!(tuned.probes.iter().all(fits), "the tuning does not fit the buckets");
     if promise.storage != Storage::Nearest {
-        partition.keep_tables(setting.copies);
+        partition.keep_tables(tuned.copies);
     }
-    let tuned = Tuned {
-        tables: partition.tables(),
-        probes: own,
-        recall: all[best].recall(promise.k, own).0,
-    };
-    centres.count = setting.buckets;
-    let Members { rows, starts } = Members::new(&homes[..setting.copies], 1, setting.buckets, job)?;
+    let Members { rows, starts } = Members::new(&homes[..tuned.copies], 1, centres.count, job)?;
     let buckets = Buckets::new(points, centres, rows, starts, job)?;
-    Ok((Box::new(Approximate { exact, metric, partition, buckets, probes, setting }), tuned))
+    Ok((
+        Box::new(Approximate { exact, metric, partition, buckets, tuned: tuned.clone() }),
+        Some(tuned),
+    ))
 }
 
 /// Searches the exact index for some rows of `queries`, on this thread.
@@ -169,10 +129,7 @@ fn search_exactly(
     collectors: &mut [Collector],
     job: &Job,
 ) -> Result<()> {
-    let mut chosen = filled(0.0, rows.len() * queries.width())?;
-    rows.iter()
-        .zip(chosen.chunks_mut(queries.width()))
-        .for_each(|(&row, out)| queries.read(row, out));
+    let chosen = queries.take(rows)?;
     let batch = exact.batch(
         Queries::Given(Matrix::new(&chosen, queries.width())),
         collectors[0].goal(),
@@ -200,7 +157,8 @@ impl Index for Approximate {
         goal: Goal,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        let Some(&(_, probes)) = goal.k().and_then(|k| self.probes.iter().find(|step| step.0 >= k))
+        let Some(&(_, probes)) =
+            goal.k().and_then(|k| self.tuned.probes.iter().find(|step| step.0 >= k))
         else {
             return self.exact.batch(queries, goal, job);
         };
@@ -218,7 +176,7 @@ struct Probing<'a> {
 impl Batch for Probing<'_> {
     fn plan(&self) -> Plan<'_> {
         let ((rows, width), buckets) = (self.index.shape(), self.index.buckets.centres.count);
-        let scanned = self.probes * rows * self.index.setting.copies / buckets + buckets;
+        let scanned = self.probes * rows * self.index.tuned.copies / buckets + buckets;
         // The more queries in a block, the more of them share each bucket.
         let block = ((1 << 21) / width.max(self.probes)).clamp(6, 6000);
         Plan {
@@ -251,8 +209,8 @@ impl Batch for Probing<'_> {
             let mut keys = Vec::new();
             buckets.centres.measure(&queries, points.width(), job, &mut |number, squares| {
                 dispatch!(job.level, simd => {
-                    buckets.centres.keys(squares, self.index.setting.spread_share, &mut keys);
-                    partition.favour_own(job.level, &queries[number * points.width()..], &mut keys, self.index.setting.copies, &mut spare);
+                    buckets.centres.keys(squares, self.index.tuned.spread_share, &mut keys);
+                    partition.favour_own(job.level, &queries[number * points.width()..], &mut keys, self.index.tuned.copies, &mut spare);
                     smallest(simd, &keys, &mut probes[number * self.probes..][..self.probes], &mut entries);
                 });
             })?;

@@ -9,9 +9,9 @@ use rand_pcg::Pcg64Mcg;
 
 use super::members::sizes;
 use super::partition::Partition;
-use super::search_exactly;
+use super::{Promise, Storage, Tuned, search_exactly};
 use crate::collect::{Collector, Goal, Scratch};
-use crate::data::filled;
+use crate::data::{NO_ROW, filled};
 use crate::error::Result;
 use crate::index::BruteForce;
 use crate::metric::{Points, Role};
@@ -19,6 +19,8 @@ use crate::parallel::Job;
 use crate::scan::Centres;
 use crate::simd::dispatch;
 
+/// Probing is used if it costs less than this share of an exact scan.
+const WORTHWHILE: f64 = 0.7;
 const SAMPLE: usize = 1800;
 /// Recall is measured up to the index's `k`, kept between these, and one more for adaptive kernels.
 const MEASURED_K: (usize, usize) = (100, 2000);
@@ -28,17 +30,17 @@ const STANDARD_ERRORS: (f64, f64) = (1.8, 3.3);
 
 /// A choice that tuning makes.
 #[derive(Clone, Copy)]
-pub struct Setting {
+struct Setting {
     /// How many of its buckets each row is stored in.
-    pub copies: usize,
+    copies: usize,
     /// The number of buckets that can then hold a row.
-    pub buckets: usize,
+    buckets: usize,
     /// See [`Centres::keys`]. Unit vectors do best near a third, and most other data at 0.
-    pub spread_share: f32,
+    spread_share: f32,
 }
 
 /// What one setting achieves on the sample.
-pub struct Curves {
+struct Curves {
     /// For each sample row and each of its neighbours, the number of probes that reaches it.
     needed: Vec<u32>,
     most_k: usize,
@@ -48,7 +50,7 @@ pub struct Curves {
 
 impl Curves {
     /// The mean recall, and its standard error.
-    pub fn recall(&self, k: usize, probes: usize) -> (f64, f64) {
+    fn recall(&self, k: usize, probes: usize) -> (f64, f64) {
         let (mut sum, mut squares, k) = (0.0, 0.0, k.min(self.most_k));
         for needed in self.needed.chunks(self.most_k) {
             let share = needed[..k].iter().filter(|&&needed| needed as usize <= probes).count()
@@ -61,7 +63,7 @@ impl Curves {
     }
 
     /// The fewest probes that keep the promise.
-    pub fn probes_for(&self, k: usize, target: f64) -> usize {
+    fn probes_for(&self, k: usize, target: f64) -> usize {
         let (mut low, mut high) = (0, self.scanned.len());
         while high - low > 1 {
             let middle = (low + high) / 2;
@@ -73,12 +75,8 @@ impl Curves {
         high
     }
 
-    pub fn most_k(&self) -> usize {
-        self.most_k
-    }
-
     /// The work of a query in a large batch, counted in rows of an exact scan.
-    pub fn cost(&self, probes: usize, copies: usize, rows: usize, axes: usize) -> f64 {
+    fn cost(&self, probes: usize, copies: usize, rows: usize, axes: usize) -> f64 {
         let for_each_row = 120.0 / (axes + 14) as f64;
         // Each copy is read from memory once for a block of queries, however few use it.
         let reading = 0.012 * (copies * rows) as f64;
@@ -88,9 +86,62 @@ impl Curves {
     }
 }
 
+/// The cheapest setting that keeps the promise, or none if exact search is cheaper.
+pub fn choose(
+    exact: &BruteForce,
+    points: Points,
+    buckets @ (partition, homes, _): (&Partition, &[Vec<u32>], &Centres),
+    promise: Promise,
+    job: &Job,
+) -> Result<Option<Tuned>> {
+    let setting = |copies: usize, spread_share| Setting {
+        copies,
+        buckets: promise.storage.buckets(partition, copies),
+        spread_share,
+    };
+    let fewest = if promise.storage == Storage::AllTables { partition.tables() } else { 1 };
+    let options: Vec<_> = (fewest..=homes.len())
+        .flat_map(|copies| [setting(copies, 0.0), setting(copies, 0.35)])
+        .collect();
+    let (all, count) = (
+        measure(exact, points, buckets, &options, promise.k, promise.seed, job)?,
+        points.matrix.rows(),
+    );
+    let probes_for = |option: usize, k: usize| match promise.probes {
+        Some(probes) => probes.min(options[option].buckets),
+        None => all[option].probes_for(k, promise.recall),
+    };
+    let cost = |option: usize, probes: usize| {
+        all[option].cost(probes, options[option].copies, count, points.axes())
+    };
+    let merit = |option: usize| match promise.probes {
+        Some(_) => -all[option].recall(promise.k, probes_for(option, promise.k)).0,
+        None => cost(option, probes_for(option, promise.k)),
+    };
+    let best = (0..options.len()).min_by(|&a, &b| merit(a).total_cmp(&merit(b))).unwrap_or(0);
+
+    // Between two measured values of k, the larger's probes serve: more neighbours lie farther out.
+    let most_k = all[best].most_k;
+    let mut steps = vec![1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, promise.k, most_k];
+    steps.retain(|&k| k <= most_k);
+    steps.sort_unstable();
+    let mut probes: Vec<_> = steps.into_iter().map(|k| (k, probes_for(best, k))).collect();
+    match promise.probes {
+        Some(_) => probes = vec![(NO_ROW as usize, probes_for(best, 1))],
+        None => probes.retain(|&(_, probes)| cost(best, probes) < WORTHWHILE * count as f64),
+    }
+    let own = probes.iter().find(|step| step.0 >= promise.k.min(most_k)).map(|step| step.1);
+    let Setting { copies, spread_share, .. } = options[best];
+    Ok(own.map(|own| Tuned {
+        copies,
+        spread_share,
+        probes,
+        recall: all[best].recall(promise.k, own).0,
+    }))
+}
+
 /// Measures each of the `options`.
-#[allow(clippy::too_many_arguments)]
-pub fn measure(
+fn measure(
     exact: &BruteForce,
     points: Points,
     (partition, homes, centres): (&Partition, &[Vec<u32>], &Centres),

@@ -30,8 +30,10 @@ impl<T: Element> KdTree<T> {
         job: &Job,
     ) -> Result<Self> {
         let norm = norm_for(&metric).ok_or_else(|| {
+            // scikit-learn's words, which programs match.
             let message =
-                "a k-d tree needs a metric with p >= 1: use BruteForce (algorithm='brute')";
+                "algorithm=\"kd_tree\" does not support 0 < p < 1 for the Minkowski metric. To \
+                 resolve this problem either set p >= 1 or algorithm=\"brute\".";
             Error::Invalid(message.into())
         })?;
         let shape = Shape::new(source.len() / width, options.leaf_size, options.max_depth);

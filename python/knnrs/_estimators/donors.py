@@ -1,0 +1,112 @@
+"""Filling each missing cell from the nearest rows that have its column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _knnrs
+from .._index import Index
+from .._input import Array, Floats, Integers
+from .._runtime import core_options
+from .voting import Weights, checked_weights, core_weighting
+
+# Neighbours that are held at a time.
+_BLOCK = 2**22
+# A longer list would cost more than the searches that it saves.
+_LONGEST = 400
+
+
+@dataclass
+class Donors:
+    """One search serves all of a row's cells, bar those for which it finds too few donors."""
+
+    index: Index
+    # The training rows, which of their cells are missing, and which columns are filled by a vote.
+    values: Array
+    absent: Array
+    by_vote: Array
+    k: int
+    weights: Weights
+    bandwidth: float | None
+    n_jobs: Any
+    verbose: Any
+
+    def fill(self, queries: Array, wanted: Array, out: Array) -> None:
+        """Sets the `wanted` cells of `out`. Their columns must each have a donor."""
+        receivers, count = np.flatnonzero(wanted.any(axis=1)), len(self.values)
+        if not len(receivers):
+            return
+        present = count - self.absent.sum(axis=0)
+        # Enough for nearly every cell, bar those of the rarest columns.
+        share = np.quantile(np.repeat(present, wanted.sum(axis=0)), 0.1) / count
+        size = min(
+            count, int((self.k + 1 + 4 * (self.k * (1 - share)) ** 0.5) / share), self.k + _LONGEST
+        )
+        for block in np.array_split(receivers, -(-len(receivers) * size // _BLOCK)):
+            distances, rows = self._nearest(queries[block], size, None)
+            for column in np.flatnonzero(wanted[block].any(axis=0)).tolist():
+                own = np.flatnonzero(wanted[block, column])
+                lists = self._lists(
+                    queries, block[own], distances[own], rows[own], column, present[column]
+                )
+                out[block[own], column] = self._summarise(*lists, column)
+
+    def _nearest(self, queries: Array, k: int, hidden: Any) -> Any:
+        with core_options(
+            self.n_jobs, self.verbose and not hidden, len(queries), hidden
+        ) as options:
+            return self.index._core.nearest(queries, int(k), True, options)
+
+    def _lists(
+        self,
+        queries: Array,
+        receivers: Integers,
+        distances: Floats,
+        rows: Integers,
+        column: int,
+        present: int,
+    ) -> tuple[Floats, Integers]:
+        """The nearest k + 1 donors for a column, or as many as there are."""
+        absent, size = np.ascontiguousarray(self.absent[:, column]), min(self.k + 1, present)
+        lacks = absent[rows]
+        order = np.argsort(lacks, axis=1, kind="stable")[:, :size]
+        distances, rows = (
+            np.take_along_axis(distances, order, 1),
+            np.take_along_axis(rows, order, 1),
+        )
+        if len(short := np.flatnonzero(lacks.shape[1] - lacks.sum(axis=1) < size)):
+            hidden = absent, len(absent) - int(present)
+            distances[short], rows[short] = self._nearest(queries[receivers[short]], size, hidden)
+        return distances, rows
+
+    def _summarise(self, distances: Floats, rows: Integers, column: int) -> Floats:
+        k, values = min(self.k, rows.shape[1]), self.values[:, column]
+        starts, rows = np.arange(0, k * len(rows) + 1, k), np.ascontiguousarray(rows[:, :k])
+        weighting = core_weighting(self.weights, self.bandwidth, None)
+        donated, own = values[rows.ravel()].astype(np.float64), np.arange(rows.size)
+        if self.by_vote[column]:
+            levels = donated.astype(np.uint32)
+            summary = _knnrs.Summary("nearest", levels, 1, np.ones(int(levels.max()) + 1))
+        else:
+            summary = _knnrs.Summary("mean", donated, 1)
+        with core_options(self.n_jobs, False, 0) as options:
+            if callable(self.weights):
+                returned = self.weights(distances[:, :k].copy())
+                weights = checked_weights(
+                    returned, distances[:, :k], starts, not self.by_vote[column]
+                )
+            else:
+                weights = weighting.weigh(np.ascontiguousarray(distances), k, options)
+            table, lacks_voters = _knnrs.predict_from_weights(
+                own, weights, starts, weighting, summary, options
+            )
+        if not lacks_voters:
+            return table[:, 0]
+        known = values[~self.absent[:, column]].astype(np.float64)
+        usual = (
+            np.bincount(known.astype(np.intp)).argmax() if self.by_vote[column] else known.mean()
+        )
+        return np.where(np.isnan(table[:, 0]), usual, table[:, 0])

@@ -1,0 +1,213 @@
+"""Neighbour graphs, as functions and as the first step of a pipeline."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import StrOptions
+
+from .._input import Rows
+from .._metrics import Metric
+from .base import COUNT, RADIUS, Constraints, IndexedEstimator
+from .searches import KNeighborsMixin, RadiusNeighborsMixin
+from .unsupervised import NearestNeighbors
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def _fitted(
+    X: Any, mode: str, include_self: Any, own: dict[str, Any], **metric: Any
+) -> tuple[Any, Rows | None]:
+    """An estimator for `X`, which may be one already, and the queries for its graph."""
+    if isinstance(X, IndexedEstimator):
+        for name, value in metric.items():
+            if value != getattr(X, name):
+                raise ValueError(
+                    f"Got {value} for {name}, while the estimator has {getattr(X, name)}"
+                )
+    else:
+        X = NearestNeighbors(**own, **metric).fit(X)
+    if include_self not in (True, False, "auto"):
+        raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}")
+    X._queries(None)
+    is_included = mode == "connectivity" if include_self == "auto" else include_self
+    return X, X.index_._encoded() if is_included else None
+
+
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    metric: Metric = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """The graph from each row to its `n_neighbors` nearest, as a CSR matrix of shape (n, n).
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n, d), or a fitted estimator
+    n_neighbors : int
+    mode : {"connectivity", "distance"}, default="connectivity"
+        Whether the values are ones or distances.
+    metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    include_self : bool or "auto", default=False
+        Whether a row can be its own neighbour. "auto" means so under "connectivity".
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> knnrs.kneighbors_graph([[0], [3], [1]], 1).indices.tolist()
+    [2, 2, 0]
+    """
+    own = {"n_neighbors": n_neighbors, "n_jobs": n_jobs}
+    model, queries = _fitted(
+        X, mode, include_self, own, metric=metric, p=p, metric_params=metric_params
+    )
+    return model._nearest_graph(queries, n_neighbors, mode)
+
+
+def radius_neighbors_graph(
+    X: Any,
+    radius: float,
+    *,
+    mode: str = "connectivity",
+    metric: Metric = "minkowski",
+    p: float | None = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """The graph from each row to those within `radius`, as a CSR matrix of shape (n, n).
+
+    The other parameters are as for `kneighbors_graph`.
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> knnrs.radius_neighbors_graph([[0], [3], [1]], 1.5).indices.tolist()
+    [2, 0]
+    """
+    own = {"radius": radius, "n_jobs": n_jobs}
+    model, queries = _fitted(
+        X, mode, include_self, own, metric=metric, p=p, metric_params=metric_params
+    )
+    return model._radius_graph(queries, radius, mode, False)
+
+
+class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, IndexedEstimator):
+    _parameter_constraints: ClassVar[Constraints] = {
+        **IndexedEstimator._parameter_constraints,
+        "mode": [StrOptions({"distance", "connectivity"})],
+    }
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the index. `y` is ignored."""
+        self._fit_index(self._training(X), self._planned_k())
+        self._n_features_out = self.n_samples_fit_
+        return self
+
+
+class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin):
+    """Turn rows into the graph of their nearest training rows.
+
+    It feeds estimators that take `metric="precomputed"`, such as Isomap and t-SNE.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+    n_neighbors : int, default=5
+        Under "distance" there is one more, because a training row is its own neighbour.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    recall, index_params, random_state, verbose
+        Likewise.
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> knnrs.KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [3], [1]]).data
+    array([0., 1., 0., 2., 0., 1.])
+    """
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **_GraphTransformer._parameter_constraints,
+        "n_neighbors": [COUNT],
+    }
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Metric = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        recall: float = 0.9,
+        index_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def transform(self, X: Any) -> Any:
+        """A CSR matrix of shape (m, n_samples_fit_), with each row's neighbours nearest first."""
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+
+
+class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsMixin):
+    """Turn rows into the graph of the training rows within a radius.
+
+    It feeds estimators that take `metric="precomputed"`, such as DBSCAN.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+    radius : float, default=1.0
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    recall, index_params, random_state, verbose
+        Likewise.
+
+    Examples
+    --------
+    >>> import knnrs
+    >>> knnrs.RadiusNeighborsTransformer().fit_transform([[0], [3], [1]]).indices.tolist()
+    [0, 2, 1, 2, 0]
+    """
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **_GraphTransformer._parameter_constraints,
+        "radius": [RADIUS],
+    }
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Metric = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        recall: float = 0.9,
+        index_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def transform(self, X: Any) -> Any:
+        """A CSR matrix of shape (m, n_samples_fit_). Distances come nearest first."""
+        return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)

@@ -1,0 +1,174 @@
+"""Filling in missing values."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from sklearn.impute._base import _BaseImputer
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+
+from .. import _knnrs
+from .._index import BruteForce
+from .._input import Array, as_array, as_rows
+from .._metrics import Metric
+from .._metrics.filling import filled_table
+from .._runtime import as_n_jobs
+from .base import COUNT, Constraints, checked_rows
+from .donors import Donors
+from .voting import KERNEL_CONSTRAINTS, Weights
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class KNNImputer(_BaseImputer):
+    """Fill each missing value from the nearest training rows that have its column.
+
+    A cell without such a row at any distance gets its column's mean, or commonest category.
+
+    Parameters
+    ----------
+    missing_values : number, default=np.nan
+        What stands for a missing value.
+    n_neighbors : int, default=5
+    weights, bandwidth
+        As for `KNeighborsClassifier`.
+    metric : "nan_euclidean", "gower" or callable, default="nan_euclidean"
+        Under "gower" a frame of mixed types gives a frame: numbers and dates are filled by a mean,
+        and categories by a vote, in which the nearest row breaks a tie. A callable is given two
+        rows and the keyword `missing_values`.
+    copy : bool, default=True
+        If false, an array of floats is filled in place.
+    add_indicator : bool, default=False
+        Append a column of flags for each column that had a missing value at fit.
+    keep_empty_features : bool, default=False
+        Fill the columns that had no value at fit with 0, rather than drop them.
+    n_jobs, verbose
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    indicator_ : MissingIndicator or None
+    index_ : Index
+
+    Examples
+    --------
+    >>> import knnrs, numpy as np
+    >>> knnrs.KNNImputer(n_neighbors=2).fit_transform([[1, 2], [2, np.nan], [3, 6], [9, 50]])[1]
+    array([2., 4.])
+    """
+
+    _parameter_constraints: ClassVar[Constraints] = {
+        **_BaseImputer._parameter_constraints,
+        **KERNEL_CONSTRAINTS,
+        "n_neighbors": [COUNT],
+        "metric": [StrOptions({"nan_euclidean", "gower"}), callable],
+        "copy": ["boolean"],
+        "n_jobs": [Integral, None],
+        "verbose": ["verbose"],
+    }
+
+    def __init__(
+        self,
+        *,
+        missing_values: Any = np.nan,
+        n_neighbors: int = 5,
+        weights: Weights = "uniform",
+        metric: Metric = "nan_euclidean",
+        copy: bool = True,
+        add_indicator: bool = False,
+        keep_empty_features: bool = False,
+        bandwidth: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            missing_values=missing_values,
+            add_indicator=add_indicator,
+            keep_empty_features=keep_empty_features,
+        )
+        self.n_neighbors, self.weights, self.metric, self.copy = n_neighbors, weights, metric, copy
+        self.bandwidth, self.n_jobs, self.verbose = bandwidth, n_jobs, verbose
+
+    def _mark(self) -> float:
+        """The number that stands for a missing value. None and pandas's NA arrive as NaN."""
+        if isinstance(self.missing_values, str):
+            raise ValueError(f"missing_values={self.missing_values!r} is text: replace it by None")
+        return float(self.missing_values) if isinstance(self.missing_values, Real) else math.nan
+
+    def _numbers(self, X: Any) -> Array:
+        """Checked rows of floats."""
+        mark, array = self._mark(), as_array(X, "X")
+        rows = as_rows(array if array.dtype.kind in "biuf" else X)
+        rows = rows.astype(np.float32 if array.dtype in ("f2", "f4") else np.float64, copy=False)
+        metric = _knnrs.Metric(
+            "nan_euclidean" if math.isnan(mark) else "minkowski", 2, rows.shape[1]
+        )
+        # The name makes scikit-learn's message, which programs match.
+        metric.check(rows, "Input X", _knnrs.Options(as_n_jobs(self.n_jobs)))
+        return rows
+
+    def _missing(self, rows: Array) -> Array:
+        return np.asarray(np.isnan(rows) if math.isnan(self._mark()) else rows == self._mark())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep the rows that will give their values. `y` is ignored."""
+        self._validate_params()
+        if self.metric == "gower":
+            if not math.isnan(self._mark()):
+                raise ValueError("under 'gower' a missing value is None or NaN: replace the others")
+            index = BruteForce(X, metric="gower", n_jobs=self.n_jobs)
+            rows = index.data
+        else:
+            rows, params = self._numbers(X), {"missing_values": self._mark()}
+            index = BruteForce(rows, metric=self.metric, metric_params=params, n_jobs=self.n_jobs)
+        absent = self._missing(rows)
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        self.index_, self._absent, self._has_donors = index, absent, ~absent.all(axis=0)
+        self._fit_indicator(absent)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """`X` with its missing values filled in."""
+        check_is_fitted(self)
+        self._validate_params()
+        space = self.index_._space
+        columns = space.columns
+        rows = checked_rows(self, X, space, self.index_._encode if columns else self._numbers)
+        missing = self._missing(rows)
+        queries: Any = rows if columns else self.index_._encode(rows)
+        by_vote = columns.kinds("category", "ordered") if columns else np.zeros(rows.shape[1], bool)
+        how = self.n_neighbors, self.weights, self.bandwidth, self.n_jobs, self.verbose
+        filled = rows.copy()
+        Donors(self.index_, self.index_.data, self._absent, by_vote, *how).fill(
+            queries, missing & self._has_donors, filled
+        )
+        filled[:, ~self._has_donors] = 0
+        kept, flags = self._kept(), self._transform_indicator(missing)
+        if columns:
+            names = self.get_feature_names_out()[kept.sum() :]
+            return filled_table(X, columns, filled, missing | ~self._has_donors, kept, flags, names)
+        if not self.copy and rows.flags.writeable:
+            rows[:] = filled
+            filled = rows
+        return self._concatenate_indicator(filled if kept.all() else filled[:, kept], flags)
+
+    def _kept(self) -> Array:
+        return np.asarray(self._has_donors | bool(self.keep_empty_features))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns that `transform` returns."""
+        check_is_fitted(self)
+        names = _check_feature_names_in(self, input_features)
+        return self._concatenate_indicator_feature_names_out(names[self._kept()], names)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = self.metric == "gower"
+        if self.metric != "gower":
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,118 @@
+"""Class labels and class weights."""
+
+from __future__ import annotations
+
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+
+from .._input import Array, Floats
+from .growing import appended
+
+
+def _weights_of_classes(class_weight: Any, classes: Array, totals: Floats) -> Floats:
+    """The factor for each class of one output. `totals` are their summed sample weights."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if class_weight == "balanced":
+        present = totals > 0
+        return np.where(present, totals.sum() / (present.sum() * np.where(present, totals, 1)), 0)
+    if not isinstance(class_weight, dict):
+        raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
+    labels = classes.tolist()
+    # A fold may lack a class that the dict names. A mistyped label also leaves a class unnamed.
+    unknown = class_weight.keys() - set(labels)
+    if unknown and set(labels) - class_weight.keys():
+        raise ValueError(f"class_weight names {list(unknown)}, which y does not hold")
+    weights = np.array([class_weight.get(label, 1) for label in labels], np.float64)
+    if not (np.all((weights >= 0) & (weights < np.inf)) and weights.any()):
+        raise ValueError(f"class_weight must be finite, 0 or more, and not all 0: {class_weight}")
+    return weights if 1e-30 < weights.max() < 1e30 else weights / weights.max()
+
+
+def _united(known: Array, given: Array) -> Array:
+    """The sorted classes of both."""
+    if len({values.dtype.kind in "OSU" for values in (known, given) if len(values)}) > 1:
+        raise ValueError(f"labels such as {known[0]!r} and {given[0]!r} mix text and numbers")
+    return np.unique(np.concatenate([known, given]) if len(known) else given)
+
+
+class Labels(NamedTuple):
+    """Class labels as the core takes them: the classes of all outputs in one numbered sequence."""
+
+    # Those of each output.
+    classes: list[Array]
+    # Each row's class in each output, and each class's label and summed sample weight.
+    numbers: Array
+    names: Array
+    totals: Floats
+
+    @classmethod
+    def none(cls, outputs: int) -> Labels:
+        return cls(
+            [np.empty(0)] * outputs, np.empty((0, outputs), np.uint32), np.empty(0), np.empty(0)
+        )
+
+    @property
+    def outputs(self) -> list[slice]:
+        """The class numbers of each output."""
+        starts = accumulate(map(len, self.classes), initial=0)
+        return [slice(start, end) for start, end in pairwise(starts)]
+
+    def with_classes(self, more: Any) -> Labels:
+        """With these labels of each output among the classes."""
+        if len(more) != len(self.classes):
+            raise ValueError(f"there are labels for {len(more)} outputs, not {len(self.classes)}")
+        classes = [_united(*pair) for pair in zip(self.classes, more, strict=True)]
+        if sum(map(len, classes)) == len(self.names):
+            return self
+        names = np.concatenate(classes)
+        wider = Labels(classes, self.numbers, names, np.zeros(len(names)))
+        each = zip(self.classes, classes, wider.outputs, strict=True)
+        moves = np.concatenate(
+            [part.start + np.searchsorted(new, old.astype(new.dtype)) for old, new, part in each]
+        )
+        wider.totals[moves] = self.totals
+        return wider._replace(numbers=moves.astype(np.uint32)[self.numbers])
+
+    def extended(self, y: Array, sample_weight: Floats | None) -> Labels:
+        """With the labels of more rows."""
+        check_classification_targets(y)
+        columns = y.reshape(len(y), -1).T
+        own = [np.unique(column, return_inverse=True) for column in columns]
+        labels = self.with_classes([classes for classes, _ in own])
+        numbers, totals = np.empty(columns.T.shape, np.uint32), labels.totals.copy()
+        for out, (seen, codes), classes, part in zip(
+            numbers.T, own, labels.classes, labels.outputs, strict=True
+        ):
+            out[:] = (part.start + np.searchsorted(classes, seen))[codes]
+            np.add.at(totals, out, 1.0 if sample_weight is None else sample_weight)
+        numbers = appended(labels.numbers, numbers) if len(labels.numbers) else numbers
+        return labels._replace(numbers=numbers, totals=totals)
+
+    def commonest(self) -> list[int]:
+        """The number of each output's heaviest class."""
+        return [part.start + self.totals[part].argmax() for part in self.outputs]
+
+    def _settings(self, class_weight: Any) -> list[Any]:
+        if not isinstance(class_weight, list):
+            return [class_weight] * len(self.outputs)
+        if len(class_weight) != len(self.outputs):
+            raise ValueError(f"class_weight needs an entry for each of {len(self.outputs)} outputs")
+        return class_weight
+
+    def weights(self, class_weight: Any) -> Floats:
+        """The factor for each class."""
+        each = zip(self._settings(class_weight), self.classes, self.outputs, strict=True)
+        return np.concatenate([_weights_of_classes(w, c, self.totals[part]) for w, c, part in each])
+
+    def left_out(self, class_weight: Any, sample_weight: Floats | None) -> Floats | None:
+        """How much a row's own class gains in balanced weight when that row is left out."""
+        balanced = [setting == "balanced" for setting in self._settings(class_weight)]
+        if not any(balanced):
+            return None
+        totals = self.totals[self.numbers]
+        others = totals - (1 if sample_weight is None else sample_weight[:, None])
+        return np.divide(totals, others, np.ones_like(totals), where=(others > 0) & balanced)

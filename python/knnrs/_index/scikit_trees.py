@@ -1,0 +1,37 @@
+"""What scikit-learn's trees have, and other indexes don't."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._input import Integers, as_radii
+from .._metrics import MetricSpec, Space
+from .base import Index
+
+
+def with_keywords(metric: Any, params: Mapping[str, Any] | None, keywords: dict[str, Any]) -> Any:
+    """scikit-learn's trees take the metric's parameters as keywords."""
+    if keywords.pop("sample_weight", None) is not None:
+        raise TypeError(
+            "sample_weight serves kernel density alone: use scikit-learn's tree for that"
+        )
+    if not keywords:
+        return params
+    # A space has its parameters already.
+    spec = None if isinstance(metric, Space) else MetricSpec(metric)
+    if not spec or spec.name != "callable":
+        for name in keywords.keys() - (spec.parameters if spec else set()):
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
+    return {**(params or {}), **keywords}
+
+
+class Tree(Index):
+    """The base of `KDTree` and `BallTree`."""
+
+    def two_point_correlation(self, X: Any, r: Any, dualtree: bool = False) -> Integers:
+        """For each radius, the number of pairs of a row of `X` and one of ours within it."""
+        counts = [np.sum(self.query_radius(X, radius, count_only=True)) for radius in as_radii(r)]
+        return np.array(counts, np.int64)

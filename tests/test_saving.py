@@ -1,0 +1,267 @@
+"""Files and pickles. `python tests/test_saving.py FOLDER` writes a set that pins their format."""
+
+import json
+import os
+import pickle
+import sys
+import zipfile
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from metric_cases import CASES
+from reference import assert_same
+from sklearn.base import clone
+
+import knnrs
+
+# No random generator, whose stream might change.
+X = (np.arange(1.0, 601).reshape(150, 4) ** 2 * 0.618034 % 1).astype(np.float32)
+Y, Q = (X[:, 0] > X[:, 1]) + (X[:, 2] > 0.7) * 1, X[:12] * 0.9
+FRAME = pd.DataFrame(
+    {
+        "x": X[:, 0],
+        "kind": np.array(["a", "b", None])[Y],
+        "size": pd.Categorical.from_codes(Y[::-1], ["s", "m", "l"], True),
+        "day": np.datetime64("2020-01-01") + np.arange(150),
+    }
+)
+
+
+def grown(index, rows):
+    index.add(rows)
+    return index
+
+
+INDEXES = {
+    "brute": (lambda: knnrs.BruteForce(X, metric="minkowski", p=np.inf), Q),
+    "weighted": (lambda: knnrs.BallTree(X, metric="minkowski", p=3, w=[1, 2, 0, 4]), Q),
+    "mahalanobis": (lambda: knnrs.KDTree(X, metric="mahalanobis"), Q),
+    "bounded": (
+        lambda: grown(
+            knnrs.KDTree(X[:140], 4, split="random", max_leaves=2, boxsize=[1, 0, 1, 1]), X[140:]
+        ),
+        Q,
+    ),
+    "bm25": (lambda: knnrs.BruteForce(sp.csr_array(X.round()), metric="bm25"), Q.round()),
+    "gower": (lambda: knnrs.BruteForce(FRAME, metric="gower"), FRAME[:12]),
+    "graph": (
+        lambda: knnrs.BruteForce(
+            knnrs.kneighbors_graph(X, 5, mode="distance"), metric="precomputed"
+        ),
+        None,
+    ),
+    "lsh": (lambda: grown(knnrs.LSH(X[:140], n_tables=2, n_probes=1), X[140:]), Q),
+    "pstable": (lambda: knnrs.LSH(X, projections=[[[1, -1, 0, 0]]], width=0.2, n_probes=1), Q),
+    "forest": (lambda: knnrs.KDForest(X, n_trees=2, max_leaves=2), Q),
+    "exact_forest": (lambda: knnrs.KDForest(X), Q),
+}
+GAPS = np.where(X < 0.1, np.nan, X)
+# Each estimator, its training rows and the method that shows its state.
+ESTIMATORS = {
+    "classifier": (knnrs.KNeighborsClassifier(class_weight="balanced"), X, "predict_proba"),
+    "regressor": (knnrs.KNeighborsRegressor(metric="gower"), FRAME, "predict"),
+    "radius_classifier": (knnrs.RadiusNeighborsClassifier(0.3, outlier_label=0), X, "predict"),
+    "radius_regressor": (knnrs.RadiusNeighborsRegressor(0.5), X, "predict"),
+    "local": (knnrs.LocallyWeightedRegressor(robust_iterations=1), X, "predict"),
+    "neighbors": (knnrs.NearestNeighbors(), X, "kneighbors"),
+    "transformer": (knnrs.KNeighborsTransformer(), X, "transform"),
+    "radius_transformer": (knnrs.RadiusNeighborsTransformer(radius=0.3), X, "transform"),
+    "outliers": (knnrs.LocalOutlierFactor(5, novelty=True), X, "score_samples"),
+    "imputer": (knnrs.KNNImputer(), GAPS, "transform"),
+    "weighter": (knnrs.FeatureWeighter(), X, "transform"),
+}
+PINNED = Path(__file__).parent / "saved" / "format-1"
+
+
+def fitted(name):
+    model, rows, _ = ESTIMATORS[name]
+    return clone(model).fit(rows, Y)
+
+
+def output(name, model):
+    _, rows, method = ESTIMATORS[name]
+    found = getattr(model, method)(rows[:12])
+    return found.data if sp.issparse(found) else np.asarray(found)
+
+
+def write_pinned(folder):
+    answers = {}
+    for name, (build, queries) in INDEXES.items():
+        build().save(folder / f"{name}.npz")
+        answers[name] = np.array(build().query(queries, 3))[:, :12]
+    for name in [*ESTIMATORS, "lsh", "gower"]:
+        thing = fitted(name) if name in ESTIMATORS else INDEXES[name][0]()
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(thing, 4))
+    answers.update({name: output(name, fitted(name)) for name in ESTIMATORS})
+    np.savez_compressed(folder / "answers.npz", **answers)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        *(f"{name}.npz" for name in INDEXES),
+        *(f"{name}.pickle" for name in [*ESTIMATORS, "lsh", "gower"]),
+    ],
+)
+def test_pinned_files_still_load_and_answer(file):
+    name, kind = file.split(".")
+    thing = (
+        knnrs.load(PINNED / file) if kind == "npz" else pickle.loads((PINNED / file).read_bytes())
+    )
+    with np.load(PINNED / "answers.npz") as answers:
+        found = (
+            output(name, thing)
+            if name in ESTIMATORS
+            else np.array(thing.query(INDEXES[name][1], 3))[:, :12]
+        )
+        np.testing.assert_allclose(found, answers[name], 1e-12)
+    if kind == "pickle":
+        assert b"knnrs._" not in (PINNED / file).read_bytes()
+
+
+@pytest.fixture(params=["save", "pickle", "joblib"])
+def round_trip(request, tmp_path):
+    def run(thing):
+        if request.param == "joblib":
+            return joblib.load(joblib.dump(thing, tmp_path / "thing")[0], mmap_mode="r")
+        if request.param == "pickle" or not isinstance(thing, knnrs.Index):
+            return pickle.loads(pickle.dumps(thing))
+        thing.save(tmp_path / "index")
+        return knnrs.load(str(tmp_path / "index"))
+
+    return run
+
+
+@pytest.mark.parametrize("name", INDEXES)
+def test_an_index_comes_back_whole(name, round_trip):
+    build, queries = INDEXES[name]
+    index = build()
+    loaded = round_trip(index)
+    assert (type(loaded), repr(loaded), loaded.params.keys()) == (
+        type(index),
+        repr(index),
+        index.params.keys(),
+    )
+    assert loaded.data.dtype == index.data.dtype
+    assert_same(loaded.query(queries, 4), index.query(queries, 4))
+    if queries is not None:
+        assert_same(grown(loaded, queries).query(None, 4), grown(index, queries).query(None, 4))
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_under_every_metric(case, rng, tmp_path):
+    index = knnrs.build_index(case.data(rng, 300, 6), **case.options(6))
+    index.save(tmp_path / "index.npz")
+    assert_same(knnrs.load(tmp_path / "index.npz").query(None, 4), index.query(None, 4))
+
+
+@pytest.mark.parametrize("Index", [knnrs.LSH, knnrs.KDForest])
+def test_a_tuned_index_is_loaded_from_its_draws_and_not_its_seed(Index, rng, tmp_path, monkeypatch):
+    rows = rng.standard_normal((200, 96))[rng.integers(200, size=20_000)]
+    rows += 0.7 * rng.standard_normal(rows.shape)
+    index = Index(rows, random_state=None)
+    index.save(tmp_path / "index.npz")
+    monkeypatch.delattr(np.random, "default_rng")
+    loaded = knnrs.load(tmp_path / "index.npz")
+    assert loaded.recall_ == index.recall_ < 1
+    assert_same(loaded.query(rows[:300] * 1.1, 10), index.query(rows[:300] * 1.1, 10))
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_an_estimator_comes_back_whole(name, round_trip):
+    model = fitted(name)
+    loaded = round_trip(model)
+    assert b"knnrs._" not in pickle.dumps(model)
+    assert_same([output(name, loaded)], [output(name, model)])
+    if hasattr(model, "partial_fit"):
+        more = ESTIMATORS[name][1][:5], Y[5:10]
+        assert_same(*([output(name, each.partial_fit(*more))] for each in (loaded, model)))
+
+
+def test_a_cut_or_corrupt_file_is_a_value_error(tmp_path, rng):
+    path, index = tmp_path / "index.npz", INDEXES["lsh"][0]()
+    index.save(path)
+    whole = path.read_bytes()
+    for end in [0, 1, 30, *range(100, len(whole), 97), len(whole) - 1]:
+        path.write_bytes(whole[:end])
+        with pytest.raises(ValueError, match=r"index\.npz is not a whole knnrs index"):
+            knnrs.load(path)
+    refused = 0
+    for place in rng.choice(len(whole), 600, replace=False):
+        path.write_bytes(
+            whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :]
+        )
+        try:
+            loaded = knnrs.load(path)
+        except ValueError:
+            refused += 1
+        else:  # A zip file has dates, and other bytes that don't matter.
+            assert_same(loaded.query(Q, 3), index.query(Q, 3))
+    assert refused > 400
+
+
+def rewritten(path, change):
+    with np.load(path) as file:
+        arrays = dict(file)
+    state = json.loads(arrays["index"].tobytes())
+    change(state, arrays)
+    np.savez(path, **{**arrays, "index": np.frombuffer(json.dumps(state).encode(), np.uint8)})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda state, _: state.update(format=2), "format 2, not 1: upgrade"),
+        (lambda state, _: state.update(layers=[9]), "layers hold 9 rows"),
+        (lambda state, _: state["tuned"].update(copies=7), "tuning does not fit"),
+        (lambda state, _: state["tuned"].update(probes=[[5, 10**9]]), "tuning does not fit"),
+        (lambda state, _: state.pop("space"), "KeyError"),
+        (lambda _, arrays: arrays.update(rows=np.array([{}])), "rows.npy is damaged"),
+    ],
+)
+def test_a_file_that_makes_no_sense_is_a_value_error(change, message, tmp_path):
+    INDEXES["lsh"][0]().save(tmp_path / "index.npz")
+    rewritten(tmp_path / "index.npz", change)
+    with pytest.raises(ValueError, match=message):
+        knnrs.load(tmp_path / "index.npz")
+
+
+def test_other_files(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        knnrs.load(tmp_path / "none")
+    np.save(tmp_path / "one.npy", X)
+    np.savez(tmp_path / "other.npz", X)
+    with (
+        zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive,
+        archive.open("index.npy", "w") as file,
+    ):
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": (10**15,)}
+        )
+    for name in ("one.npy", "other.npz", "huge.npz"):
+        with pytest.raises(ValueError, match="not a whole knnrs index"):
+            knnrs.load(tmp_path / name)
+
+
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    path = tmp_path / "index.npz"
+    knnrs.KDTree(X).save(path)
+    before = path.read_bytes()
+    with pytest.raises(TypeError, match=r"space\.metric is <function.*use pickle"):
+        knnrs.BruteForce(X, metric=lambda a, b: 0).save(path)
+
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space left.*index\.npz"):
+        knnrs.BruteForce(Q).save(path)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+if __name__ == "__main__":
+    write_pinned(Path(sys.argv[1]))
