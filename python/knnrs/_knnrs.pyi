@@ -21,6 +21,7 @@ __all__ = [
     "Weighting",
     "__version__",
     "coordinates",
+    "describe_tree",
     "forest",
     "losses",
     "predict",
@@ -83,6 +84,9 @@ class Overlap:
     ) -> Overlap: ...
     def pairwise(self, x: Sparse, y: Sparse, options: Options) -> _Floats: ...
 
+def describe_tree(
+    index: Index, search: tuple[list[float], int] | None, options: Options
+) -> tuple[list[tuple[int, float]], list[int], list[int]]: ...
 def prefers_tree(rows: _Array, metric: Metric, k: int, options: Options) -> bool: ...
 
 @final

@@ -92,6 +92,13 @@ pub trait Index: Send + Sync {
         "an array changed during the search, or after an index borrowed it (copy=False)".into()
     }
 
+    /// A k-d tree's cells, and the leaves that it visits for a query and its `k`.
+    fn describe(&self, _search: Option<(&[f64], usize)>, _job: &Job) -> Result<kd::Description> {
+        Err(Error::Invalid(
+            "this index is not a single k-d tree: build a KDTree on its data".into(),
+        ))
+    }
+
     /// Gets ready to search for `queries`.
     fn batch<'a>(
         &'a self,

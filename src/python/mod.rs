@@ -3,6 +3,7 @@
 mod approximate;
 mod arrays;
 mod call;
+mod describe;
 mod index;
 mod local;
 mod metric;
@@ -63,6 +64,7 @@ mod _knnrs {
         approximate::{PyHashes, coordinates, forest},
         arrays::split,
         call::Options,
+        describe::describe_tree,
         index::{PyIndex, prefers_tree},
         local::PyLocalModel,
         metric::{PyMetric, PyOverlap},

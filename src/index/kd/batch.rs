@@ -142,7 +142,7 @@ impl<T: Element> Batch for Visit<'_, T> {
         if self.in_packets && self.search_packets(&points, homes, collectors, job)? == 0 {
             return Ok(());
         }
-        walk::search(tree, self.goal, &points, homes, collectors, job).map(drop)
+        walk::search(tree, self.goal, &points, homes, collectors, None, job).map(drop)
     }
 }
 

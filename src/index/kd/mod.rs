@@ -6,6 +6,7 @@
 
 mod batch;
 mod build;
+mod describe;
 mod packet;
 mod select;
 mod shape;
@@ -14,6 +15,7 @@ mod walk;
 
 use std::sync::Arc;
 
+pub use describe::Description;
 use shape::Shape;
 use split::Splitter;
 pub use split::{Split, SplitRule};
@@ -174,7 +176,8 @@ pub fn mean_visits(
     let homes: Vec<_> = queries.chunks_exact(width).flat_map(|query| tree.homes([query])).collect();
     let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); homes.len()];
     collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
-    let visits = walk::search(&tree, Goal::Nearest(k), queries, &homes, &mut collectors, job)?;
+    let visits =
+        walk::search(&tree, Goal::Nearest(k), queries, &homes, &mut collectors, None, job)?;
     Ok(visits as f64 / homes.len() as f64)
 }
 
@@ -268,6 +271,10 @@ impl<T: Element> Index for KdTree<T> {
             }
         }
         Ok(Arc::new(Owned { values, width }))
+    }
+
+    fn describe(&self, search: Option<(&[f64], usize)>, job: &Job) -> Result<Description> {
+        self.description(search, job)
     }
 
     fn batch<'a>(

@@ -19,18 +19,22 @@ use crate::simd::*;
 
 /// As `D`: any metric, and any number of columns.
 const ANY: usize = 0;
+/// The values that a walk reads between two checks of its job.
+const WORK_PER_CHECK: usize = 1 << 20;
 
 /// An inner node, its children's sums, and the lanes of those not yet searched.
 type Frame<S> = (usize, f64x8<S>, u64);
 
 /// Offers each query's candidates to its collector, unless that has some already. `homes` are the
-/// leaves that the queries fall in. Returns the number of leaves visited.
+/// leaves that the queries fall in. Returns the number of leaves visited, and lists their nodes in
+/// `trail`.
 pub fn search<T: Element>(
     tree: &KdTree<T>,
     goal: Goal,
     queries: &[f64],
     homes: &[u32],
     collectors: &mut [Collector],
+    trail: Option<&mut Vec<usize>>,
     job: &Job,
 ) -> Result<usize> {
     let options = &tree.options;
@@ -56,7 +60,8 @@ pub fn search<T: Element>(
                     pile: Pile::new(),
                     spare: Vec::new(),
                     visits: 0,
-                    work: 0,
+                    work: if trail.is_some() { WORK_PER_CHECK } else { 0 },
+                    trail,
                 };
                 walk.all(queries, homes, collectors).map(|()| walk.visits)
             })
@@ -88,6 +93,8 @@ struct Walk<'a, S, T, const D: usize> {
     visits: usize,
     /// Values read since the job was last checked.
     work: usize,
+    /// A walk with a trail is always due for a check, and adds to it there, off the hot path.
+    trail: Option<&'a mut Vec<usize>>,
 }
 
 /// Evaluates the body with `$formula` bound to the walk's norm, and `$periods` to the tree's.
@@ -295,8 +302,11 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             start += GROUP;
         }
         self.work += leaf.len * self.query.len();
-        if self.work > 1 << 20 {
-            self.work = 0;
+        if self.work >= WORK_PER_CHECK {
+            match &mut self.trail {
+                Some(trail) => trail.push(node),
+                None => self.work = 0,
+            }
             self.job.check()?;
         }
         Ok(())
@@ -305,6 +315,9 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     #[cold]
     fn visit_copies(&mut self, node: usize, collector: &Collector) {
         let (tree, simd) = (self.tree, self.simd);
+        if let Some(trail) = &mut self.trail {
+            trail.push(node);
+        }
         let places = tree.shape.places(tree.shape.leaves_under(node));
         let (parent, lane) = tree.shape.parent(node);
         let mut places = places

@@ -1,0 +1,53 @@
+//! What a tree looks like, and where one search goes in it: for pictures.
+
+use super::{KdTree, Split, walk};
+use crate::collect::{Collector, Goal};
+use crate::data::{Element, filled};
+use crate::error::{Result, ensure};
+use crate::parallel::Job;
+
+pub struct Description {
+    /// In heap order, from 1. Leaf `i` is node `splits.len() + i`.
+    pub splits: Vec<Split>,
+    /// The leaf of each row.
+    pub leaves: Vec<u32>,
+    /// The leaves that the search visited, in order.
+    pub visited: Vec<usize>,
+}
+
+impl<T: Element> KdTree<T> {
+    /// `search` is a query and its `k`.
+    pub(super) fn description(
+        &self,
+        search: Option<(&[f64], usize)>,
+        job: &Job,
+    ) -> Result<Description> {
+        ensure!(
+            self.given.is_none(),
+            "this tree splits transformed rows, so its cells are no boxes in the columns: use a \
+             Minkowski distance, such as 'euclidean', without weights or boxsize"
+        );
+        let (shape, mut nodes) = (self.shape, Vec::new());
+        if let Some((query, k)) = search {
+            ensure!(query.len() == self.width, "the query must have {} columns", self.width);
+            ensure!(query.iter().all(|value| value.is_finite()), "the query must be finite");
+            ensure!((1..=self.rows.len()).contains(&k), "k must be from 1 to the number of rows");
+            let (goal, homes) = (Goal::Nearest(k), self.homes([query]));
+            let mut collectors = [Collector::new(goal, &[])];
+            collectors[0].restart(f64::INFINITY);
+            walk::search(self, goal, query, &homes, &mut collectors, Some(&mut nodes), job)?;
+        }
+        let (mut visited, mut seen) = (Vec::new(), filled(false, shape.leaves())?);
+        // A search that is repeated with a fixed radius comes to some leaves twice.
+        for leaf in nodes.into_iter().flat_map(|node| shape.leaves_under(node)) {
+            if !std::mem::replace(&mut seen[leaf], true) {
+                visited.push(leaf);
+            }
+        }
+        let mut leaves = filled(0, self.rows.len())?;
+        for (place, &row) in self.rows.iter().enumerate() {
+            leaves[row as usize] = shape.leaf_at(place) as u32;
+        }
+        Ok(Description { splits: self.splits.clone(), leaves, visited })
+    }
+}
