@@ -1,0 +1,6 @@
+"""Whether nearest neighbours will work on some data."""
+
+from .measure import diagnose
+from .report import Diagnosis, Finding
+
+__all__ = ["Diagnosis", "Finding", "diagnose"]

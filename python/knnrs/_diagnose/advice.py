@@ -1,0 +1,120 @@
+"""Which measurements are cause for worry, and what to do about each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from .._metrics import Space
+from .report import Diagnosis, Finding, listing, percent
+
+
+def findings(report: Diagnosis, asked_k: int, space: Space) -> Iterator[Finding]:
+    """Causes come before their symptoms."""
+    if asked_k > report.k:
+        yield Finding(
+            "k",
+            f"k = {asked_k:,} is more neighbours than a row has, so {report.k:,} were used.",
+            "Lower n_neighbors, or collect more rows.",
+        )
+    yield from _of_values(report, space)
+    yield from _of_geometry(report, space)
+    yield from _of_targets(report, space)
+
+
+def _of_values(report: Diagnosis, space: Space) -> Iterator[Finding]:
+    if columns := report.dominant_columns:
+        subject = "Column {} holds" if len(columns) == 1 else "Columns {} hold"
+        scaler = "MaxAbsScaler" if space.is_sparse else "StandardScaler"
+        search = "" if space.is_sparse else " NeighborsSearchCV with no grid tries both ways."
+        yield Finding(
+            "scale",
+            f"{subject.format(listing(columns))} {percent(sum(columns.values()))} of the "
+            "variance, so the others hardly affect who is a neighbour.",
+            f"Unless that is meant, put {scaler}() before the estimator in a pipeline.{search}",
+        )
+    if report.n_duplicates and report.n_duplicates >= 0.01 * report.n_rows:
+        yield Finding(
+            "duplicates",
+            f"{percent(report.n_duplicates / report.n_rows)} of the rows repeat another. Copies "
+            "crowd out other neighbours, and flatter a score if a split divides them.",
+            "Keep one of each, with its count as sample_weight; or keep copies in one fold, by "
+            "giving NeighborsSearchCV cv=GroupKFold() and groups.",
+        )
+    if report.tie_share and report.tie_share >= 0.1:
+        yield Finding(
+            "ties",
+            f"For {percent(report.tie_share)} of the rows, neighbours {report.k} and "
+            f"{report.k + 1} are equally far, so the order of the rows decides which one votes.",
+            "Shuffle sorted rows, and raise n_neighbors. With weights='tricube', rows as far as "
+            "the first one left out get no weight, unless all are.",
+        )
+
+
+def _reduction(space: Space) -> str:
+    if space.spec.name in ("precomputed", "callable", "gower", "nan_euclidean"):
+        return "Base the distance on fewer columns: those that bear on the target."
+    if space.is_sparse:
+        return "Put TruncatedSVD before the estimator, and tune its size with NeighborsSearchCV."
+    return (
+        "Drop the columns that don't help with FeatureWeighter, or put PCA before the estimator "
+        "and tune its size with NeighborsSearchCV."
+    )
+
+
+def _of_geometry(report: Diagnosis, space: Space) -> Iterator[Finding]:
+    dimension, side = report.intrinsic_dimension, report.intrinsic_side
+    if dimension and side and side > 0.6:
+        yield Finding(
+            "dimension",
+            f"In about {dimension:.0f} dimensions, {report.k:,} of {report.n_rows:,} rows span "
+            f"{percent(side)} of each axis, so a neighbourhood is not local.",
+            _reduction(space) if dimension > 5 else "Lower n_neighbors, or collect more rows.",
+        )
+    if report.contrast and report.contrast < 1.5:
+        if space.is_sparse:
+            other = "for text, try metric='cosine' on TF-IDF, or 'bm25' on counts"
+        else:
+            other = "compare metrics with NeighborsSearchCV"
+        yield Finding(
+            "contrast",
+            f"A random row is only {report.contrast:.2f} times as far as neighbour {report.k}, so "
+            "a little noise changes who is near, and approximate indexes gain little.",
+            f"Lower n_neighbors, use fewer columns, or {other}.",
+        )
+    if report.hubness and report.hubness > 2:
+        is_norm = space.spec.name in ("minkowski", "sqeuclidean", "inner_product")
+        centred = "" if space.is_sparse else " on centred columns"
+        yield Finding(
+            "hubness",
+            "A few rows are neighbours of very many others, so their targets count too often.",
+            f"Try metric='cosine'{centred}, or use fewer columns."
+            if is_norm
+            else _reduction(space),
+        )
+
+
+def _of_targets(report: Diagnosis, space: Space) -> Iterator[Finding]:
+    if classes := report.rare_classes:
+        subject = "Class {} has" if len(classes) == 1 else "Classes {} have"
+        yield Finding(
+            "rare_classes",
+            f"{subject.format(listing(classes))} fewer than {report.k} rows, and can be outvoted "
+            "even where those are the nearest.",
+            "Use class_weight='balanced' or weights='distance', or lower n_neighbors to "
+            f"{min(classes.values())}.",
+        )
+    if report.score is None or report.baseline is None:
+        return
+    noise = 0.0
+    if report.task == "classification":
+        noise = math.sqrt(report.baseline * (1 - report.baseline) / report.n_queries)
+    if report.score <= report.baseline + 2 * noise:
+        is_classes = report.task == "classification"
+        balance = " If one class is most of y, score by 'balanced_accuracy'." * is_classes
+        yield Finding(
+            "score",
+            "The neighbours predict y no better than "
+            f"{'its commonest class' if is_classes else 'its mean'} does, within noise.",
+            f"Tune k and the kernel with NeighborsSearchCV.{balance} {_reduction(space)}",
+        )

@@ -1,0 +1,203 @@
+"""The report, and how it is shown in a terminal and in a notebook."""
+
+from __future__ import annotations
+
+import html
+import textwrap
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from .cube import MARGIN
+
+_WIDTH = 88
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or to all."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else f"{100 * share:.1f}".removesuffix(".0") + "%"
+
+
+def listing(names: Collection[Any]) -> str:
+    """The first few. `repr` keeps line breaks and terminal codes out of the report."""
+    shown = [text if len(text) <= 40 else f"{text[:37]}..." for text in map(repr, islice(names, 4))]
+    rest = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that will hurt nearest neighbours on the data.
+
+    Attributes
+    ----------
+    name : str
+        "k", "scale", "duplicates", "ties", "dimension", "contrast", "hubness", "rare_classes" or
+        "score".
+    problem, advice : str
+        What is wrong, and what to do about it.
+    """
+
+    name: str
+    problem: str
+    advice: str
+
+
+class _Line(NamedTuple):
+    is_flagged: bool
+    measure: str
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """What `diagnose` measured. A field is None where it has no meaning for the data or metric.
+
+    Attributes
+    ----------
+    n_rows, n_columns, k : int
+        `k` is lowered if a row has fewer neighbours.
+    metric, metric_reason : str
+        The metric, and the reason if it was chosen to suit the data.
+    n_queries : int
+        The sampled rows whose neighbours, among all the rows, give `intrinsic_dimension`,
+        `contrast`, `tie_share` and `score`.
+    side, edge_share : float
+        If the rows filled a unit cube evenly: the side `(k / n)^(1 / d)` of a neighbourhood, and
+        the share `1 - 0.98^d` of rows within 1% of an edge.
+    intrinsic_dimension, intrinsic_side : float
+        The number of directions in which nearby rows vary, and `side` with that for d.
+    contrast : float
+        The median distance between two rows, over the median distance to the k-th neighbour.
+    hubness : float
+        The skewness of the number of times that a row is a neighbour.
+    hubness_rows : int
+        The size of the sample of distinct rows within which that was measured.
+    n_duplicates : int
+        Of all the rows, those that equal an earlier one.
+    tie_share : float
+        The share of rows whose neighbours k and k + 1 are equally far.
+    dominant_columns : dict
+        The share of the variance of each column that drowns the others, by name or number.
+    task : str
+        "classification" or "regression".
+    rare_classes : dict
+        The size of each class of fewer than k rows, by label, or by (output, label).
+    score, baseline : float
+        The leave-one-out accuracy or R² of k equal votes, and that of the best constant.
+    findings : tuple of Finding
+        Empty if all is well.
+    """
+
+    n_rows: int
+    n_columns: int | None
+    k: int
+    metric: str
+    metric_reason: str | None
+    n_queries: int
+    side: float | None
+    edge_share: float | None
+    intrinsic_dimension: float | None
+    intrinsic_side: float | None
+    contrast: float | None
+    hubness: float | None
+    hubness_rows: int
+    n_duplicates: int | None
+    tie_share: float | None
+    dominant_columns: dict[Any, float] | None
+    task: str | None
+    rare_classes: dict[Any, int] | None
+    score: float | None
+    baseline: float | None
+    findings: tuple[Finding, ...] = ()
+
+    def _heading(self) -> str:
+        columns = (
+            f", {self.n_columns:,} column{'s' * (self.n_columns > 1)}" if self.n_columns else ""
+        )
+        reason = f" (chosen because {self.metric_reason})" if self.metric_reason else ""
+        return f"{self.n_rows:,} rows{columns}, k = {self.k:,}, metric {self.metric}{reason}"
+
+    def _lines(self) -> list[_Line]:
+        flagged, lines = {finding.name for finding in self.findings}, []
+        sampled = "*" * (self.n_queries < self.n_rows)
+
+        def add(name: str, measure: str, value: Any, form: Callable[[Any], str], text: str) -> None:
+            shown = "n/a" if value is None else form(value)
+            lines.append(_Line(name in flagged, measure, shown, text))
+
+        def count(items: Collection[Any]) -> str:
+            return f"{len(items):,}"
+
+        two_places, three_places = "{:.2f}".format, "{:.3f}".format
+        evenly = "if the rows filled a cube evenly"
+        add("", "neighbourhood side", self.side, "{:.3g}".format, f"of each column, {evenly}")
+        add("", "near an edge", self.edge_share, percent, f"within {MARGIN:.0%} of one, {evenly}")
+        side = f"which makes the side {self.intrinsic_side:.3g}" if self.intrinsic_side else ""
+        dimension = self.intrinsic_dimension
+        add("dimension", f"intrinsic dimension{sampled}", dimension, "{:.1f}".format, side)
+        meaning = f"distance to a random row over that to neighbour {self.k}"
+        add("contrast", f"contrast{sampled}", self.contrast, two_places, meaning)
+        among = f", among {self.hubness_rows:,} rows" * (0 < self.hubness_rows < self.n_rows)
+        add("hubness", "hubness", self.hubness, two_places, f"skew of times as a neighbour{among}")
+        add(
+            "duplicates", "duplicates", self.n_duplicates, "{:,}".format, "rows that repeat another"
+        )
+        meaning = f"rows with neighbours {self.k} and {self.k + 1} equally far"
+        add("ties", f"ties{sampled}", self.tie_share, percent, meaning)
+        columns = self.dominant_columns
+        add("scale", "dominant columns", columns, count, listing(columns or ()))
+        if self.rare_classes is not None:
+            meaning = listing(self.rare_classes) or f"classes of fewer than {self.k} rows"
+            add("rare_classes", "rare classes", self.rare_classes, count, meaning)
+        if self.score is not None:
+            name = "accuracy" if self.task == "classification" else "R2"
+            meaning = f"leave-one-out; the best constant gets {self.baseline:.3f}"
+            add("score", f"{name}{sampled}", self.score, three_places, meaning)
+        return lines
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.n_queries < self.n_rows:
+            notes.append(f"* From the neighbours, among all rows, of {self.n_queries:,} at random.")
+        return notes if self.findings else [*notes, "No problems found."]
+
+    def __repr__(self) -> str:
+        lines = self._lines()
+        left = max(len(line.measure) for line in lines)
+        right = max(len(line.value) for line in lines)
+        table = "\n".join(
+            f"{'!' if flag else ' '} {measure:{left}}  {value:>{right}}  {meaning}".rstrip()
+            for flag, measure, value, meaning in lines
+        )
+        advice = [
+            textwrap.fill(f"! {finding.problem}", _WIDTH, subsequent_indent="  ")
+            + "\n"
+            + textwrap.fill(f"  -> {finding.advice}", _WIDTH, subsequent_indent="     ")
+            for finding in self.findings
+        ]
+        return "\n\n".join([self._heading(), table, *self._notes(), *advice])
+
+    def _repr_html_(self) -> str:
+        def tag(name: str, text: str, style: str = "text-align:left") -> str:
+            return f'<{name} style="{style}">{html.escape(text)}</{name}>'
+
+        rows = "".join(
+            f"<tr{' style=font-weight:bold' * flag}>{tag('td', '!' * flag)}{tag('td', measure)}"
+            f"{tag('td', value, 'text-align:right')}{tag('td', meaning)}</tr>"
+            for flag, measure, value, meaning in self._lines()
+        )
+        notes = "".join(tag("p", note) for note in self._notes())
+        items = "".join(
+            f"<li>{tag('b', finding.problem)} {html.escape(finding.advice)}</li>"
+            for finding in self.findings
+        )
+        # The classes stop MathJax from reading dollar signs in names as formulas.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore">{tag("p", self._heading())}'
+            f"<table>{rows}</table>{notes}<ul>{items}</ul></div>"
+        )
