@@ -13,7 +13,7 @@ EXCLUSIONS = {
     ),
     r"test_predict_sparse_ball_kd_tree": "rule: queries may be sparse, whatever the index",
     r"test_neighbors_minkowski_semimetric_algo_warn": "rule: any p > 0 is taken in silence",
-    r"test_neighbors_minkowski_semimetric_algo_error\[ball_tree": "rule: it just means exact search",
+    r"test_neighbors_minkowski_semimetric_algo_error\[ball_tree": "rule: it means exact search",
     r"test_neighbors_metrics\[.*-(haversine|mahalanobis|minkowski|seuclidean)\]": (
         "rule: the k-d tree takes these metrics too, and the test expects it to refuse them"
     ),
