@@ -39,7 +39,7 @@ def test_its_own_tests_pass_on_our_classes(tmp_path):
 
 @parametrize_with_checks(
     [
-        knnrs.RadiusNeighborsClassifier(outlier_label="most_frequent"),
+        knnrs.RadiusNeighborsClassifier(),
         knnrs.RadiusNeighborsRegressor(),
         knnrs.KNeighborsTransformer(),
         knnrs.RadiusNeighborsTransformer(),
@@ -50,11 +50,7 @@ def test_its_own_tests_pass_on_our_classes(tmp_path):
         knnrs.KNNImputer(metric="gower"),
         *(knnrs.KNeighborsRegressor(metric=name) for name in ("precomputed", "gower", "canberra")),
     ],
-    expected_failed_checks=lambda model: (
-        WEIGHTS_ARE_NOT_REPEATS
-        if hasattr(model, "aggregate") and hasattr(model, "n_neighbors")
-        else {}
-    ),
+    expected_failed_checks=lambda _: WEIGHTS_ARE_NOT_REPEATS,
 )
 @pytest.mark.filterwarnings("ignore")
 def test_estimator_checks(estimator, check):

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
 from .. import _knnrs
 from .._index import Index, build_index
@@ -59,6 +59,8 @@ def checked_rows(model: Any, X: Any, space: Space, convert: Callable[[Any], Any]
     # scikit-learn's check costs many times a search, so it runs only if it will speak.
     has_names = "feature_names_in_" in model.__dict__
     if not is_checked and (rows.shape[1] != model.n_features_in_ or has_names):
+        if space.spec.name == "precomputed" and isinstance(rows, np.ndarray):
+            assert_all_finite(rows, input_name="X")  # scikit-learn's checks expect this first.
         validate_data(model, rows, reset=False, skip_check_array=True)
     check_length(rows)
     return rows

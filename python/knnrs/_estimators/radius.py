@@ -14,7 +14,7 @@ from .base import Constraints
 from .classification import Classifier
 from .labels import Labels
 from .regression import Regressor
-from .voting import RadiusVoting, Weights
+from .voting import RadiusVoting, Weights, warn_of_no_voter
 
 
 class RadiusNeighborsClassifier(Classifier, RadiusVoting):
@@ -28,7 +28,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         As for `KNeighborsClassifier`, but a kernel's default width follows the radius. A callable
         is given an array that holds an array of distances for each query.
     outlier_label : a label, one for each output, or "most_frequent", optional
-        For a query without a voter. By default, that is a `ValueError`.
+        For a query without a voter. By default that is a `ValueError`, or with a `class_weight`
+        the class with the most weight in all, and a warning.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
         As for `NearestNeighbors`.
     recall, index_params, random_state, verbose
@@ -100,10 +101,14 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
 
     def _required_labels(self, missing: Array) -> list[Any]:
         labels: list[Any] | None = self.outlier_label_
+        if labels is None and self.class_weight is not None:
+            warn_of_no_voter(missing.any(axis=1).sum(), "data's heaviest class")
+            weighted = self._labels._replace(totals=self._labels.totals * self._class_weights)
+            return list(weighted.names[weighted.commonest()])
         if labels is None:
             raise ValueError(
                 f"No neighbors found for test samples {np.flatnonzero(missing.any(axis=1))!r}: "
-                "use a larger radius, or give an outlier_label"
+                "use a larger radius, or give an outlier_label as their class"
             )
         for label, classes, rows in zip(labels, self._labels.classes, missing.T, strict=True):
             if rows.any() and label not in classes:
