@@ -26,6 +26,8 @@ class Contest:
     references: dict[str, Callable[[], Any]] = field(default_factory=dict)
     # Peers that were timed already, because their work is too long to repeat.
     seconds: dict[str, float] = field(default_factory=dict)
+    # Stops whatever would disturb the next row.
+    close: Callable[[], object] = list
 
 
 @dataclass
@@ -72,6 +74,7 @@ def run(row: Row) -> bool:
                 times[name] = min(seconds, times.get(name, seconds))
         if round_ == 0:
             contest.check(our_result, results)
+    contest.close()
     peer = min([*contest.peers, *contest.seconds], key=times.__getitem__)
     ratio = times[peer] / ours
     others = ", ".join(f"{name} {times[name] / ours:.1f}x" for name in times if name != peer)

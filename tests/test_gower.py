@@ -1,6 +1,7 @@
 """Gower's distance on tables as users hold them."""
 
 import datetime as dt
+import io
 import pickle
 from decimal import Decimal
 
@@ -44,6 +45,14 @@ FRAMES = {
     "durations": in_pandas().assign(joined=lambda frame: frame["joined"] - DAY),
     "decimals": in_pandas().assign(age=[Decimal(20), None, Decimal(60), Decimal(30)]),
     "numbered": in_pandas().set_axis(range(7), axis=1).set_axis([7, 7, 3, 1]),
+    "arrow": pd.read_parquet(
+        io.BytesIO(in_pandas(city="category").to_parquet()), dtype_backend="pyarrow"
+    ),
+    "dated categories": in_pandas().assign(
+        size=pd.Categorical.from_codes(
+            [0, 2, 1, -1], pd.date_range("2020", periods=3, unit="ns"), True
+        )
+    ),
     "polars": in_polars(),
     "polars types": in_polars(city=pl.Categorical, joined=pl.Date, age=pl.UInt8, empty=pl.String),
     "polars nan": in_polars().with_columns(age=pl.Series([20, np.nan, 60, 30], strict=False)),
@@ -122,3 +131,32 @@ def test_bad_columns_are_named(frame):
         model.kneighbors(in_pandas().assign(age="old"))
     with pytest.raises(ValueError, match="infinity at row 0, column 0"):
         model.kneighbors(in_pandas().assign(age=np.inf))
+
+
+def test_a_lone_series_is_matched_by_its_labels():
+    index = knnrs.BruteForce(pd.DataFrame({"a": [0, 1], "b": [1, 0]}), metric="gower")
+    with pytest.raises(ValueError, match="but those at fit were"):
+        index.query(pd.Series({"b": 1, "a": 0}))
+
+
+def test_categories_that_are_dates_match_in_any_unit_and_can_be_imputed():
+    days = pd.to_datetime(["2020", "2021", None]).as_unit("ns")
+    frame = pd.DataFrame({"day": pd.Categorical(days), "x": [0, 1, 1]})
+    distances, rows = knnrs.BruteForce(frame[:2], metric="gower").query(
+        frame[:2].assign(day=days[:2].as_unit("s"))
+    )
+    assert (distances.tolist(), rows.tolist()) == ([[0], [0]], [[0], [1]])
+    assert knnrs.KNNImputer(n_neighbors=1, metric="gower").fit_transform(frame)["day"][2] == days[1]
+
+
+def test_the_automatic_search_takes_a_polars_frame(rng):
+    days = [DAY + dt.timedelta(day) for day in range(80)]
+    frame = pl.DataFrame({"a": rng.random(80), "s": ["x"] * 80, "d": days})
+    search = knnrs.NeighborsSearchCV(knnrs.KNeighborsClassifier(metric="gower"))
+    assert search.fit(frame, np.arange(80) > 40).best_score_ > 0.85
+
+
+def test_names_that_a_file_would_change_are_refused(tmp_path):
+    frame = pd.DataFrame([[1, "a"]], columns=pd.MultiIndex.from_tuples([("a", "b"), ("a", "c")]))
+    with pytest.raises(TypeError, match="use pickle"):
+        knnrs.BruteForce(frame, metric="gower").save(tmp_path / "index.npz")

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -211,3 +212,65 @@ def test_auto_chooses_again_as_the_rows_grow(rng):
         model.partial_fit(rows)
     assert isinstance(model.index_, knnrs.KDTree)
     assert_same(model.kneighbors(), knnrs.KDTree(X).query(None, 5))
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "step"),
+    [
+        (knnrs.KNeighborsRegressor(), "partial_fit", "_built_index"),
+        (knnrs.KNeighborsClassifier(), "partial_fit", "_built_index"),
+        (knnrs.LocalOutlierFactor(novelty=True), "fit", "_density"),
+        (knnrs.LocallyWeightedRegressor(robust_iterations=1), "fit", "_reweigh"),
+    ],
+)
+def test_a_fit_that_is_interrupted_late_changes_nothing(model, method, step, rng, monkeypatch):
+    X, y = rng.random((500, 2)), rng.integers(3, size=500)
+    before = model.fit(X[:100], y[:100]).predict(X)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(type(model), step, interrupt)
+        getattr(model, method)(X, y)
+    assert (model.n_samples_fit_, len(model.index_)) == (100, 100)
+    np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_threads_predict_while_others_partial_fit(rng):
+    # Each row is its own class, so that every call renumbers them.
+    X, y = rng.random((700, 2)), -np.arange(700)
+    model = knnrs.KNeighborsClassifier(1).fit(X[:10], y[:10])
+
+    def add(rows):
+        for start in rows:
+            model.partial_fit(X[start : start + 5], y[start : start + 5])
+
+    with ThreadPoolExecutor(2) as pool:
+        writers = [pool.submit(add, range(start, 700, 10)) for start in (10, 15)]
+        while not all(writer.done() for writer in writers):
+            np.testing.assert_array_equal(model.predict(X[:10]), y[:10])
+    assert [writer.result() for writer in writers] == [None, None]
+    np.testing.assert_array_equal(model.predict(X), y)
+
+
+def test_a_stream_may_start_without_weight_or_without_a_named_class():
+    for class_weight in ({"rare": 5}, {"common": 0, "rare": 1}, "balanced"):
+        model = knnrs.KNeighborsClassifier(1, class_weight=class_weight)
+        model.partial_fit([[0]], ["common"], sample_weight=[0]).partial_fit([[9]], ["rare"])
+        assert model.predict([[0]]).tolist() == ["rare"]
+
+
+def test_gower_keeps_new_categories_apart_and_their_order_whole():
+    cells = pd.DataFrame({"c": pd.Series([None, "a", 1, 2.5], dtype=object), "x": [0, 1, 2, 3]})
+    index = grown(knnrs.BruteForce, cells, [1, 2, 3], metric="gower")
+    assert_same(index.query(cells, 4), knnrs.BruteForce(cells, metric="gower").query(cells, 4))
+
+    def ranks(values, order):
+        return pd.DataFrame({"c": pd.Categorical(values, order, True)})
+
+    index = knnrs.BruteForce(ranks([2, 3], [2, 3]), metric="gower")
+    with pytest.raises(ValueError, match=r"column 0 \('c'\).*1 is new, and does not extend"):
+        index.add(ranks([1], [1, 2, 3]))
+    index.add(ranks([4], [2, 3, 4]))
+    assert index.query([[4]], 3)[0].tolist() == [[0, 0.5, 1]]

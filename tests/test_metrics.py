@@ -367,3 +367,22 @@ def test_what_a_metric_cannot_do_is_refused():
     search = knnrs.NeighborsSearchCV(knnrs.KNeighborsRegressor(metric="seuclidean"), cv="loo")
     with pytest.raises(ValueError, match=r"metric='seuclidean' learns.*cv=10"):
         search.fit(X, y)
+
+
+def test_the_mark_of_a_missing_value_is_never_scaled(rng):
+    model = knnrs.KNeighborsRegressor(metric="nan_euclidean", metric_params={"missing_values": -9})
+    assert (
+        "standardize"
+        not in knnrs.NeighborsSearchCV(model).fit(rng.random((40, 2)), rng.random(40)).best_params_
+    )
+
+
+@pytest.mark.parametrize("module", [knnrs, sklearn.neighbors])
+def test_a_tree_brings_its_metric_and_an_estimator_its_rows(module, rng):
+    X, Q = np.split(rng.random((90, 3)), [80])
+    tree = module.BallTree(X, metric="minkowski", p=3)
+    assert_nearest(knnrs.NearestNeighbors().fit(tree).kneighbors(Q), cdist(Q, X, "minkowski", p=3))
+    assert tree.query(X=Q, k=2)[1].shape == (10, 2)
+    assert len(tree.query_radius(X=Q, r=0.1)) == 10
+    graph = knnrs.kneighbors_graph(module.NearestNeighbors().fit(X), 3)
+    assert (graph != knnrs.kneighbors_graph(X, 3)).nnz == 0

@@ -62,3 +62,13 @@ def test_a_row_without_distances_is_ordinary(rng):
     model = knnrs.LocalOutlierFactor(5, metric="gower").fit(frame)
     assert model.negative_outlier_factor_.argmin() == 60
     assert model.negative_outlier_factor_[61] == -1
+
+
+def test_copies_that_differ_by_rounding_are_copies(rng):
+    X = np.r_[np.full(100, 0.3), np.full(100, 0.1 + 0.2), rng.random(50), 50][:, None]
+    scores = -knnrs.LocalOutlierFactor().fit(X).negative_outlier_factor_
+    assert scores.argmax() == 250
+    assert np.sort(scores)[-2] < 50
+    X = np.r_[np.outer(np.arange(1, 201), [0.1, 0.7, 0.33]), rng.random((100, 3))]
+    for metric in ("kl", "jensenshannon", "cosine"):
+        assert knnrs.LocalOutlierFactor(metric=metric).fit(X).negative_outlier_factor_.min() > -100

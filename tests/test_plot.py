@@ -330,3 +330,13 @@ def test_bad_input_names_its_cause_and_leaves_no_figure(rng):
         with pytest.raises(error, match=words):
             function(*arguments, **options)
     assert not plt.get_fignums()
+
+
+@pytest.mark.filterwarnings("ignore:Outlier label")
+def test_a_radius_classifiers_outliers_get_a_region(rng):
+    X, y = rng.random((60, 2)), rng.integers(2, size=60)
+    model = knnrs.RadiusNeighborsClassifier(0.05, outlier_label=-1).fit(X, y)
+    ax = knnrs.plot.decision_boundary(model, X, y)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1", "-1"]
+    with pytest.raises(ValueError, match="give the model an outlier_label"):
+        knnrs.plot.decision_boundary(knnrs.RadiusNeighborsClassifier().fit(X, y), X, y)

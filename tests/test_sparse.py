@@ -207,3 +207,8 @@ def test_weights_intervals_and_local_means_match_the_dense_ones(rng):
             getattr(model.fit(rows, y, weights), method)(rows[:50]) for rows in (X, X.toarray())
         ]
         np.testing.assert_allclose(*found)
+
+
+def test_true_stored_twice_is_true():
+    X = sp.csr_array((np.ones(3, bool), [0, 0, 1], [0, 2, 3]), (2, 2))
+    assert knnrs.pairwise_distances(X, metric="manhattan")[0, 1] == 2

@@ -66,8 +66,8 @@ simd_level()  # A bad KNNRS_SIMD fails here, not in the first search.
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":  # It needs an extra, so `import *` leaves it out.
-        return importlib.import_module(".plot", __name__)
+    if name in ("dask", "plot"):  # They need extras, so `import *` leaves them out.
+        return importlib.import_module(f".{name}", __name__)
     # scikit-learn takes a second to import, so that waits until an estimator is wanted.
     if name not in __all__:
         raise AttributeError(f"module 'knnrs' has no attribute {name!r}")

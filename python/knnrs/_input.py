@@ -124,7 +124,14 @@ def as_table(Q: Any) -> tuple[Any, bool]:
         return [Q] if is_vector else Q, is_vector
     if hasattr(Q, "columns") or np.ndim(Q) != 1:
         return Q, False
+    if hasattr(Q, "iloc") and Q.index.dtype.kind not in "iu":  # Its labels name the columns.
+        return Q.to_frame().T, True
     return (Q if is_sparse(Q) else as_array(Q, "Q")).reshape((1, -1)), True
+
+
+def aligned(value: Any) -> Any:
+    """An array that was unpickled from a network's buffer may start at any address."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
 
 
 def as_count(value: Any, name: str, least: int = 1) -> int:

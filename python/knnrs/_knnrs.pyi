@@ -24,6 +24,7 @@ __all__ = [
     "describe_tree",
     "forest",
     "losses",
+    "merge",
     "predict",
     "predict_from_weights",
     "prefers_tree",
@@ -176,6 +177,9 @@ class LocalModel:
         self, queries: _Floats, k: int | None, own: _Integers | None, options: Options
     ) -> _Floats: ...
 
+def merge(
+    parts: Sequence[tuple[_Floats, _Integers]], k: int, options: Options
+) -> tuple[_Floats, _Integers, _Integers]: ...
 def losses(
     index: Index,
     queries: _Rows | None,

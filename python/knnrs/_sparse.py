@@ -49,7 +49,7 @@ def as_sparse_rows(
         kind = "Complex data not supported: " * (values.dtype.kind == "c")
         raise ValueError(f"{kind}{name} must hold real numbers, at whole-number indices")
     index_type = np.int32 if columns.dtype == starts.dtype == np.int32 else np.int64
-    return _knnrs.Sparse(
+    checked = _knnrs.Sparse(
         np.require(values, np.float64, ["C", "A"]),
         np.require(columns, index_type, ["C", "A"]),
         np.require(starts, index_type, ["C", "A"]),
@@ -57,6 +57,10 @@ def as_sparse_rows(
         is_graph,
         options,
     )
+    if values.dtype == bool and is_sparse(X) and (parts := checked.arrays())[0].max(initial=0) > 1:
+        # True and true make true.
+        return _knnrs.Sparse(parts[0].clip(max=1), parts[1], parts[2], shape[1], is_graph, options)
+    return checked
 
 
 def as_dense(X: Any, name: str) -> Array:

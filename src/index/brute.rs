@@ -15,6 +15,11 @@ use crate::scan::{self, Codes, Lineup, Table};
 /// Packing costs about as much as this many queries without it.
 const QUERIES_BEFORE_PACKING: usize = 3;
 
+/// Up to this size, borrowed rows get all that owned ones do.
+const LARGE_BYTES: usize = 16 << 20;
+/// The most memory for each row while repeated rows are being found.
+const TWIN_BYTES: usize = 96;
+
 pub struct BruteForce {
     rows: Arc<dyn Rows>,
     metric: Metric,
@@ -50,8 +55,14 @@ impl BruteForce {
     pub fn pack(&self, job: &Job) -> Result<&(Lineup, Codes)> {
         self.packed.get_or_make(job, || {
             let points = Points { matrix: self.matrix(), metric: &self.metric };
-            let lineup = Lineup::new(points.matrix, !self.rows.is_borrowed(), job)?;
-            let codes = Codes::new(Table { points, lineup: &lineup }, job)?;
+            // Borrowed rows may be a file that memory can't hold, so each gets a share of its size.
+            let (is_borrowed, row_bytes) =
+                (self.rows.is_borrowed(), points.matrix.row_bytes(0).len());
+            let is_large = is_borrowed && row_bytes * points.matrix.rows() > LARGE_BYTES;
+            let affords = |bytes: usize| !is_large || 5 * bytes <= 2 * row_bytes;
+            let code_bytes = points.axes() * if self.metric.sets().is_some() { 2 } else { 1 } + 12;
+            let lineup = Lineup::new(points.matrix, !is_borrowed, affords(TWIN_BYTES), job)?;
+            let codes = Codes::new(Table { points, lineup: &lineup }, !affords(code_bytes), job)?;
             Ok((lineup, codes))
         })
     }

@@ -97,7 +97,8 @@ pub trait Index: Send + Sync {
     /// A k-d tree's cells, and the leaves that it visits for a query and its `k`.
     fn describe(&self, _search: Option<(&[f64], usize)>, _job: &Job) -> Result<kd::Description> {
         Err(Error::Invalid(
-            "this index is not a single k-d tree: build a KDTree on its data".into(),
+            "this index is not a single k-d tree, as after `add`: build a KDTree on its data"
+                .into(),
         ))
     }
 

@@ -6,6 +6,7 @@ mod call;
 mod describe;
 mod index;
 mod local;
+mod merge;
 mod metric;
 mod predict;
 mod sparse;
@@ -67,6 +68,7 @@ mod _knnrs {
         describe::describe_tree,
         index::{PyIndex, prefers_tree},
         local::PyLocalModel,
+        merge::merge,
         metric::{PyMetric, PyOverlap},
         predict::{PySummary, PyWeighting, predict, predict_from_weights},
         simd_level, simd_levels,

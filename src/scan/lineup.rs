@@ -42,13 +42,13 @@ impl Lineup {
 
     /// Leaves out repeated rows where they are common, for no screen can tell them apart.
     /// Shuffling makes each prefix a fair sample, however the rows were sorted.
-    pub fn new(matrix: Matrix, shuffled: bool, job: &Job) -> Result<Self> {
+    pub fn new(matrix: Matrix, shuffled: bool, seeks_twins: bool, job: &Job) -> Result<Self> {
         let count = matrix.rows();
         let sample = scattered(count).take(SAMPLE.min(count / 8));
         let size = sample.len();
         let distinct: HashSet<_> = sample.map(|row| matrix.row_bytes(row)).collect();
         let mut lineup = Self { shuffled, ..Self::in_order(count) };
-        if size - distinct.len() > size / 100 {
+        if seeks_twins && size - distinct.len() > size / 100 {
             lineup.link_twins(matrix, job)?;
         }
         if shuffled {

@@ -103,6 +103,8 @@ pub struct Table<'a> {
 pub struct Codes {
     frame: Frame,
     bytes: Option<Panels>,
+    /// Whether the codes are made afresh for each block of queries, and not kept.
+    is_streamed: bool,
 }
 
 impl Codes {
@@ -113,16 +115,17 @@ impl Codes {
         has_bound && points.axes() <= SCREEN_AXES && rows >= 8 * k + 128 && rows * width >= 8192
     }
 
-    pub fn new(table: Table, job: &Job) -> Result<Self> {
+    pub fn new(table: Table, is_streamed: bool, job: &Job) -> Result<Self> {
         let frame = Frame::fit(table.points, job)?;
         let metric = table.points.metric;
         let bytes = match metric.sets() {
+            _ if is_streamed => None,
             Some(sets) => Some(Panels::of_table(bits::Common(sets), table, &frame, job)?),
             None => {
                 with_byte_tile!(metric.norm(), tile => Panels::of_table(tile, table, &frame, job)?)
             }
         };
-        Ok(Self { frame, bytes })
+        Ok(Self { frame, bytes, is_streamed })
     }
 }
 
@@ -136,14 +139,15 @@ pub fn scan(
     job: &Job,
 ) -> Result<()> {
     let mut open: Vec<usize> = (0..collectors.len()).collect();
-    if let Some(Codes { frame, bytes }) = codes {
+    let codes = codes.filter(|codes| !codes.is_streamed || open.len() >= TILE_QUERIES);
+    if let Some(Codes { frame, bytes, is_streamed }) = codes {
         let screen = Screen { table, frame, places: places.clone(), queries, job };
         let norm = table.points.metric.norm();
         if let Some(sets) = table.points.metric.sets() {
             screen.run(bits::Common(sets), bytes.as_ref(), &mut open, collectors)?;
         }
         with_byte_tile!(norm, tile => screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
-        if open.len() >= TILE_QUERIES || bytes.is_none() {
+        if open.len() >= TILE_QUERIES || (bytes.is_none() && !is_streamed) {
             with_float_tile!(norm, tile => screen.run(tile, None, &mut open, collectors)?);
         }
     }

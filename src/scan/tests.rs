@@ -134,12 +134,12 @@ proptest! {
         let points = Points { matrix: Matrix::new(values, width), metric: &metric };
         for level in Level::available() {
             let job = Job::new(level, Some(1), None);
-            let lineup = Lineup::new(points.matrix, seed % 2 == 0, &job)?;
+            let lineup = Lineup::new(points.matrix, seed % 2 == 0, true, &job)?;
             let table = Table { points, lineup: &lineup };
             let prepared = Points { matrix: Matrix::new(queries, width), ..points }.gather(level, 0..QUERIES, Role::Query)?;
             let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); QUERIES];
             collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
-            scan(table, Some(&Codes::new(table, &job)?), 0..lineup.len(), &prepared, &mut collectors, &job)?;
+            scan(table, Some(&Codes::new(table, seed % 3 == 0, &job)?), 0..lineup.len(), &prepared, &mut collectors, &job)?;
             for (collector, distances) in collectors.iter_mut().zip(true_distances(queries, points, &job).chunks(rows)) {
                 dispatch!(level, simd => collector.conclude(simd, &mut Default::default()))?;
                 let mut expected: Vec<u32> = (0..rows as u32).collect();

@@ -1,10 +1,12 @@
 //! The batch driver: divides queries between threads, and hands on each finished list.
 
 mod lists;
+mod merge;
 
 use std::ops::Range;
 
 pub use lists::Lists;
+pub use merge::{Answers, merge};
 
 use crate::collect::{Collector, Goal, Scratch};
 use crate::data::{NO_ROW, filled};

@@ -17,9 +17,10 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, validat
 from .. import _knnrs
 from .._index import Index, build_index
 from .._index.auto import AUTOMATIC, INDEXES, OPTIONS
-from .._input import Array, Rows, check_length, is_sparse
+from .._input import Array, Rows, aligned, check_length, is_sparse
 from .._metrics import VALID_METRICS, VALID_METRICS_SPARSE, Metric, Space, fit_space
 from .._metrics.mixed import as_cells
+from .._metrics.names import is_function
 from .._runtime import Hidden, as_n_jobs, core_options
 from .._sparse import same_rows
 
@@ -131,20 +132,26 @@ class IndexedEstimator(BaseEstimator):
                 raise ValueError("X is None: pass the rows to add")
             return Training(X, cast(Rows, self._queries(X)), self.index_._space)
         self._check_params()
-        if isinstance(X, IndexedEstimator):
-            X = X.index_
-        if hasattr(type(X), "query_radius"):  # An index of ours, or one of scikit-learn's trees.
-            if isinstance(X, Index) and X._space.columns:
-                raise TypeError("a gower index holds numbers in place of its table: pass the table")
+        if isinstance(X, Index):  # As in scikit-learn, a tree brings its metric.
+            return Training(None, X._encoded(), X._space)
+        metric, params = self._effective_metric()
+        if hasattr(type(X), "query_radius"):  # One of scikit-learn's own.
+            metric, params = next(part for part in X.__getstate__() if is_function(part)), {}
             X = X.data
+        elif isinstance(X, BaseEstimator):
+            check_is_fitted(X)
+            if isinstance(X, IndexedEstimator) and X.index_._space.columns:
+                raise TypeError(
+                    "a gower estimator keeps numbers in place of its table: pass the table"
+                )
+            X = X._fit_X
         if "p" in (self.metric_params or ()) and self.p is not None:
             warnings.warn(
                 "Parameter p is found in metric_params. The corresponding parameter from __init__ "
                 "is ignored.",
                 SyntaxWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        metric, params = self._effective_metric()
         space, rows = fit_space(X, metric, 2, params, _knnrs.Options(as_n_jobs(self.n_jobs)))
         return Training(X, rows, space)
 
@@ -178,37 +185,39 @@ class IndexedEstimator(BaseEstimator):
     def _built_index(self, rows: Rows, space: Space, k: int | None) -> Index:
         algorithm = self.algorithm
         if space.is_sparse and algorithm not in ("auto", "brute"):
-            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=4)
+            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=5)
             algorithm = "brute"
+        return build_index(rows, algorithm, metric=space, **self._index_options(algorithm, k))
+
+    def _index_options(self, algorithm: str, k: int | None) -> dict[str, Any]:
         options = {"leaf_size": self.leaf_size, "random_state": self.random_state}
         if algorithm in OPTIONS:
             options["recall"] = self.recall
             options = {name: options[name] for name in OPTIONS[algorithm] & set(options)}
         if clash := {"metric", "p", "metric_params"} & set(self.index_params or ()):
             raise ValueError(f"give {clash.pop()} to the estimator itself, not in index_params")
-        options.update(metric=space, n_jobs=self.n_jobs)
-        options = {"k": k or 10, **options, **(self.index_params or {})}
-        return build_index(rows, algorithm, **options)
+        return {"k": k or 10, "n_jobs": self.n_jobs, **options, **(self.index_params or {})}
 
     def _planned_k(self) -> int | None:
         return getattr(self, "n_neighbors", None)
 
     def _add_rows(self, training: Training) -> None:
-        """If that fails, nothing is changed."""
-        index = self.index_
-        if len(index) != self.n_samples_fit_:
+        if len(self.index_) != self.n_samples_fit_:
             raise ValueError("index_ has gained rows behind this estimator's back: fit it again")
-        index.add(training.X)
-        self.n_samples_fit_ = len(index)
+        index, turns = self.index_._grown(training.X), self.index_._adding
         # The index that suited the first few rows may not suit them all.
         is_chosen = self.algorithm in AUTOMATIC and not self.index_params
         if is_chosen and len(index) >= 2 * self._rows_at_choice and not index._space.is_sparse:
-            self.index_ = self._built_index(index._encoded(), index._space, self._planned_k())
-            self._rows_at_choice = len(index)
+            index = self._built_index(index._encoded(), index._space, self._planned_k())
+            index._adding, self._rows_at_choice = turns, len(index)
+        self.index_, self.n_samples_fit_ = index, len(index)
 
     @property
     def _fit_X(self) -> Any:  # Private in scikit-learn, but many programs read it.
         return self.index_.data
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: aligned(value) for name, value in state.items()})
 
     def __sklearn_is_fitted__(self) -> bool:
         return "index_" in self.__dict__

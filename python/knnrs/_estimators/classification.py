@@ -13,8 +13,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from .. import _knnrs
-from .._input import Array, Floats, Rows
+from .._input import Array, Floats, Rows, aligned
 from .._metrics import Metric
+from .atomic import all_or_nothing, on_a_snapshot
 from .base import Constraints, can_grow
 from .labels import Labels
 from .targets import as_targets
@@ -35,7 +36,9 @@ class Classifier(ClassifierMixin, Voting):
     class_weight: Any
     tie_break: str
     _labels: Labels
+    _expects_more = False
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build the index and keep the labels.
 
@@ -49,14 +52,16 @@ class Classifier(ClassifierMixin, Voting):
         return self._learn(X, y, sample_weight, None, False)
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. With exact search, the result equals a fit on all the rows so far.
 
         New classes may come at any time. `classes` puts them in `classes_` before they do.
         """
-        return self._learn(X, y, sample_weight, classes, self.__sklearn_is_fitted__())
+        return self._learn(X, y, sample_weight, classes, True)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_more: bool) -> Self:
+    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
+        is_more = is_partial and self.__sklearn_is_fitted__()
         training = self._training(X, y, is_more)
         y = as_targets(y, len(training.rows), None)
         if y.shape[1:] == (1,):
@@ -64,16 +69,17 @@ class Classifier(ClassifierMixin, Voting):
                 "A column-vector y was passed when a 1d array was expected. Please change the "
                 "shape of y to (n_samples,), for example using ravel().",
                 DataConversionWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
             y = y.ravel()
-        weights, own = self._weighed(sample_weight, len(y), is_more)
+        weights, own = self._weighed(sample_weight, len(y), is_more, is_partial)
         labels = self._labels if is_more else Labels.none(y.size // len(y))
         if classes is not None:
             labels = labels.with_classes(
                 [np.asarray(each) for each in (classes if y.ndim == 2 else [classes])]
             )
         labels = labels.extended(y, own)
+        self._expects_more = is_partial
         derived = self._derived(labels)
         self._keep_rows(training, weights, is_more)
         self._labels, self.outputs_2d_ = labels, y.ndim == 2
@@ -83,7 +89,7 @@ class Classifier(ClassifierMixin, Voting):
 
     def _derived(self, labels: Labels) -> dict[str, Any]:
         """The attributes that follow from the labels and the parameters."""
-        return {"_class_weights": labels.weights(self.class_weight)}
+        return {"_class_weights": labels.weights(self.class_weight, self._expects_more)}
 
     def _retune(self) -> None:
         self.__dict__.update(self._derived(self._labels))
@@ -104,6 +110,7 @@ class Classifier(ClassifierMixin, Voting):
         numbers = np.searchsorted(names, y).clip(max=len(names) - 1)
         return np.where(names[numbers] == y, numbers, -1.0)
 
+    @on_a_snapshot
     def predict(self, X: Any) -> Array:
         """The winning class for each row of `X`; for `None`, each training row without itself."""
         queries = self._queries(X)
@@ -124,6 +131,7 @@ class Classifier(ClassifierMixin, Voting):
         warn_of_no_voter(missing.any(axis=1).sum(), "data's commonest class")
         return np.where(missing, self._labels.names[self._labels.commonest()], winners)
 
+    @on_a_snapshot
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`.
 
@@ -150,7 +158,9 @@ class Classifier(ClassifierMixin, Voting):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(
-            {**state, "_labels": Labels(*state["_labels"])} if "_labels" in state else state
+            {**state, "_labels": Labels(*map(aligned, state["_labels"]))}
+            if "_labels" in state
+            else state
         )
 
     def __sklearn_tags__(self) -> Any:

@@ -11,7 +11,7 @@ from .. import _knnrs
 from .._index import Index
 from .._input import Array, Floats, Integers
 from .._runtime import core_options
-from .voting import Weights, checked_weights, core_weighting
+from .voting import Weights, summarise_lists
 
 # Neighbours that are held at a time.
 _BLOCK = 2**22
@@ -84,25 +84,18 @@ class Donors:
 
     def _summarise(self, distances: Floats, rows: Integers, column: int) -> Floats:
         k, values = min(self.k, rows.shape[1]), self.values[:, column]
-        starts, rows = np.arange(0, k * len(rows) + 1, k), np.ascontiguousarray(rows[:, :k])
-        weighting = core_weighting(self.weights, self.bandwidth, None)
-        donated, own = values[rows.ravel()].astype(np.float64), np.arange(rows.size)
+        donated, own = (
+            values[rows.ravel()].astype(np.float64),
+            np.arange(rows.size).reshape(rows.shape),
+        )
         if self.by_vote[column]:
             levels = donated.astype(np.uint32)
             summary = _knnrs.Summary("nearest", levels, 1, np.ones(int(levels.max()) + 1))
         else:
             summary = _knnrs.Summary("mean", donated, 1)
         with core_options(self.n_jobs, False, 0) as options:
-            if callable(self.weights):
-                returned = self.weights(distances[:, :k].copy())
-                weights = checked_weights(
-                    returned, distances[:, :k], starts, not self.by_vote[column]
-                )
-            else:
-                weights = weighting.weigh(np.ascontiguousarray(distances), k, options)
-            table, lacks_voters = _knnrs.predict_from_weights(
-                own, weights, starts, weighting, summary, options
-            )
+            how = self.weights, self.bandwidth, None, not self.by_vote[column]
+            table, lacks_voters = summarise_lists(distances, own, k, summary, how, options)
         if not lacks_voters:
             return table[:, 0]
         known = values[~self.absent[:, column]].astype(np.float64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 
 from .._input import Rows
@@ -21,13 +21,13 @@ def _fitted(
     X: Any, mode: str, include_self: Any, own: dict[str, Any], **metric: Any
 ) -> tuple[Any, Rows | None]:
     """An estimator for `X`, which may be one already, and the queries for its graph."""
-    if isinstance(X, IndexedEstimator):
+    if isinstance(X, BaseEstimator):
         for name, value in metric.items():
             if value != getattr(X, name):
                 raise ValueError(
                     f"Got {value} for {name}, while the estimator has {getattr(X, name)}"
                 )
-    else:
+    if not isinstance(X, IndexedEstimator):
         X = NearestNeighbors(**own, **metric).fit(X)
     if include_self not in (True, False, "auto"):
         raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}")
@@ -138,7 +138,7 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin):
 
     _parameter_constraints: ClassVar[Constraints] = {
         **_GraphTransformer._parameter_constraints,
-        "n_neighbors": [COUNT],
+        "n_neighbors": [COUNT, None],
     }
 
     def __init__(
@@ -187,7 +187,7 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsMixin):
 
     _parameter_constraints: ClassVar[Constraints] = {
         **_GraphTransformer._parameter_constraints,
-        "radius": [RADIUS],
+        "radius": [RADIUS, None],
     }
 
     def __init__(

@@ -109,7 +109,7 @@ def around(
             f"{len(scores)} rows can promise a coverage of at most "
             f"{len(scores) / (len(scores) + 1):.3f}, so that is what the interval has",
             UserWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     margin = scores[np.clip(rank, 1, len(scores)) - 1] * _local_scale(model, queries, errors, size)
     centre = model._predict(queries)

@@ -12,24 +12,28 @@ from .._input import Array, Floats
 from .growing import appended
 
 
-def _weights_of_classes(class_weight: Any, classes: Array, totals: Floats) -> Floats:
+def _weights_of_classes(
+    class_weight: Any, classes: Array, totals: Floats, expects_more: bool
+) -> Floats:
     """The factor for each class of one output. `totals` are their summed sample weights."""
     if class_weight is None:
         return np.ones(len(classes))
     if class_weight == "balanced":
         present = totals > 0
-        return np.where(present, totals.sum() / (present.sum() * np.where(present, totals, 1)), 0)
+        return np.where(
+            present, totals.sum() / (max(present.sum(), 1) * np.where(present, totals, 1)), 0
+        )
     if not isinstance(class_weight, dict):
         raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
     labels = classes.tolist()
     # A fold may lack a class that the dict names. A mistyped label also leaves a class unnamed.
     unknown = class_weight.keys() - set(labels)
-    if unknown and set(labels) - class_weight.keys():
+    if unknown and not expects_more and set(labels) - class_weight.keys():
         raise ValueError(f"class_weight names {list(unknown)}, which y does not hold")
     weights = np.array([class_weight.get(label, 1) for label in labels], np.float64)
-    if not (np.all((weights >= 0) & (weights < np.inf)) and weights.any()):
+    if not (np.all((weights >= 0) & (weights < np.inf)) and (weights.any() or expects_more)):
         raise ValueError(f"class_weight must be finite, 0 or more, and not all 0: {class_weight}")
-    return weights if 1e-30 < weights.max() < 1e30 else weights / weights.max()
+    return weights if 1e-30 < weights.max() < 1e30 else weights / (weights.max() or 1)
 
 
 def _united(known: Array, given: Array) -> Array:
@@ -103,10 +107,12 @@ class Labels(NamedTuple):
             raise ValueError(f"class_weight needs an entry for each of {len(self.outputs)} outputs")
         return class_weight
 
-    def weights(self, class_weight: Any) -> Floats:
+    def weights(self, class_weight: Any, expects_more: bool = False) -> Floats:
         """The factor for each class."""
         each = zip(self._settings(class_weight), self.classes, self.outputs, strict=True)
-        return np.concatenate([_weights_of_classes(w, c, self.totals[part]) for w, c, part in each])
+        return np.concatenate(
+            [_weights_of_classes(w, c, self.totals[part], expects_more) for w, c, part in each]
+        )
 
     def left_out(self, class_weight: Any, sample_weight: Floats | None) -> Floats | None:
         """How much a row's own class gains in balanced weight when that row is left out."""

@@ -14,6 +14,7 @@ from .. import _knnrs
 from .._input import Array, Floats, Rows
 from .._metrics import Metric, Space
 from .._metrics.mixed import UNSEEN
+from .atomic import all_or_nothing
 from .base import COUNT, Constraints, IndexedEstimator
 from .targets import RowWeights, numeric_targets
 from .voting import KERNEL_CONSTRAINTS, Weights, checked_weights, core_weighting, warn_of_no_voter
@@ -169,6 +170,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
             return None
         return min(rows, max(10 * coefficients, int(3 * rows**0.4)))
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build the index, keep the data, and run any robustness iterations.
 

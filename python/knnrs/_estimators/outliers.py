@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._input import Array, Floats, Integers
 from .._metrics import Metric
+from .atomic import all_or_nothing
 from .base import COUNT, Constraints, IndexedEstimator
 from .searches import KNeighborsMixin
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 # Near copies would give a pile of copies a density so high that all the rows round it outscore true
 # outliers. So its k-distance is at least this share of the distance to the k-th row outside it.
 _LEAST_SHARE = 1 / 32
+# Rows are copies if they are within this share of the largest k-distance.
+_ROUNDING = 1e-12
 
 
 def _only_if_novelty(wanted: bool, name: str, remedy: str) -> Callable[[Any], Any]:
@@ -109,6 +112,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     ) -> None:
         self._keep(locals())
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the training rows. `y` is ignored."""
         training = self._training(X)
@@ -124,7 +128,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             warnings.warn(
                 f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples "
                 f"({count}). n_neighbors will be set to (n_samples - 1) for estimation.",
-                stacklevel=2,
+                stacklevel=3,
             )
         self._fit_index(training, k := min(self.n_neighbors, count - 1))
         distances, rows = self._nearest(None, k, True)
@@ -145,12 +149,15 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         kth = distances[:, -1].copy()
         if len(short := np.flatnonzero(~np.isfinite(kth))):
             kth[short] = np.max(distances[short], 1, initial=0, where=np.isfinite(distances[short]))
-        if len(copies := np.flatnonzero(distances[:, -1] == 0)):
-            firsts, piles = np.unique(np.minimum(copies, rows[copies, 0]), return_inverse=True)
-            kth[copies] = self._beyond_copies(firsts)[piles]
+        noise = _ROUNDING * kth.max()
+        if len(copies := np.flatnonzero(distances[:, -1] <= noise)):
+            firsts, piles = np.unique(
+                np.minimum(copies, rows[copies].min(axis=1)), return_inverse=True
+            )
+            kth[copies] = self._beyond_copies(firsts, noise)[piles]
         return kth
 
-    def _beyond_copies(self, firsts: Integers) -> Floats:
+    def _beyond_copies(self, firsts: Integers, noise: float) -> Floats:
         """The k-distance for each pile of copies, given by its first row."""
         data, space, k = self.index_.data, self.index_._space, self.n_neighbors_
         most = self.n_samples_fit_
@@ -160,7 +167,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         while len(left) and size < most:
             size = min(4 * size, most)
             distances = self._nearest(space.restore(data[firsts[left]]), size, True)[0]
-            distinct = np.where((distances > 0) & (distances < np.inf), distances, np.nan)
+            distinct = np.where((distances > noise) & (distances < np.inf), distances, np.nan)
             ranks = np.isfinite(distinct).cumsum(axis=1)
             kth = np.fmax.reduce(distinct, axis=1, initial=0, where=ranks <= k)
             found[left] = np.fmax(np.fmin.reduce(distinct, axis=1), _LEAST_SHARE * kth)

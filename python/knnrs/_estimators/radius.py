@@ -115,7 +115,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
                 warnings.warn(
                     f"Outlier label {label} is not in training classes, so all of an outlier's "
                     "class probabilities are 0.",
-                    stacklevel=5,
+                    stacklevel=6,
                 )
         return labels
 
@@ -190,5 +190,5 @@ class RadiusNeighborsRegressor(Regressor, RadiusVoting):
     def _filled(self, table: Floats) -> Floats:
         # scikit-learn's words, which programs match.
         message = "One or more samples have no neighbors within specified radius; predicting NaN."
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=5)
         return table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from .. import _knnrs
 from .._input import Floats, Rows, as_real
 from .._metrics import Metric
 from . import intervals
+from .atomic import all_or_nothing, on_a_snapshot
 from .base import Constraints, can_grow
 from .growing import appended
 from .targets import numeric_targets
@@ -30,6 +32,7 @@ class Regressor(RegressorMixin, Voting):
     aggregate: str
     _y: Floats
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build the index and keep the targets.
 
@@ -43,16 +46,18 @@ class Regressor(RegressorMixin, Voting):
         return self._learn(X, y, sample_weight, False)
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: None = None, sample_weight: Any = None) -> Self:
         """Add rows. With exact search, the result equals a fit on all the rows so far."""
         if classes is not None:
             raise ValueError("a regressor has no classes: give sample_weight by name")
-        return self._learn(X, y, sample_weight, self.__sklearn_is_fitted__())
+        return self._learn(X, y, sample_weight, True)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, is_more: bool) -> Self:
+    def _learn(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
+        is_more = is_partial and self.__sklearn_is_fitted__()
         training = self._training(X, y, is_more)
         targets = numeric_targets(y, len(training.rows))
-        weights, _ = self._weighed(sample_weight, len(targets), is_more)
+        weights, _ = self._weighed(sample_weight, len(targets), is_more, is_partial)
         if is_more:
             if targets[0].size != self._y[0].size:
                 raise ValueError(f"y has {targets[0].size} outputs, but had {self._y[0].size}")
@@ -72,18 +77,22 @@ class Regressor(RegressorMixin, Voting):
         return numeric_targets(y, count).reshape(count, self._y[0].size)
 
     def _summary(self, kind: str, levels: Floats | None = None) -> _knnrs.Summary:
-        return _knnrs.Summary(kind, self._y, self._y[0].size, levels)
+        return _knnrs.Summary(kind, self._y, math.prod(self._y.shape[1:]), levels)
 
     def _shaped(self, table: Floats, incomplete: bool) -> Floats:
         """The core's table as (m, values), with a last axis for the outputs if `y` had one."""
-        table = table.reshape(len(table), -1, *self._y.shape[1:])
+        outputs = math.prod(self._y.shape[1:])
+        table = table.reshape(len(table), table.shape[1] // outputs, *self._y.shape[1:])
         return self._filled(table) if incomplete else table
 
     def _filled(self, table: Floats) -> Floats:
         """Gives values to the queries that have no voter."""
         missing = np.isnan(table)
         warn_of_no_voter(missing.reshape(len(table), -1).any(axis=1).sum(), "mean")
-        return np.where(missing, np.average(self._y, 0, self._row_weights), table)
+        return np.where(missing, self._mean_target(), table)
+
+    def _mean_target(self) -> Floats:
+        return np.asarray(np.average(self._y, 0, self._row_weights))
 
     def _predict(self, queries: Rows | None, fills: bool = True) -> Floats:
         table, incomplete = self._summarise(
@@ -91,6 +100,7 @@ class Regressor(RegressorMixin, Voting):
         )
         return self._shaped(table, incomplete and fills)[:, 0]
 
+    @on_a_snapshot
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction for each row of `X`; for `None`, each training row without itself.
 
@@ -105,6 +115,7 @@ class Regressor(RegressorMixin, Voting):
         )
         return both[:, 0].copy(), both[:, 1].copy()
 
+    @on_a_snapshot
     def predict_quantiles(self, X: Any, q: Any) -> Floats:
         """Weighted quantiles of the neighbours' targets, by NumPy's "inverted_cdf" rule.
 
@@ -124,6 +135,7 @@ class Regressor(RegressorMixin, Voting):
             raise ValueError(f"q must hold one or more levels from 0 to 1, not {q!r}")
         return self._shaped(*self._summarise(queries, self._summary("quantiles", levels), False))
 
+    @on_a_snapshot
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
         """An interval `(low, high)` that holds a new target with probability `coverage`.
 

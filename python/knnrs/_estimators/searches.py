@@ -11,6 +11,7 @@ import sklearn
 
 from .. import _knnrs
 from .._input import Floats, Integers, Rows, as_radii
+from .atomic import on_a_snapshot
 from .base import IndexedEstimator
 
 
@@ -55,6 +56,7 @@ class KNeighborsMixin(IndexedEstimator):
         with self._options(queries) as options:
             return self._searcher(queries, k).nearest(queries, k, bool(with_distances), options)
 
+    @on_a_snapshot
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -76,6 +78,7 @@ class KNeighborsMixin(IndexedEstimator):
         """
         return self._nearest(self._queries(X), n_neighbors, return_distance)
 
+    @on_a_snapshot
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
@@ -106,6 +109,7 @@ class RadiusNeighborsMixin(IndexedEstimator):
                 queries, radii, bool(with_distances), bool(nearest_first), options
             )
 
+    @on_a_snapshot
     def radius_neighbors(
         self,
         X: Any = None,
@@ -138,6 +142,7 @@ class RadiusNeighborsMixin(IndexedEstimator):
         lists = _knnrs.split(rows, starts)
         return lists if distances is None else (_knnrs.split(distances, starts), lists)
 
+    @on_a_snapshot
     def radius_neighbors_graph(
         self,
         X: Any = None,

@@ -71,13 +71,13 @@ class RowWeights(NamedTuple):
     unit: float = 1.0
 
     @classmethod
-    def of(cls, sample_weight: Any, rows: int) -> RowWeights:
+    def of(cls, sample_weight: Any, rows: int, is_partial: bool = False) -> RowWeights:
         if sample_weight is None:
             return cls()
         weights = checked_sample_weight(sample_weight, rows)
-        if (largest := float(weights.max())) == 0:
+        if (largest := float(weights.max())) == 0 and not is_partial:
             raise ValueError("sample_weight is all zero: at least one weight must be non-zero")
-        unit, hidden = 1.0 if 1e-30 < largest < 1e30 else largest, weights == 0
+        unit, hidden = 1.0 if 1e-30 < largest < 1e30 else largest or 1.0, weights == 0
         return cls(
             _in_units(weights, unit), (hidden, int(hidden.sum())) if hidden.any() else None, unit
         )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from sklearn.utils.metaestimators import available_if
 
 from .._metrics import Metric
+from .atomic import all_or_nothing
 from .base import COUNT, RADIUS, Constraints, IndexedEstimator, can_grow
 from .searches import KNeighborsMixin, RadiusNeighborsMixin
 
@@ -82,12 +83,14 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     ) -> None:
         self._keep(locals())
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the index. `y` is ignored."""
         self._fit_index(self._training(X), self.n_neighbors)
         return self
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
+    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows. With exact search, the result equals a fit on all the rows so far."""
         if not self.__sklearn_is_fitted__():

@@ -67,11 +67,33 @@ def checked_weights(
     return weights if ordinary.all() else weights / np.where(ordinary, 1, largest).repeat(lengths)
 
 
+def summarise_lists(
+    distances: Floats,
+    rows: Integers,
+    k: int,
+    summary: _knnrs.Summary,
+    how: tuple[Weights, Any, Floats | None, bool],
+    options: _knnrs.Options,
+) -> tuple[Floats, bool]:
+    """Summarises the first `k` of each list, which may have one more for a kernel to end at.
+
+    `how` is the kernel, its bandwidth, the rows' weights, and whether weights may be negative.
+    """
+    kernel, bandwidth, row_weights, signed = how
+    weighting, starts = core_weighting(kernel, bandwidth, row_weights), np.arange(len(rows) + 1) * k
+    if callable(kernel):
+        weights = checked_weights(kernel(distances[:, :k].copy()), distances[:, :k], starts, signed)
+    else:
+        weights = weighting.weigh(np.ascontiguousarray(distances), k, options)
+    rows = np.ascontiguousarray(rows[:, :k])
+    return _knnrs.predict_from_weights(rows, weights, starts, weighting, summary, options)
+
+
 def warn_of_no_voter(count: int, substitute: str) -> None:
     warnings.warn(
         f"{count} of the queries have no neighbour with a vote, and get the training {substitute}",
         UserWarning,
-        stacklevel=5,
+        stacklevel=6,
     )
 
 
@@ -84,14 +106,14 @@ class Voting(MultiOutputMixin, IndexedEstimator):
     _weight_unit: float
 
     def _weighed(
-        self, sample_weight: Any, rows: int, is_more: bool
+        self, sample_weight: Any, rows: int, is_more: bool, is_partial: bool
     ) -> tuple[RowWeights, Floats | None]:
         """The weights of all the rows once these have come, and of these alone."""
         if is_more:
             earlier = RowWeights(self._row_weights, self._hidden, self._weight_unit)
             weights = earlier.extended(self.n_samples_fit_, sample_weight, rows)
         else:
-            weights = RowWeights.of(sample_weight, rows)
+            weights = RowWeights.of(sample_weight, rows, is_partial)
         return weights, None if weights.values is None else weights.values[-rows:]
 
     def _keep_rows(self, training: Training, weights: RowWeights, is_more: bool) -> None:
@@ -155,7 +177,7 @@ class RadiusVoting(Voting, RadiusNeighborsMixin):
     _parameter_constraints: ClassVar[Constraints] = {
         **IndexedEstimator._parameter_constraints,
         **KERNEL_CONSTRAINTS,
-        "radius": [RADIUS],
+        "radius": [RADIUS, None],
     }
 
     def _neighborhood(self, queries: Rows | None) -> tuple[None, Floats]:

@@ -178,33 +178,41 @@ class Index:
         X : array-like of shape (m, d) or (d,)
         """
         with self._adding:
-            layers, table = self._layers, as_table(X)[0]
-            if layers.space.spec.name == "precomputed":
-                raise ValueError(
-                    "a new row would add a column of precomputed distances: build anew"
-                )
-            space = layers.space.widened(table)
-            rows, width = space.encode(table, "X", self._options), self.shape[1]
-            if rows.shape[1] != width:
-                raise ValueError(f"X has {rows.shape[1]} columns, but the index has {width}")
-            if not len(rows):
-                return
-            # Alone first, so that a bad value is named by its row in `X`.
-            newest = self._layer(space, rows)
-            staying = 0 if space.spec.learns else self._staying(len(rows))
-            merged = [layer.rows() for layer in layers.all[staying:]]
-            if not staying:
-                rows = joined([*merged, rows])
-                self._rebuild(
-                    space.taught(rows, self._options) if space.spec.learns else space, rows
-                )
-            else:
-                newest = self._layer(space, joined([*merged, rows])) if merged else newest
-                self._start(space, *layers.all[:staying], newest)
+            self.__dict__.update(self._grown(X).__dict__)
+
+    def _grown(self, X: Any) -> Index:
+        """Another index, which shares most of this one, with some more rows."""
+        grown = object.__new__(type(self))
+        grown.__dict__.update(self.__dict__)
+        grown._add(X)
+        return grown
+
+    def _add(self, X: Any) -> None:
+        layers, table = self._layers, as_table(X)[0]
+        if layers.space.spec.name == "precomputed":
+            raise ValueError("a new row would add a column of precomputed distances: build anew")
+        space = layers.space.widened(table)
+        rows, width = space.encode(table, "X", self._options), self.shape[1]
+        if rows.shape[1] != width:
+            raise ValueError(f"X has {rows.shape[1]} columns, but the index has {width}")
+        if not len(rows):
+            return
+        # Alone first, so that a bad value is named by its row in `X`.
+        newest = self._layer(space, rows)
+        staying = 0 if space.spec.learns else self._staying(len(rows))
+        merged = [layer.rows() for layer in layers.all[staying:]]
+        if not staying:
+            rows = joined([*merged, rows])
+            self._rebuild(space.taught(rows, self._options) if space.spec.learns else space, rows)
+        else:
+            newest = self._layer(space, joined([*merged, rows])) if merged else newest
+            self._start(space, *layers.all[:staying], newest)
 
     def _prepared(self, Q: Any) -> tuple[_knnrs.Index, Rows | None, bool]:
         """The core, the queries as it takes them, and whether they were one, given as a vector."""
         layers = self._layers
+        if Q is ...:
+            raise TypeError("the queries Q are missing: pass None for the index's own rows")
         if Q is None:
             return layers.searcher(None), None, False
         table, is_vector = as_table(Q)
@@ -224,12 +232,14 @@ class Index:
     def query(self, Q: Any, *, return_distance: Literal[False], **_: Any) -> Integers: ...
     def query(  # type: ignore[misc]
         self,
-        Q: Any,
+        Q: Any = ...,
         k: int = 1,
         return_distance: bool = True,
         dualtree: bool = False,
         breadth_first: bool = False,
         sort_results: bool = True,
+        *,
+        X: Any = ...,
     ) -> Any:
         """Find the `k` nearest rows, ordered by distance and then by row number.
 
@@ -239,8 +249,9 @@ class Index:
             The queries. `None` stands for the index's own rows, each without itself.
         k : int, default=1
         return_distance : bool, default=True
-        dualtree, breadth_first, sort_results
-            Accepted for programs written for scikit-learn. Results are always sorted.
+        dualtree, breadth_first, sort_results, X
+            Accepted for programs written for scikit-learn, whose `X` is `Q`.
+            Results are always sorted.
 
         Returns
         -------
@@ -253,7 +264,7 @@ class Index:
             found = self._layers.core.nearest(Q, k, bool(return_distance), self._options)
             if found is not None:
                 return found
-        core, queries, is_vector = self._prepared(Q)
+        core, queries, is_vector = self._prepared(X if Q is ... else Q)
         with self._call(queries) as options:
             found = core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
         if not is_vector:
@@ -262,11 +273,13 @@ class Index:
 
     def query_radius(
         self,
-        Q: Any,
-        r: Any,
+        Q: Any = ...,
+        r: Any = ...,
         return_distance: bool = False,
         count_only: bool = False,
         sort_results: bool = False,
+        *,
+        X: Any = ...,
     ) -> Any:
         """Find the rows whose distance is at most `r`.
 
@@ -290,7 +303,7 @@ class Index:
         """
         if count_only and return_distance:
             raise ValueError("count_only and return_distance exclude each other: choose one")
-        core, queries, is_vector = self._prepared(Q)
+        core, queries, is_vector = self._prepared(X if Q is ... else Q)
         with self._call(queries) as options:
             if count_only:
                 counts = core.count(queries, as_radii(r), options)

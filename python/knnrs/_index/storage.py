@@ -40,9 +40,11 @@ def _as_json(value: Any, name: str, arrays: dict[str, Any]) -> Any:
         return value
     if isinstance(value, Mapping):
         return {key: _as_json(item, f"{name}.{key}", arrays) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
+    # JSON would make a list of a name or a category that is a tuple.
+    is_label = isinstance(value, tuple) and name.startswith(".space.columns")
+    if isinstance(value, list | tuple | range) and not is_label:
         return [_as_json(item, f"{name}.{place}", arrays) for place, item in enumerate(value)]
-    if (array := np.asarray(value)).dtype.kind not in "biuf":
+    if is_label or (array := np.asarray(value)).dtype.kind not in "biuf":
         raise TypeError(
             f"{name[1:]} is {value!r}, which a file without a pickle can't hold: use pickle"
         )

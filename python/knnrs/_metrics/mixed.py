@@ -9,6 +9,7 @@ import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import chain, repeat
 from numbers import Real
 from typing import Any
 
@@ -72,13 +73,21 @@ def _cells_of_array(column: Array) -> Cells:
 def _cells_of_series(series: Any) -> Cells:
     import narwhals.stable.v2 as nw
 
-    dtype, present = series.dtype, ~series.is_null().to_numpy()
-    values = (series if present.all() else series.drop_nulls()).to_numpy()
-    if dtype == nw.Categorical or dtype == nw.Enum:
-        is_ordered = nw.is_ordered_categorical(series)
-        return Cells(
-            present, values, True, series.cat.get_categories().to_list() if is_ordered else None
+    if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):
+        import pyarrow
+
+        # narwhals knows Arrow's categories, but not inside a pandas series.
+        native = pyarrow.array(series.to_native())
+        series = nw.from_native(
+            pyarrow.chunked_array(getattr(native, "chunks", [native])), series_only=True
         )
+    dtype, present = series.dtype, ~series.is_null().to_numpy()
+    known = series if present.all() else series.drop_nulls()
+    if dtype == nw.Categorical or dtype == nw.Enum:
+        order = series.cat.get_categories().to_list() if nw.is_ordered_categorical(series) else None
+        # As a list, in which dates stay dates whatever their unit.
+        return Cells(present, np.fromiter(known.to_list(), object, len(known)), True, order)
+    values = known.to_numpy()
     if dtype == nw.String:
         return Cells(present, values, True)
     # Polars has NaN as well as null.
@@ -118,16 +127,17 @@ class Column:
     origin: int = 0
 
     @classmethod
-    def of(cls, cells: Cells) -> Column:
+    def of(cls, cells: Cells, earlier: Column | None = None) -> Column:
         if cells.order is not None:
             return cls("ordered", cells.order)
         if not len(cells.values):
             return cls()
         values = cells.values
         values = _typed(values) if values.dtype.kind == "O" else values
-        kind = None if cells.is_categorical else _KIND_OF_DTYPE.get(values.dtype.kind)
+        has_levels = cells.is_categorical or (earlier and earlier.levels)
+        kind = None if has_levels else _KIND_OF_DTYPE.get(values.dtype.kind)
         if kind is None:
-            return cls("category", list(dict.fromkeys(cells.values.tolist())))
+            return cls("category", list(dict.fromkeys(_listed(cells.values))))
         return cls(
             kind, origin=int(_seconds(values[:1])[0].astype(np.int64)) if kind == "date" else 0
         )
@@ -138,12 +148,20 @@ class Column:
             return later
         if self.kind not in ("category", "ordered"):
             return self
-        return replace(self, levels=list(dict.fromkeys([*self.levels, *later.levels])))
+        if later.kind not in ("category", "ordered", "empty"):
+            raise TypeError(f"it holds categories in some rows, and {later.kind}s in others")
+        levels = list(dict.fromkeys([*self.levels, *later.levels]))
+        is_placed = later.kind == "ordered" and later.levels == levels
+        if self.kind == "ordered" and levels != self.levels and not is_placed:
+            raise TypeError(
+                f"{levels[len(self.levels)]!r} is new, and does not extend its order: build anew"
+            )
+        return replace(self, levels=levels)
 
     def numbers(self, values: Array) -> Floats:
         if self.kind in ("category", "ordered"):
             numbers = {level: number for number, level in enumerate(self.levels)}
-            return np.array([numbers.get(value, UNSEEN) for value in values.tolist()], np.float64)
+            return np.array([numbers.get(value, UNSEEN) for value in _listed(values)], np.float64)
         if self.kind == "empty" or not len(values):
             return np.full(len(values), np.nan)
         values = _typed(values) if values.dtype.kind == "O" else values
@@ -154,6 +172,12 @@ class Column:
         whole = _seconds(values)
         parts = (values - whole) / np.timedelta64(1, "s")
         return np.asarray(whole.astype(np.int64) - self.origin + parts)
+
+
+def _listed(values: Array) -> list[Any]:
+    """NumPy would list nanoseconds as whole numbers."""
+    is_time = values.dtype.kind in "mM"
+    return list((values.astype(f"{values.dtype.kind}8[us]") if is_time else values).tolist())
 
 
 def _seconds(values: Array) -> Array:
@@ -172,14 +196,23 @@ class Columns:
     columns: list[Column]
 
     @classmethod
-    def of(cls, X: Any, name: str) -> Columns:
+    def of(cls, X: Any, name: str, earlier: Columns | None = None) -> Columns:
         names, _, cells = _split(X, name)
-        return cls(names, _each(Column.of, name, names, cells))
+        return cls(
+            names,
+            _each(
+                Column.of,
+                name,
+                names,
+                cells,
+                chain(earlier.columns if earlier else (), repeat(None)),
+            ),
+        )
 
     def __add__(self, later: Columns) -> Columns:
         self._check(later.names, len(later.columns), "X")
         return replace(
-            self, columns=[a + b for a, b in zip(self.columns, later.columns, strict=True)]
+            self, columns=_each(Column.__add__, "X", self.names, self.columns, later.columns)
         )
 
     def _check(self, names: list[Any] | None, width: int, name: str) -> None:

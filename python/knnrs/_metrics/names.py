@@ -114,7 +114,7 @@ class MetricSpec:
         if self.name == "minkowski":
             self.p = _P_OF_NAME.get(metric) or as_real(self.params.pop("p", p), "p")
         if unused := self.params.keys() - self.parameters:
-            raise ValueError(f"metric {metric!r} takes no parameter {unused.pop()!r}: remove it")
+            raise ValueError(f"metric {metric!r} takes no parameter {unused.pop()!r} in knnrs")
 
     @property
     def parameters(self) -> set[str]:

@@ -14,7 +14,7 @@ from .._input import Floats, Rows, as_real, as_rows, check_length, is_sparse
 from .._sparse import as_dense, as_sparse_rows
 from .mixed import Column, Columns
 from .names import MetricSpec
-from .statistics import Frequencies, Moments, Ranges, whitening
+from .statistics import Frequencies, Ranges, Spread, whitening
 
 
 def _table(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Floats:
@@ -76,7 +76,11 @@ class Space:
 
     def widened(self, X: Any) -> Space:
         """The space with the categories of some more rows."""
-        return replace(self, columns=self.columns + Columns.of(X, "X")) if self.columns else self
+        return (
+            replace(self, columns=self.columns + Columns.of(X, "X", self.columns))
+            if self.columns
+            else self
+        )
 
     @property
     def takes_arrays(self) -> bool:
@@ -102,15 +106,15 @@ class Space:
         """The same from an index's `data`, which has been converted once."""
         return as_rows(data) if self.columns else self.encode(data, "X", _knnrs.Options(1))
 
-    def statistics(self, rows: Any, options: _knnrs.Options) -> Any:
-        """What a metric that learns needs to know of these rows. Add those of several blocks."""
-        if self.spec.name == "bm25":
-            return Frequencies.of(rows)
-        stand_in = "nan_euclidean" if self.columns else "minkowski"
-        _knnrs.Metric(stand_in, 2, rows.shape[1]).check(rows, "X", options)
-        return (
-            Ranges.of(rows) if self.columns else Moments.of(rows, self.spec.name == "mahalanobis")
-        )
+    def statistics(self, rows: Any, options: _knnrs.Options, earlier: Any = None) -> Any:
+        """What a metric that learns needs to know of these rows, and of the `earlier` ones."""
+        if self.spec.name != "bm25":
+            stand_in = "nan_euclidean" if self.columns else "minkowski"
+            _knnrs.Metric(stand_in, 2, rows.shape[1]).check(rows, "X", options)
+        if self.spec.name in ("seuclidean", "mahalanobis"):
+            return (earlier or Spread(self.spec.name == "mahalanobis")).after(rows)
+        own = Ranges.of(rows) if self.columns else Frequencies.of(rows)
+        return own if earlier is None else earlier + own
 
     def taught(self, rows: Rows, options: _knnrs.Options) -> Space:
         """The space once it has learnt from the rows, and from nothing else."""

@@ -1,6 +1,6 @@
 """What metrics learn from the training rows.
 
-Each kind of statistics is taken from blocks of rows, and blocks are merged with `+`.
+Each kind of statistics takes the rows block by block, and does not depend on where those end.
 """
 
 from __future__ import annotations
@@ -49,15 +49,6 @@ class Moments:
 
     @classmethod
     def of(cls, rows: Array, pairs: bool) -> Moments:
-        size = max(_BLOCK // rows.shape[1], rows.shape[1] if pairs else 1)
-        with np.errstate(all="ignore"):  # `learnt` reports an overflow.
-            blocks = (
-                cls._of_block(rows[at : at + size], pairs) for at in range(0, len(rows), size)
-            )
-            return sum(blocks, next(blocks))
-
-    @classmethod
-    def _of_block(cls, rows: Array, pairs: bool) -> Moments:
         origin = rows[0].astype(np.float64)
         gaps = rows - origin
         mean, varies = gaps.mean(axis=0), gaps.any(axis=0)
@@ -78,6 +69,40 @@ class Moments:
         if len(bad := np.flatnonzero(self.varies & ~((variances > 1e-100) & (variances < 1e100)))):
             raise ValueError(f"the variance of column {bad[0]} is out of range: rescale it")
         return {"V": spread} if spread.ndim == 1 else {"factors": whitening(spread, -0.5, "V")}
+
+
+@dataclass
+class Spread:
+    """Moments that are summed over runs of a fixed length, and so are always rounded alike."""
+
+    pairs: bool
+    done: Moments | None = None
+    # The start of the next run.
+    waiting: Array | None = None
+
+    def after(self, rows: Array) -> Spread:
+        size, done, waiting = (
+            max(_BLOCK // rows.shape[1], rows.shape[1] * self.pairs, 1),
+            self.done,
+            self.waiting,
+        )
+        while len(rows):
+            run, rows = np.split(rows, [size - (0 if waiting is None else len(waiting))])
+            waiting = run if waiting is None else np.concatenate([waiting, run])
+            if len(waiting) == size:
+                done, waiting = self._sum(done, waiting), None
+        return Spread(self.pairs, done, waiting)
+
+    def _sum(self, done: Any, run: Array | None) -> Any:
+        if run is None:
+            return done
+        with np.errstate(all="ignore"):  # `learnt` reports an overflow.
+            return (
+                Moments.of(run, self.pairs) if done is None else done + Moments.of(run, self.pairs)
+            )
+
+    def learnt(self) -> dict[str, Any]:
+        return dict(self._sum(self.done, self.waiting).learnt())
 
 
 def whitening(matrix: Floats, power: float, name: str) -> Floats:

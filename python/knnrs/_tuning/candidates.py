@@ -143,7 +143,7 @@ def automatic_grid(estimator: Any, rows: int, columns: int, scaling: bool) -> di
     final = final_step(estimator)
     if not issubclass(type(final), tuple(_FREE)):
         raise ValueError(
-            f"without a param_grid, the estimator must be one of knnrs's, not {final!r}"
+            f"give a param_grid for {final!r}: only knnrs's k-neighbour and local models have one"
         )
     grid: dict[str, list[Any]] = {}
     if isinstance(final, LocallyWeightedRegressor):
@@ -162,6 +162,8 @@ def automatic_grid(estimator: Any, rows: int, columns: int, scaling: bool) -> di
         grid["p"] = [2, 1]
     if isinstance(estimator, Pipeline):
         grid = {f"{estimator.steps[-1][0]}__{name}": values for name, values in grid.items()}
-    if scaling and final.metric in _SCALE_MATTERS:
+    # A scaler would take the mark of a missing value for a number.
+    is_marked = not np.isnan((final.metric_params or {}).get("missing_values", np.nan))
+    if scaling and not is_marked and final.metric in _SCALE_MATTERS:
         grid["standardize"] = [False, True]
     return grid

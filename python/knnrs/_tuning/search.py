@@ -125,7 +125,7 @@ class NeighborsSearchCV(BaseSearchCV):
             weights = fit_params.get("sample_weight")
             counted = np.broadcast_to(weights is None or np.asarray(weights) != 0, _num_samples(X))
             rows = min(counted.sum() - 1 if s is None else counted[s[0]].sum() for s in splits)
-            is_table = np.ndim(X) == 2
+            is_table = len(X.shape if hasattr(X, "shape") else np.shape(X)) == 2
             scaling = is_table and not is_sparse(X) and splits[0] is not None
             grid = automatic_grid(
                 self.estimator, int(rows), _num_features(X) if is_table else 1, scaling

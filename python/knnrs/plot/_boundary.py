@@ -50,14 +50,16 @@ def decision_boundary(
     check_is_fitted(estimator)
     if not is_classifier(estimator):
         raise TypeError(f"decision_boundary needs a classifier, not {type(estimator).__name__}")
+    if getattr(estimator, "outlier_label_", ...) is None and estimator.class_weight is None:
+        raise ValueError("much of a plane is in no row's radius: give the model an outlier_label")
     points = _data.coordinates(X, 2, "decision_boundary")
     labels = None if y is None else _data.one_output(y, len(points), "y")
     raster = Raster(_data.limits(points, 0.05), resolution)
     predicted = estimator.predict(_data.like(X, raster.centers))
     predicted = _data.one_output(predicted, len(raster.centers), "the prediction")
-    # y may hold classes that the model never saw.
+    # y may hold classes that the model never saw, and the predictions its label for outliers.
     seen = [] if labels is None else labels.tolist()
-    classes = dict.fromkeys([*np.ravel(estimator.classes_).tolist(), *seen])
+    classes = dict.fromkeys([*np.ravel(estimator.classes_).tolist(), *seen, *predicted.tolist()])
     numbers = {label: number for number, label in enumerate(classes)}
     regions = np.array([numbers[label] for label in predicted.tolist()])
     tints = [_tint(*each) for each in enumerate(np.linspace(0.24, 0.04, len(numbers)))]
