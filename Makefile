@@ -4,7 +4,7 @@ BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test test-real lint bench clean
+.PHONY: demo test test-real test-install lint bench clean
 
 demo: .venv/.built
 	$(BIN)/python examples/digits.py
@@ -16,6 +16,10 @@ test: .venv/.built .venv/.group-test
 # Published results on public data, which is downloaded and cached.
 test-real: .venv/.built .venv/.group-test .venv/.group-data
 	$(BIN)/python -m pytest -q -m realdata
+
+# The wheel, the source distribution and a git URL, in clean environments.
+test-install: .venv/.tools
+	$(BIN)/python tests/install.py
 
 lint: .venv/.built .venv/.group-lint
 	cargo fmt --check

@@ -1,4 +1,4 @@
-"""Prints import times, and the peak memory of a build and a batch, each in a new process (Linux)."""
+"""Prints import times, and the memory of a build and a batch, each in a new process. Linux only."""
 
 import subprocess
 import sys

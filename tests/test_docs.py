@@ -45,3 +45,18 @@ def test_the_demo(capsys):
     accuracies = re.findall(r" (0\.\d{4}) ", capsys.readouterr().out)
     assert len(accuracies) == 2
     assert min(map(float, accuracies)) > 0.97
+
+
+def test_the_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "write_reference.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run docs/write_reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]

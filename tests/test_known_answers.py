@@ -129,3 +129,21 @@ def test_the_worked_examples_hashes():
     assert np.flatnonzero(hashes("hyperplane", r) == 0).tolist() == [3, 4, 8]
     slabs = hashes("pstable", r, offsets=[[0.2]], width=0.5)
     assert slabs.tolist() == [1, 0, 0, 0, -1, 2, 4, 3, -2, 1]
+
+
+def test_seuclidean_beside_a_constant_column(Index):
+    assert Index([[0, 5], [4, 5], [1, 5]], metric="seuclidean").query([3.9, 5])[1] == 1
+
+
+def test_reversing_the_callers_array_after_the_fit(Index, rng):
+    X = rng.random((50, 3))
+    index, Q = Index(X), X.copy()
+    X[:] = X[::-1]
+    assert index.query(Q)[1].ravel().tolist() == list(range(50))
+
+
+def test_a_neighbourhoods_side_and_the_share_near_an_edge(rng):
+    for n, d, k, side in [(10, 2, 1, 0.316), (10, 5, 1, 0.631), (10**6, 3, 10, 0.0215)]:
+        report = knnrs.diagnose(rng.random((n, d)), k=k)
+        assert report.side == pytest.approx(side, rel=3e-3)
+        assert report.edge_share == pytest.approx({2: 0.0396, 3: 0.0588, 5: 0.0961}[d], abs=5e-5)

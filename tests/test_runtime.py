@@ -1,8 +1,10 @@
 """Threads, forks, interrupts, memory, imports and instruction sets."""
 
+import multiprocessing
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 import threadpoolctl
@@ -90,7 +92,19 @@ def test_ctrl_c_stops_every_long_call(run_python, n_jobs):
         brute, tree = knnrs.BruteForce(X, n_jobs=n_jobs), knnrs.KDTree(X, n_jobs=n_jobs)
         powers = knnrs.BruteForce(X, p=2.5, n_jobs=n_jobs)
         local = knnrs.LocallyWeightedRegressor(span=0.5, n_jobs=n_jobs)
+        import scipy.sparse
+        text = scipy.sparse.random(200_000, 300, 0.1, "csr", random_state=np.random.default_rng(0))
+        gaps = np.where(X < 0.1, np.nan, X)
+        mixed = knnrs.BruteForce(X, metric="gower", n_jobs=n_jobs)
+        grown = knnrs.BruteForce(X[:170_000], n_jobs=n_jobs)
+        grown.add(X[170_000:])
         calls = {{
+            "sparse": lambda: knnrs.BruteForce(text, n_jobs=n_jobs).query(None, 5),
+            "gower": lambda: mixed.query(None, 5),
+            "function": lambda: knnrs.BruteForce(X, metric=np.dot).query(None, 5),
+            "grown": lambda: grown.query(None, 5),
+            "outliers": lambda: knnrs.LocalOutlierFactor(n_jobs=n_jobs).fit(X),
+            "imputer": lambda: knnrs.KNNImputer(n_jobs=n_jobs).fit_transform(gaps),
             "forest": lambda: knnrs.KDForest(X, max_leaves=999, n_jobs=n_jobs).query(None),
             "brute": lambda: brute.query(None, 5),
             "powers": lambda: powers.query(None, 5),
@@ -189,12 +203,18 @@ def test_what_cannot_fit_is_a_memory_error(run_python, Index):
         X = rng.random((200_000, 2))
         index = knnrs.{Index.__name__}(X, n_jobs=2)
         index.query(X[:5000])
+        knnrs.LocalOutlierFactor().fit(X[:99]), knnrs.LSH(X[:5000])
         resource.setrlimit(resource.RLIMIT_AS, (memory("VmSize") + 300_000_000,) * 2)
         for call in (
             lambda: index.query(X, 100_000),
             lambda: index.query_radius(X, 9),
             lambda: index.query_pairs(9),
             lambda: knnrs.pairwise_distances(X),
+            lambda: knnrs.pairwise_distances(X, metric="bm25"),
+            lambda: knnrs.kneighbors_graph(X, 100_000),
+            lambda: knnrs.radius_neighbors_graph(X, 9),
+            lambda: knnrs.LocalOutlierFactor(100_000).fit(X),
+            lambda: knnrs.LSH(X, n_tables=256, n_hashes=128, n_probes=1),
         ):
             try:
                 call()
@@ -202,7 +222,75 @@ def test_what_cannot_fit_is_a_memory_error(run_python, Index):
                 print("refused", end=" ")
         print(index.query(X[7])[1][0])
     """
-    assert run_python(code) == "refused refused refused refused 7"
+    assert run_python(code) == "refused " * 9 + "7"
+
+
+def nearest_rows(index, Q):
+    return index.query(Q, 3)[1]
+
+
+@pytest.mark.parametrize("start", ["spawn", "forkserver", "loky"])
+@linux_only
+def test_worker_processes_search_in_parallel(start):
+    X, Q = rows_and_queries("normal", 20_000, 2000, 12)
+    indexes = [knnrs.KDTree(X), knnrs.BruteForce(X), knnrs.LSH(X, n_probes=2)]
+    expected = [nearest_rows(index, Q) for index in indexes]
+    if start == "loky":
+        # Large arrays reach joblib's workers as read-only maps.
+        found = joblib.Parallel(2, max_nbytes=1000)(
+            joblib.delayed(nearest_rows)(index, Q) for index in indexes
+        )
+    else:
+        with ProcessPoolExecutor(2, multiprocessing.get_context(start)) as pool:
+            found = list(pool.map(nearest_rows, indexes, [Q] * 3))
+    assert_same(found, expected)
+
+
+@linux_only
+def test_100_000_calls_leak_nothing(run_python):
+    code = f"""{MEASURE}
+        import gc, pickle, sys, scipy.sparse
+        X, y = rng.random((200, 4)), rng.integers(3, size=200)
+        Q, text = X[:2].copy(), scipy.sparse.csr_array(X.round())
+        tree, inverted, one = knnrs.KDTree(X), knnrs.BruteForce(text), text[:1]
+        function = knnrs.BruteForce(Q, metric=np.dot)
+        model = knnrs.KNeighborsClassifier(weights="gaussian").fit(X, y)
+
+        def fail():
+            try:
+                tree.query(Q * np.nan)
+            except ValueError:
+                pass
+
+        calls = [
+            lambda: tree.query(Q, 3),
+            lambda: tree.query_radius(Q, 0.3, True),
+            lambda: tree.data,
+            lambda: inverted.query(one),
+            lambda: function.query(Q),
+            lambda: model.predict_proba(Q),
+            lambda: knnrs.BruteForce(X, copy=False).add(Q),
+            lambda: knnrs.pairwise_distances(Q, X, "cosine"),
+            lambda: pickle.loads(pickle.dumps(tree)),
+            fail,
+        ]
+
+        def state(rounds):
+            for _ in range(rounds):
+                for call in calls:
+                    call()
+            gc.collect()
+            references = map(sys.getrefcount, (X, Q))
+            return np.array([memory("VmRSS"), sys.getallocatedblocks(), *references])
+
+        before = state(500)
+        print(*state(10_000) - before)
+    """
+    memory, objects, *references = map(int, run_python(code).split())
+    # Either is far less than one small allocation in each call of one kind.
+    assert memory < 300_000
+    assert objects < 1000
+    assert references == [0, 0]
 
 
 def test_indexes_load_no_other_large_library(run_python):

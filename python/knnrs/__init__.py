@@ -3,18 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._diagnose import Diagnosis, Finding, diagnose
 from ._index import LSH, BallTree, BruteForce, Index, KDForest, KDTree, build_index, load
 from ._knnrs import __version__, simd_level, simd_levels
 from ._metrics import VALID_METRICS, VALID_METRICS_SPARSE, pairwise_distances
 
 if TYPE_CHECKING:
+    from sklearn.neighbors import sort_graph_by_row_values
+
     from . import plot as plot
+    from ._diagnose import Diagnosis, Finding, diagnose
     from ._estimators import (
         KNeighborsClassifier,
         KNeighborsRegressor,
         KNeighborsTransformer,
-        KNNImputer,
         LocallyWeightedRegressor,
         LocalOutlierFactor,
         NearestNeighbors,
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
         RadiusNeighborsTransformer,
         kneighbors_graph,
         radius_neighbors_graph,
-        sort_graph_by_row_values,
     )
+    from ._estimators.imputer import KNNImputer
     from ._tuning import FeatureWeighter, NeighborsSearchCV
 
 __all__ = [
@@ -64,15 +65,22 @@ __all__ = [
 
 simd_level()  # A bad KNNRS_SIMD fails here, not in the first search.
 
+# scikit-learn takes most of a second to import, so each of its parts waits until it is wanted.
+_HOMES = {
+    **dict.fromkeys(["Diagnosis", "Finding", "diagnose"], "._diagnose"),
+    **dict.fromkeys(["FeatureWeighter", "NeighborsSearchCV"], "._tuning"),
+    "KNNImputer": "._estimators.imputer",
+    "sort_graph_by_row_values": "sklearn.neighbors",
+}
+
 
 def __getattr__(name: str) -> Any:
     if name in ("dask", "plot"):  # They need extras, so `import *` leaves them out.
         return importlib.import_module(f".{name}", __name__)
-    # scikit-learn takes a second to import, so that waits until an estimator is wanted.
     if name not in __all__:
         raise AttributeError(f"module 'knnrs' has no attribute {name!r}")
-    package = "._tuning" if name in ("FeatureWeighter", "NeighborsSearchCV") else "._estimators"
-    value = globals()[name] = getattr(importlib.import_module(package, __name__), name)
+    home = importlib.import_module(_HOMES.get(name, "._estimators"), __name__)
+    value = globals()[name] = getattr(home, name)
     return value
 
 
@@ -80,5 +88,5 @@ def __dir__() -> list[str]:
     return __all__
 
 
-for _public in (BallTree, BruteForce, Diagnosis, Finding, Index, KDForest, KDTree, LSH):
+for _public in (BallTree, BruteForce, Index, KDForest, KDTree, LSH):
     _public.__module__ = __name__  # Pickles name classes by this, and private paths may change.

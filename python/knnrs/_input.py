@@ -77,9 +77,12 @@ def as_array(X: Any, name: str) -> Array:
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, which is not supported here: pass {name}.toarray()")
     # Whoever has a masked array has imported numpy.ma.
-    if "numpy.ma" in sys.modules and np.ma.is_masked(X):
+    if "numpy.ma" in sys.modules and isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.asarray(X.astype(np.float64).filled(np.nan))
     if hasattr(X, "iloc") and X.ndim == 2:
+        # Asking a small frame for its types takes longer than converting it.
+        if X.size <= 4096 and (array := X.to_numpy()).dtype != object:
+            return np.asarray(array)
         # NumPy would turn a mix of booleans, nullable types and numbers into objects.
         types = set(X.dtypes)
         plain = len(types) == 1 and all(isinstance(dtype, np.dtype) for dtype in types)

@@ -17,6 +17,9 @@ def _as_csr(X: Any, name: str) -> Any:
         if X.format in ("csc", "bsr"):
             X = copy.copy(X)
             X.check_format()
+            # SciPy misses this where they end at 0 or less.
+            if np.any(X.indptr[1:] < X.indptr[:-1]):
+                raise ValueError("indptr must not fall")
         elif X.format == "coo":
             X = type(X)((X.data, (X.row, X.col)), X.shape)
         elif X.format == "csr" and len(X.indptr) != X.shape[0] + 1:
@@ -78,8 +81,7 @@ def from_parts(data: Array, indices: Array, indptr: Array, width: int) -> Any:
     import scipy.sparse
 
     matrix = scipy.sparse.csr_array((data, indices, indptr), (len(indptr) - 1, width), copy=True)
-    matrix.check_format()
-    return matrix
+    return to_scipy(as_sparse_rows(matrix, "X", _knnrs.Options(1), is_graph=True))
 
 
 def same_rows(first: Rows, second: Rows) -> bool:

@@ -1,7 +1,5 @@
 """The scikit-learn estimators."""
 
-from sklearn.neighbors import sort_graph_by_row_values
-
 from .classification import KNeighborsClassifier
 from .graphs import (
     KNeighborsTransformer,
@@ -9,7 +7,6 @@ from .graphs import (
     kneighbors_graph,
     radius_neighbors_graph,
 )
-from .imputer import KNNImputer
 from .local import LocallyWeightedRegressor
 from .outliers import LocalOutlierFactor
 from .radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
@@ -17,7 +14,6 @@ from .regression import KNeighborsRegressor
 from .unsupervised import NearestNeighbors
 
 __all__ = [
-    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
@@ -29,8 +25,7 @@ __all__ = [
     "RadiusNeighborsTransformer",
     "kneighbors_graph",
     "radius_neighbors_graph",
-    "sort_graph_by_row_values",
 ]
 
-for _name in set(__all__) - {"sort_graph_by_row_values"}:
+for _name in __all__:
     globals()[_name].__module__ = "knnrs"  # Pickles name classes by this.

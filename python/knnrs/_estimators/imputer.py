@@ -62,6 +62,8 @@ class KNNImputer(_BaseImputer):
     array([2., 4.])
     """
 
+    __module__ = "knnrs"  # Pickles name classes by this.
+
     _parameter_constraints: ClassVar[Constraints] = {
         **_BaseImputer._parameter_constraints,
         **KERNEL_CONSTRAINTS,

@@ -83,9 +83,13 @@ class Labels(NamedTuple):
 
     def extended(self, y: Array, sample_weight: Floats | None) -> Labels:
         """With the labels of more rows."""
-        check_classification_targets(y)
+        # scikit-learn's check takes longer than a small fit, so it runs only if it may speak.
+        if not (is_discrete := y.dtype.kind in "biuU"):
+            check_classification_targets(y)
         columns = y.reshape(len(y), -1).T
         own = [np.unique(column, return_inverse=True) for column in columns]
+        if is_discrete and 2 * len(own[0][0]) > len(y) > 20:
+            check_classification_targets(y)
         labels = self.with_classes([classes for classes, _ in own])
         numbers, totals = np.empty(columns.T.shape, np.uint32), labels.totals.copy()
         for out, (seen, codes), classes, part in zip(

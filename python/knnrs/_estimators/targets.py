@@ -17,6 +17,8 @@ _LARGEST_TARGET = 1e100
 
 def as_targets(y: Any, rows: int, dtype: Any) -> Array:
     """`y`, with one or two dimensions and a row for each training row."""
+    if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind in "biu":
+        return np.asarray(y, dtype)  # Nothing can be wrong with it.
     if np.ma.is_masked(y):
         raise ValueError("y has masked values: drop those rows, or fill them in")
     if hasattr(y, "toarray"):

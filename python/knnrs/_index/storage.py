@@ -6,7 +6,6 @@ import json
 import math
 import os
 import tokenize
-import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -57,7 +56,7 @@ def write(state: Mapping[str, Any], path: FilePath) -> None:
     arrays: dict[str, Any] = {}
     text = json.dumps(_as_json(state, "", arrays))
     target = Path(path).resolve()
-    draft = target.with_name(f".knnrs-{uuid.uuid4().hex}.tmp")
+    draft = target.with_name(f".knnrs-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
             if target.is_file():

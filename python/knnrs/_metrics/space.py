@@ -31,7 +31,7 @@ def _table(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Floa
     return table
 
 
-@dataclass(frozen=True)
+@dataclass
 class Space:
     """Converts rows for the core, and makes the core's metric.
 

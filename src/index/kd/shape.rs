@@ -20,7 +20,8 @@ pub struct Shape {
 
 impl Shape {
     pub fn new(rows: usize, leaf_size: usize, max_depth: usize) -> Self {
-        let depth = (rows.div_ceil(leaf_size).next_power_of_two().ilog2() as usize).min(max_depth);
+        let depth =
+            (rows.div_ceil(leaf_size.max(1)).next_power_of_two().ilog2() as usize).min(max_depth);
         let root_children = if depth == 0 { 1 } else { 2 << ((depth - 1) % 3) };
         Self { rows, depth, root_children, inner: 1 + ((1 << depth) - root_children) / 7 }
     }
