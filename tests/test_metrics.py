@@ -152,6 +152,11 @@ def test_kl_without_smoothing_is_infinite_where_a_bin_is_missed():
     assert rows.tolist() == [[1, 0, 2]]
 
 
+def test_kl_between_empty_histograms():
+    index = knnrs.BruteForce(np.zeros((5000, 31)), metric="kl", metric_params={"smoothing": 0.01})
+    assert index.query_radius(np.zeros((5, 31)), 0, count_only=True).tolist() == [5000] * 5
+
+
 @pytest.mark.parametrize("metric", ["kl", "jensenshannon", "bm25", "precomputed"])
 def test_a_negative_entry_is_named(metric):
     good, bad = np.ones((2, 2)), np.array([[1, 1], [1, -2.0]])

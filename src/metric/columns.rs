@@ -66,6 +66,10 @@ impl Whitening {
     pub(super) fn new(factors: &[f64], width: usize) -> Result<Self> {
         let map = Linear::new(factors, &vec![0.0; factors.len() / width])?;
         ensure!(map.inputs == width, "the factors don't match the {width} columns");
+        ensure!(
+            factors.iter().all(|factor| factor.is_finite()),
+            "the whitening is out of range: rescale it"
+        );
         let size = |column: usize| factors[column..].iter().step_by(width).map(|v| v.abs()).sum();
         let sizes: Vec<f64> = (0..width).map(size).collect();
         Ok(Self { map, gain: gain(&sizes), sizes })

@@ -36,9 +36,10 @@ impl Extent {
     }
 
     /// Places `point[..width]` on the unit sphere. A query notes the `a` and `b` with which a row
-    /// at the distance `offset - product` lies at the chord `sqrt(a + b * distance)`.
+    /// at the distance `offset - product` lies at the chord `sqrt(a + b * distance)`. `size`
+    /// is that of the terms that the distance was summed from, besides the product.
     #[inline(always)]
-    fn onto_sphere<S: Isa>(self, simd: S, point: &mut [f64], role: Role, offset: f64) {
+    fn onto_sphere<S: Isa>(self, simd: S, point: &mut [f64], role: Role, [offset, size]: [f64; 2]) {
         let (values, rest) = point.split_at_mut(self.width);
         let (spare, notes) = rest.split_at_mut(self.axes() - self.width);
         let length = length(simd, values);
@@ -47,7 +48,7 @@ impl Extent {
         if role == Role::Query {
             spare.fill(0.0);
             let slope = 2.0 / (self.largest * divisor);
-            let slack = (SLACK - 1.0) * (4.0 + slope * offset.abs()) + slope * TINY;
+            let slack = (SLACK - 1.0) * (4.0 + slope * size) + slope * TINY;
             notes[..2].copy_from_slice(&[2.0 - slope * offset + slack, slope]);
         } else {
             let left = (1.0 - (length / divisor).powi(2)).max(0.0);
@@ -205,7 +206,7 @@ impl Metric {
                 }
                 Self::InnerProduct(extent) => {
                     head[..width].copy_from_slice(tail);
-                    extent.onto_sphere(simd, head, role, 0.0);
+                    extent.onto_sphere(simd, head, role, [0.0; 2]);
                 }
                 Self::Kl(smoothing, extent) => {
                     let (floor, mut offset) = (log_floor(*smoothing, width), 0.0);
@@ -223,7 +224,7 @@ impl Metric {
                             .for_each(|(out, log)| *out = log - floor);
                     }
                     if role != Role::Tail {
-                        extent.onto_sphere(simd, head, role, offset);
+                        extent.onto_sphere(simd, head, role, [offset, 1.0 - floor]);
                     }
                 }
                 Self::JensenShannon => {
