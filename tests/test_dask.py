@@ -123,6 +123,7 @@ def test_other_bad_input(tied):
         (lambda: model.fit(spread(X), np.ones(999)), "but X has 1000 rows"),
         (lambda: model.fit(spread(X), np.ones(1000), np.zeros(1000)), "all zero"),
         (lambda: model.fit(spread(X), np.ones(1000), 900 - np.arange(1000)), "negative at row 999"),
+        (lambda: model.fit(spread(X), np.r_[np.ones(999), np.nan]), "y contains NaN at row 999"),
         (lambda: model.predict(Q), "not fitted"),
     ]:
         with pytest.raises(ValueError, match=message):

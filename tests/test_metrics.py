@@ -29,6 +29,7 @@ def test_every_metric_has_a_test():
     elsewhere |= {"chebyshev", "p", "l1", "l2", "cityblock", "infinity"}
     assert set(knnrs.VALID_METRICS["brute"]) == {case.metric for case in CASES} | elsewhere
     theirs = {name for names in sklearn.neighbors.VALID_METRICS.values() for name in names}
+    theirs -= {"kulsinski"}  # listed beside a SciPy older than 1.11, which removed it
     assert theirs <= {*knnrs.VALID_METRICS["brute"], *knnrs.VALID_METRICS["ball_tree"]}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from .._input import Array, Floats
+from .._metrics.mixed import is_present
 from .._runtime import Hidden
 from .growing import appended
 
@@ -25,7 +26,17 @@ def as_targets(y: Any, rows: int, dtype: Any) -> Array:
         y = y.toarray()
     if not hasattr(y, "__len__") and not hasattr(y, "__array__"):
         raise ValueError(f"y must have a value for each row, not be {y!r}")
-    targets: Array = check_array(y, dtype=dtype, ensure_2d=False, order="C", input_name="y")
+    options = {"dtype": dtype, "ensure_2d": False, "order": "C", "input_name": "y"}
+    targets: Array = check_array(y, ensure_all_finite=False, **options)
+    is_float = targets.dtype.kind == "f"
+    if len(bad := np.argwhere(~np.isfinite(targets) if is_float else ~is_present(targets))):
+        # The first words are scikit-learn's, which programs match.
+        what = "NaN"
+        if is_float and np.isinf(targets[tuple(bad[0])]):
+            what = f"infinity or a value too large for {targets.dtype!r}"
+        raise ValueError(
+            f"Input y contains {what} at row {bad[0, 0]}: drop that row, or fill it in"
+        )
     if len(targets) != rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: [{rows}, {len(targets)}]"

@@ -62,12 +62,14 @@ def _in_utc(date: Any) -> Any:
     return date.astimezone(datetime.timezone.utc).replace(tzinfo=None) if is_aware else date
 
 
+def is_present(values: Array) -> Array:
+    if values.dtype.kind != "O":
+        return np.asarray(values == values)
+    return ~np.fromiter(map(_is_missing, values.flat), bool, values.size).reshape(values.shape)
+
+
 def _cells_of_array(column: Array) -> Cells:
-    if column.dtype.kind == "O":
-        present = ~np.fromiter(map(_is_missing, column), bool, len(column))
-        return Cells(present, column[present])
-    present = column == column
-    return Cells(present, column[present])
+    return Cells(present := is_present(column), column[present])
 
 
 def _cells_of_series(series: Any) -> Cells:

@@ -28,9 +28,13 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-def _weights(block: Any, start: int) -> Floats:
+def _counting(start: int, function: Any, *arguments: Any) -> Any:
     with counting_from(start):
-        weights = checked_sample_weight(block, len(block))
+        return function(*arguments)
+
+
+def _weights(block: Any, start: int) -> Floats:
+    weights: Floats = _counting(start, checked_sample_weight, block, len(block))
     if np.any((weights > 1e30) | ((weights > 0) & (weights < 1e-100))):
         raise ValueError("sample_weight must be 0, or between 1e-100 and 1e30: rescale it")
     return weights
@@ -107,8 +111,8 @@ class _Sharded(KNeighborsVoting):
             )
             weights = [task(_weights, *pair) for pair in each]
         overall, kind = None, type(self)
-        for pair in zip(targets, weights, strict=True):
-            overall = task(kind._seen, overall, *pair)
+        for start, *pair in zip(blocks.starts(), targets, weights, strict=True):
+            overall = task(_counting, start, kind._seen, overall, *pair)
         (overall,) = dask.compute(overall)
         shared = constant(overall)
         values = [
