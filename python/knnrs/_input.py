@@ -78,7 +78,7 @@ def as_array(X: Any, name: str) -> Array:
         raise TypeError(f"{name} is sparse, which is not supported here: pass {name}.toarray()")
     # Whoever has a masked array has imported numpy.ma.
     if "numpy.ma" in sys.modules and isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        return np.asarray(X.astype(np.float64).filled(np.nan))
+        return np.asarray(np.ma.filled(X.astype(np.float64), np.nan))
     if hasattr(X, "iloc") and X.ndim == 2:
         # Asking a small frame for its types takes longer than converting it.
         if X.size <= 4096 and (array := X.to_numpy()).dtype != object:
@@ -153,7 +153,7 @@ def optional_count(value: Any, name: str, least: int = 1) -> int | None:
 
 
 def as_real(value: Any, name: str) -> float:
-    if (
+    if type(value) not in (int, float) and (
         isinstance(value, str | bytes | complex)
         or not hasattr(value, "__float__")
         or np.ndim(value)

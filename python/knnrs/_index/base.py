@@ -37,11 +37,12 @@ class Index:
     # Whether the first layer's rows are in the caller's array, and may be too many to copy.
     _borrows = False
 
-    def _setup(self, X: Any, **params: Any) -> tuple[Space, Any]:
+    def _setup(
+        self, X: Any, *, metric: Any, p: Any, metric_params: Any, **params: Any
+    ) -> tuple[Space, Any]:
         """Notes the options, and returns the metric's space and the rows as the core takes them."""
-        metric = [params.pop(name) for name in ("metric", "p", "metric_params")]
         self._configure(params)
-        space, rows = fit_space(X, metric[0], metric[1], metric[2], self._options)
+        space, rows = fit_space(X, metric, p, metric_params, self._options)
         if not space.spec.suits(self._algorithm):
             raise ValueError(
                 f"Metric {space.spec.given['metric']!r} not valid for {type(self).__name__}: use "

@@ -30,9 +30,15 @@ def _periods(boxsize: Any, width: int) -> list[float]:
 
 def tree_layer(space: Space, rows: Any, options: _knnrs.Options, **params: Any) -> Layer:
     """A tree with these of `KDTree`'s options."""
-    tree = {name: params.get(name) for name in ("leaf_size", "max_depth", "max_leaves")}
-    tree.update(split=params.get("split", "spread"), eps=params.get("eps", 0.0))
-    tree.update(periods=params.get("boxsize") or [], seed=params.get("random_state", 0))
+    tree = {
+        "leaf_size": params.get("leaf_size"),
+        "max_depth": params.get("max_depth"),
+        "max_leaves": params.get("max_leaves"),
+        "split": params.get("split", "spread"),
+        "eps": params.get("eps", 0.0),
+        "periods": params.get("boxsize") or [],
+        "seed": params.get("random_state", 0),
+    }
     return Layer(_knnrs.Index.kd_tree(rows, space.fitted_metric(rows, options), tree, options))
 
 

@@ -92,12 +92,12 @@ class MetricSpec:
     """
 
     def __init__(self, metric: Any, p: Any = 2, params: Mapping[str, Any] | None = None) -> None:
-        if not isinstance(params, Mapping | None):
+        if params is not None and not isinstance(params, Mapping):
             raise TypeError(f"metric_params must be a dict or None, not {params!r}")
         if metric is DEFAULT_METRIC:
             # With no metric named, a p selects Minkowski's, rather than being silently ignored.
             metric = "euclidean" if p is None or as_real(p, "p") == 2 else "minkowski"
-        metric = _builtin_for(metric) or metric
+        metric = str(metric) if isinstance(metric, str) else _builtin_for(metric) or metric
         if is_function(metric):
             self.name, own = "callable", None if params is None else dict(params)
         elif isinstance(metric, str) and metric in _ALL:
@@ -105,15 +105,15 @@ class MetricSpec:
             own = None if params is None else copy.deepcopy(dict(params))
         else:
             raise ValueError(f"unknown metric {metric!r}: use one of {', '.join(sorted(_ALL))}")
-        metric = str(metric) if isinstance(metric, str) else metric
         self.given: dict[str, Any] = {"metric": metric, "p": p, "metric_params": own}
         self.params, self.p = dict(own or {}), 2.0
         if self.name == "callable":
             return
-        self.params = {key: value for key, value in self.params.items() if value is not None}
+        if own:
+            self.params = {key: value for key, value in own.items() if value is not None}
         if self.name == "minkowski":
             self.p = _P_OF_NAME.get(metric) or as_real(self.params.pop("p", p), "p")
-        if unused := self.params.keys() - self.parameters:
+        if self.params and (unused := self.params.keys() - self.parameters):
             raise ValueError(f"metric {metric!r} takes no parameter {unused.pop()!r} in knnrs")
 
     @property
