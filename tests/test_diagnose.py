@@ -304,7 +304,7 @@ def test_the_seed_alone_decides(rng):
         ({"k": 2.5}, TypeError, "k must be a whole number"),
         ({"y": [1, 2]}, ValueError, "inconsistent numbers"),
         ({"y": [1, np.nan, 2]}, ValueError, "y contains NaN"),
-        ({"y": ["a", None, "b"]}, ValueError, "y must .* missing values"),
+        ({"y": ["a", None, "b"]}, ValueError, "y must .* NaN at row 1"),
         ({"y": pd.Series(["a", np.nan, "b"])}, ValueError, "y must .* NaN"),
         ({"y": ["a", "b", "c"], "task": "regression"}, ValueError, "y must have a number"),
         ({"y": pd.array(["a", None, "b"], "string")}, ValueError, "y must have a label"),
