@@ -16,6 +16,10 @@ from ._input import Array, as_count
 Hidden = tuple[Array, int]
 
 
+def hiding(flags: Array) -> Hidden | None:
+    return (flags, count) if (count := int(flags.sum())) else None
+
+
 class _Controller(threadpoolctl.LibController):
     """Lets `threadpoolctl.threadpool_limits` govern our threads."""
 

@@ -82,10 +82,14 @@ class Classifier(ClassifierMixin, Voting):
         self._expects_more = is_partial
         derived = self._derived(labels)
         self._keep_rows(training, weights, is_more)
-        self._labels, self.outputs_2d_ = labels, y.ndim == 2
-        self.classes_ = labels.classes if self.outputs_2d_ else labels.classes[0]
+        self._labels = labels
+        self._name_classes(labels)
         self.__dict__.update(derived)
         return self
+
+    def _name_classes(self, labels: Labels) -> None:
+        self.outputs_2d_ = len(labels.classes) > 1
+        self.classes_ = labels.classes if self.outputs_2d_ else labels.classes[0]
 
     def _derived(self, labels: Labels) -> dict[str, Any]:
         """The attributes that follow from the labels and the parameters."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _knnrs
 from .._input import Array, Floats, Rows
+from .._runtime import hiding
 
 # The distinct rows whose errors give the local scale of an interval.
 _SCALE_ROWS = 50
@@ -71,7 +72,7 @@ def _left_out(model: Any, copies: Any, predict: Callable[[Any, Rows | None], Flo
         hidden = model._hidden[0].copy() if model._hidden else np.zeros(len(values), bool)
         hidden[numbers] = True
         stand_in = copy.copy(model)
-        stand_in._hidden = hidden, int(hidden.sum())
+        stand_in._hidden = hiding(hidden)
         if stand_in._visible_rows() > (model._planned_k() or 1):
             values[numbers] = predict(stand_in, model.index_._space.restore(rows))
     return values

@@ -59,13 +59,17 @@ class Regressor(RegressorMixin, Voting):
         targets = numeric_targets(y, len(training.rows))
         weights, _ = self._weighed(sample_weight, len(targets), is_more, is_partial)
         if is_more:
-            if targets[0].size != self._y[0].size:
-                raise ValueError(f"y has {targets[0].size} outputs, but had {self._y[0].size}")
+            if targets[0].size != self._outputs:
+                raise ValueError(f"y has {targets[0].size} outputs, but had {self._outputs}")
             targets = appended(self._y, targets.reshape(-1, *self._y.shape[1:]))
         self._keep_rows(training, weights, is_more)
         self._y = targets
         self._retune()
         return self
+
+    @property
+    def _outputs(self) -> int:
+        return math.prod(self._y.shape[1:])
 
     def _retune(self) -> None:
         self._calibration: dict[str, Any] = {}
@@ -74,15 +78,14 @@ class Regressor(RegressorMixin, Voting):
         return self._summary(self.aggregate)
 
     def _as_truth(self, y: Any, count: int) -> Floats:
-        return numeric_targets(y, count).reshape(count, self._y[0].size)
+        return numeric_targets(y, count).reshape(count, self._outputs)
 
     def _summary(self, kind: str, levels: Floats | None = None) -> _knnrs.Summary:
-        return _knnrs.Summary(kind, self._y, math.prod(self._y.shape[1:]), levels)
+        return _knnrs.Summary(kind, self._y, self._outputs, levels)
 
     def _shaped(self, table: Floats, incomplete: bool) -> Floats:
         """The core's table as (m, values), with a last axis for the outputs if `y` had one."""
-        outputs = math.prod(self._y.shape[1:])
-        table = table.reshape(len(table), table.shape[1] // outputs, *self._y.shape[1:])
+        table = table.reshape(len(table), table.shape[1] // self._outputs, *self._y.shape[1:])
         return self._filled(table) if incomplete else table
 
     def _filled(self, table: Floats) -> Floats:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array
 
 from .._input import Array, Floats
 from .._metrics.mixed import is_present
-from .._runtime import Hidden
+from .._runtime import Hidden, hiding
 from .growing import appended
 
 # Beyond this, a weighted sum of squares could overflow.
@@ -90,10 +90,8 @@ class RowWeights(NamedTuple):
         weights = checked_sample_weight(sample_weight, rows)
         if (largest := float(weights.max())) == 0 and not is_partial:
             raise ValueError("sample_weight is all zero: at least one weight must be non-zero")
-        unit, hidden = 1.0 if 1e-30 < largest < 1e30 else largest or 1.0, weights == 0
-        return cls(
-            _in_units(weights, unit), (hidden, int(hidden.sum())) if hidden.any() else None, unit
-        )
+        unit = 1.0 if 1e-30 < largest < 1e30 else largest or 1.0
+        return cls(_in_units(weights, unit), hiding(weights == 0), unit)
 
     def extended(self, count: int, sample_weight: Any, rows: int) -> RowWeights:
         """Those of `count` rows so far, with those of some more."""

@@ -58,7 +58,8 @@ class _OnLists(KNeighborsVoting):
 
 class _ListClassifier(_OnLists, local.KNeighborsClassifier):
     def _take(self, targets: Array, labels: Labels) -> None:
-        self._labels, self.outputs_2d_ = labels._replace(numbers=targets), len(labels.classes) > 1
+        self._labels = labels._replace(numbers=targets)
+        self._name_classes(labels)
         self._retune()
 
 
@@ -200,8 +201,7 @@ class KNeighborsClassifier(_Sharded, local.KNeighborsClassifier):
 
     def _describe(self, labels: Labels) -> None:
         labels.weights(self.class_weight)
-        self.outputs_2d_ = len(labels.classes) > 1
-        self.classes_ = labels.classes if self.outputs_2d_ else labels.classes[0]
+        self._name_classes(labels)
 
     def predict(self, X: Any) -> Any:
         """The winning class for each row of `X`; for `None`, each training row without itself."""

@@ -11,6 +11,7 @@ from .. import _knnrs
 from .._index import build_index
 from .._input import Array, aligned
 from .._metrics import Space
+from .._runtime import hiding
 from .._sparse import to_scipy
 from ._blocks import counting_from
 
@@ -54,8 +55,7 @@ class Shard:
             rows = space.encode(block, "X", ONE_THREAD)
             self.index = build_index(rows, metric=space, **options)
         self.start, self.carried = start, targets if weights is None else (*targets, weights)
-        hidden = None if weights is None or weights.all() else weights == 0
-        self.hidden = None if hidden is None else (hidden, int(hidden.sum()))
+        self.hidden = None if weights is None else hiding(weights == 0)
         # With its codes or its boxes.
         size = rows.nbytes * 1.3 if isinstance(rows, np.ndarray) else 22 * len(rows.arrays()[0])
         self.nbytes = int(size) + 20 * len(rows) + sum(table.nbytes for table in self.carried)
