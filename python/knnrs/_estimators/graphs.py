@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from .._input import Rows
 from .._metrics import Metric
+from .atomic import all_or_nothing
 from .base import COUNT, RADIUS, Constraints, IndexedEstimator
 from .searches import KNeighborsMixin, RadiusNeighborsMixin
 from .unsupervised import NearestNeighbors
@@ -107,6 +108,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Index
         "mode": [StrOptions({"distance", "connectivity"})],
     }
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the index. `y` is ignored."""
         self._fit_index(self._training(X), self._planned_k())
