@@ -58,8 +58,10 @@ INDEXES = {
     "pstable": (lambda: knnrs.LSH(X, projections=[[[1, -1, 0, 0]]], width=0.2, n_probes=1), Q),
     "forest": (lambda: knnrs.KDForest(X, n_trees=2, max_leaves=2), Q),
     "exact_forest": (lambda: knnrs.KDForest(X), Q),
+    "haversine": (lambda: knnrs.KDTree(X[:, :2], metric="haversine"), Q[:, :2]),
 }
-GAPS = np.where(X < 0.1, np.nan, X)
+GAPS, SCALES = np.where(X < 0.1, np.nan, X), np.array([1, 1, 1, 100])
+NAMED, WEIGHTS = pd.DataFrame(X, columns=list("abcd")), np.arange(150) % 4
 # Each estimator, its training rows and the method that shows its state.
 ESTIMATORS = {
     "classifier": (knnrs.KNeighborsClassifier(class_weight="balanced"), X, "predict_proba"),
@@ -73,18 +75,33 @@ ESTIMATORS = {
     "outliers": (knnrs.LocalOutlierFactor(5, novelty=True), X, "score_samples"),
     "imputer": (knnrs.KNNImputer(), GAPS, "transform"),
     "weighter": (knnrs.FeatureWeighter(), X, "transform"),
+    "search": (knnrs.NeighborsSearchCV(knnrs.KNeighborsClassifier()), X * SCALES, "predict_proba"),
+    "mixed_imputer": (knnrs.KNNImputer(metric="gower", add_indicator=True), FRAME, "transform"),
+    "sparse": (knnrs.KNeighborsClassifier(metric="cosine"), sp.csr_array(X), "predict_proba"),
+    "named": (knnrs.KNeighborsClassifier(algorithm="lsh"), NAMED, "predict_proba"),
+    "lowess": (knnrs.LocallyWeightedRegressor(span=0.3), X[:, :1], "predict"),
+    "intervals": (knnrs.KNeighborsRegressor(weights="gaussian"), X, "predict"),
+    "grown": (knnrs.KNeighborsClassifier(), X, "predict_proba"),
 }
 PINNED = Path(__file__).parent / "saved" / "format-1"
 
 
 def fitted(name):
     model, rows, _ = ESTIMATORS[name]
-    return clone(model).fit(rows, Y)
+    model, two = clone(model), np.column_stack([Y, Y[::-1]])
+    if name == "grown":
+        return model.fit(X[:140], two[:140], WEIGHTS[:140]).partial_fit(X[140:], two[140:])
+    if name == "intervals":
+        model.fit(rows, two, WEIGHTS).predict_interval(Q)  # It keeps its calibration.
+        return model
+    return model.fit(rows, Y, WEIGHTS) if name == "lowess" else model.fit(rows, Y)
 
 
 def output(name, model):
     _, rows, method = ESTIMATORS[name]
     found = getattr(model, method)(rows[:12])
+    if isinstance(found, pd.DataFrame):
+        return np.column_stack([found["x"], found["kind"] == "a", found.iloc[:, -1]])
     return found.data if sp.issparse(found) else np.asarray(found)
 
 
@@ -121,6 +138,14 @@ def test_pinned_files_still_load_and_answer(file):
         np.testing.assert_allclose(found, answers[name], 1e-12)
     if kind == "pickle":
         assert b"knnrs._" not in (PINNED / file).read_bytes()
+
+
+def test_a_stored_index_of_degrees_still_opens():
+    """It can't be built any more, and its rows are what the owner needs to build a right one."""
+    index = knnrs.load(PINNED / "degrees.npz")
+    np.testing.assert_array_equal(index.data, 90 * X[:, :2])
+    with pytest.raises(ValueError, match="convert degrees"):
+        index.query(index.data)
 
 
 @pytest.fixture(params=["save", "pickle", "joblib"])
@@ -178,7 +203,8 @@ def test_an_estimator_comes_back_whole(name, round_trip):
     assert b"knnrs._" not in pickle.dumps(model)
     assert_same([output(name, loaded)], [output(name, model)])
     if hasattr(model, "partial_fit"):
-        more = ESTIMATORS[name][1][:5], Y[5:10]
+        is_double = name in ("intervals", "grown")
+        more = ESTIMATORS[name][1][:5], Y[:10].reshape(5, 2) if is_double else Y[5:10]
         assert_same(*([output(name, each.partial_fit(*more))] for each in (loaded, model)))
 
 
@@ -261,6 +287,14 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatc
     with pytest.raises(OSError, match=r"No space left.*index\.npz"):
         knnrs.BruteForce(Q).save(path)
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this system has no named pipes")
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(OSError, match="pipe or a device"):
+        knnrs.KDTree(X).save(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
 
 
 if __name__ == "__main__":
