@@ -343,6 +343,22 @@ def test_the_instruction_set_changes_no_bit(run_python):
     assert len({digest for _, digest in outputs}) == 1
 
 
+def test_no_bit_changes_with_the_systems_maths_library(run_python):
+    """glibc and NumPy choose their sines, powers and logarithms by the CPU, unless told not to."""
+    code = """
+        import hashlib, scipy.sparse
+        rng, digest = np.random.default_rng(0), hashlib.sha256()
+        X = rng.random((700, 2))
+        for metric, p in [("haversine", 2), ("minkowski", 3), ("minkowski", 1.5), ("kl", 2)]:
+            digest.update(knnrs.pairwise_distances(X, None, metric, p))
+        counts = scipy.sparse.csr_array(rng.random((900, 3000)) < rng.random(3000))
+        digest.update(knnrs.pairwise_distances(counts[:50], counts, "bm25"))
+        print(digest.hexdigest())
+    """
+    older = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX2,-FMA", "NPY_DISABLE_CPU_FEATURES": "X86_V4"}
+    assert run_python(code) == run_python(code, **older)
+
+
 @pytest.mark.parametrize("level", OTHER_LEVELS)
 def test_searches_at_the_other_levels(run_python, level):
     arguments = ["-qx", "test_search.py", "test_radius.py", "test_kd_tree.py"]

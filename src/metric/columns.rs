@@ -26,7 +26,7 @@ pub struct Weights {
 impl Weights {
     pub(super) fn new(given: &[f64], p: f64, width: usize) -> Result<Self> {
         ensure!(given.len() == width, "there are {} weights for {width} columns", given.len());
-        let scale = |&weight: &f64| if weight == 0.0 { 0.0 } else { weight.powf(p.recip()) };
+        let scale = |&weight: &f64| if weight == 0.0 { 0.0 } else { libm::pow(weight, p.recip()) };
         let scales: Vec<f64> = given.iter().map(scale).collect();
         let range = WEIGHT_RANGE.recip()..=WEIGHT_RANGE;
         for (column, (weight, scale)) in given.iter().zip(&scales).enumerate() {

@@ -118,9 +118,9 @@ impl Metric {
                 }
                 Self::Haversine => {
                     let haversine =
-                        |axis: usize| (0.5 * (query[axis] - tail[axis].into())).sin().powi(2);
+                        |axis: usize| libm::sin(0.5 * (query[axis] - tail[axis].into())).powi(2);
                     let square = haversine(3) + query[5] * tail[5].into() * haversine(4);
-                    2.0 * square.max(0.0).sqrt().asin()
+                    2.0 * libm::asin(square.max(0.0).sqrt())
                 }
                 _ => rescaled(simd, self.norm().unwrap_or(Norm::Euclidean), query, tail),
             }

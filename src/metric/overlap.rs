@@ -25,6 +25,13 @@ pub struct Bm25 {
     pub rarities: Vec<f64>,
 }
 
+impl Bm25 {
+    /// The inverse document frequency of a term that `holders` of `count` documents hold.
+    pub fn idf(count: f64, holders: f64) -> f64 {
+        libm::log1p((count - holders + 0.5) / (holders + 0.5))
+    }
+}
+
 #[derive(Clone)]
 pub enum Overlap {
     Cosine,

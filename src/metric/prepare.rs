@@ -235,7 +235,8 @@ impl Metric {
                 }
                 Self::Haversine => {
                     let (latitude, longitude) = (tail[0], tail[1]);
-                    let ((height, radius), (y, x)) = (latitude.sin_cos(), longitude.sin_cos());
+                    let ((height, radius), (y, x)) =
+                        (libm::sincos(latitude), libm::sincos(longitude));
                     tail.copy_from_slice(&[
                         radius * x,
                         radius * y,
@@ -277,7 +278,7 @@ fn to_shares<S: Isa>(simd: S, values: &mut [f64], smoothing: f64) {
 
 /// The logarithm of an empty bin's share.
 fn log_floor(smoothing: f64, width: usize) -> f64 {
-    (smoothing / (1.0 + smoothing * width as f64)).ln()
+    libm::log(smoothing / (1.0 + smoothing * width as f64))
 }
 
 #[inline(always)]

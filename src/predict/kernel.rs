@@ -54,7 +54,7 @@ impl Weighting<'_> {
     pub fn radius(kernel: Kernel, bandwidth: f64, nearest: f64) -> f64 {
         nearest.max(match kernel {
             Kernel::Inverse => f64::INFINITY,
-            Kernel::Gaussian => nearest.hypot(GAUSSIAN_REACH.sqrt() * bandwidth),
+            Kernel::Gaussian => libm::hypot(nearest, GAUSSIAN_REACH.sqrt() * bandwidth),
             Kernel::Quadratic => 0.5 * bandwidth,
             _ => bandwidth,
         })
@@ -125,7 +125,7 @@ impl Weighting<'_> {
         };
         // A power of two near `size`, or 1 if that is ordinary, which leaves weights to the bit.
         let unit = |size: f64| {
-            if (1e-30..1e30).contains(&size) { 1.0 } else { size.log2().floor().exp2() }
+            if (1e-30..1e30).contains(&size) { 1.0 } else { libm::exp2(libm::log2(size).floor()) }
         };
         match self.kernel {
             Kernel::Uniform => each!(|d| splat(1.0)),
@@ -146,7 +146,7 @@ impl Weighting<'_> {
                     let exponent = (d - nearest) / width * ((d + nearest) / width) * -LOG2_E;
                     d.simd_eq(nearest).select(splat(1.0), math::exp2(exponent))
                 });
-                return (-(nearest / width).powi(2)).exp();
+                return libm::exp(-(nearest / width).powi(2));
             }
             Kernel::Subtraction if nearest < width => {
                 let unit = unit(width);

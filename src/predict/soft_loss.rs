@@ -4,8 +4,10 @@
 //! `exp(-sharpness * d / mean(d))`, where `d` is the scaled squared distance and the mean is over
 //! the list. Like a k-nearest vote, that adapts to the density, and only the scales' ratios matter.
 
+use std::f64::consts::LOG2_E;
+
 use super::Targets;
-use crate::data::{Matrix, filled};
+use crate::data::{Element, Matrix, filled};
 use crate::error::Result;
 use crate::parallel::Job;
 use crate::simd::*;
@@ -51,9 +53,9 @@ impl SoftLoss<'_> {
         job.for_each(threads, tasks, |(task, (losses, gradient))| {
             let [distances, shares, slopes] = [(); 3].map(|()| vec![0.0; k]);
             let mut scratch = Scratch { anchor: vec![0.0; width], gaps: filled(0.0, k * width)?, distances, shares, slopes };
-            dispatch!(job.level, _simd => {
+            dispatch!(job.level, simd => {
                 for (number, loss) in (task * TASK_ANCHORS..).zip(losses.iter_mut()) {
-                    *loss = self.add_anchor(self.anchors[number] as u32, &self.lists[number * k..][..k], gradient, &mut scratch);
+                    *loss = self.add_anchor(simd, self.anchors[number] as u32, &self.lists[number * k..][..k], gradient, &mut scratch);
                 }
             });
             Ok(())
@@ -62,8 +64,9 @@ impl SoftLoss<'_> {
     }
 
     #[inline(always)]
-    fn add_anchor(
+    fn add_anchor<S: Isa>(
         &self,
+        simd: S,
         anchor: u32,
         list: &[i64],
         gradient: &mut [f64],
@@ -84,8 +87,10 @@ impl SoftLoss<'_> {
         }
         let mean = distances.iter().sum::<f64>() / k + 1e-30;
         let least = distances.iter().copied().fold(f64::INFINITY, f64::min);
-        for (share, distance) in shares.iter_mut().zip(distances.iter()) {
-            *share = (self.sharpness * (least - distance) / mean).exp();
+        for (shares, distances) in shares.chunks_mut(8).zip(distances.chunks(8)) {
+            let gaps = -f64::load_padded(simd, distances) + least;
+            let powers = math::exp2(gaps * (self.sharpness / mean * LOG2_E)).to_array();
+            shares.copy_from_slice(&powers[..shares.len()]);
         }
         let total: f64 = shares.iter().sum();
         shares.iter_mut().for_each(|share| *share /= total);
@@ -101,7 +106,7 @@ impl SoftLoss<'_> {
             let fit: f64 =
                 list.iter().zip(shares.iter()).map(|(&row, share)| share * value(row)).sum();
             let (cost, slope) = match self.are_classes {
-                true => (((1.0 + DOUBT) / (fit + DOUBT)).ln(), -(fit + DOUBT).recip()),
+                true => (libm::log((1.0 + DOUBT) / (fit + DOUBT)), -(fit + DOUBT).recip()),
                 false => (fit * fit, 2.0 * fit),
             };
             loss += cost;

@@ -73,7 +73,7 @@ impl Formula for Arc {
     /// A short chord has lost digits to the rounding of its ends.
     #[inline(always)]
     fn finish(self, sum: f64) -> f64 {
-        if sum < 1e-4 { IMPRECISE } else { 2.0 * (0.5 * sum.sqrt()).min(1.0).asin() }
+        if sum < 1e-4 { IMPRECISE } else { 2.0 * libm::asin((0.5 * sum.sqrt()).min(1.0)) }
     }
 
     #[inline(always)]

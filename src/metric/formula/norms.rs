@@ -63,7 +63,7 @@ impl Formula for Power {
 
     #[inline(always)]
     fn finish(self, sum: f64) -> f64 {
-        if in_range(sum) { sum.powf(self.0.recip()) } else { IMPRECISE }
+        if in_range(sum) { libm::pow(sum, self.0.recip()) } else { IMPRECISE }
     }
 
     #[inline(always)]
