@@ -8,7 +8,8 @@ huggingface_hub, as configured on the machine), installs nothing, and caches und
 sorted by class or place: shuffle before splitting unless a docstring names a split.
 
 Needs numpy and pandas; on first use also rdata (UCI tables), pillow (photos), and
-huggingface_hub with safetensors (embeddings). `python public_data.py [NAME ...]` loads sets.
+huggingface_hub with safetensors, tokenizers and onnxruntime (embeddings).
+`python public_data.py [NAME ...]` loads sets.
 """
 
 from __future__ import annotations
@@ -313,6 +314,41 @@ def wordnet_glosses() -> Texts:
     lines = [s for f in files for s in f.read_text("utf-8").splitlines() if s[:1].isdigit()]
     labels = np.array([int(line.split(" ", 2)[1]) for line in lines])
     return [line.partition("|")[2].strip() for line in lines], labels
+
+
+def _embedded(sentences: list[str]) -> Array:
+    """Unit vectors from the first 32 tokens of each sentence, by all-MiniLM-L6-v2 (Apache-2.0)."""
+    import onnxruntime
+    import tokenizers
+    from huggingface_hub import hf_hub_download
+
+    model, vocabulary = (
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", file)
+        for file in ("onnx/model_quantized.onnx", "tokenizer.json")
+    )
+    session, tokenizer = (
+        onnxruntime.InferenceSession(model),
+        tokenizers.Tokenizer.from_file(vocabulary),
+    )
+    tokenizer.padding = None
+    # Sentences of one length go through the model together, so that none is padded.
+    by_length: dict[int, dict[int, list[int]]] = {}
+    for number, encoding in enumerate(tokenizer.compile().encode_batch(sentences)):
+        tokens = list(encoding.ids)[:32]
+        by_length.setdefault(len(tokens), {})[number] = tokens
+    means = np.empty((len(sentences), 384), np.float32)
+    for group in by_length.values():
+        for numbers in np.array_split(list(group), len(group) // 64 + 1):
+            ids = np.array([group[number] for number in numbers])
+            feed = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+            means[numbers] = session.run(None, feed)[0].mean(axis=1)
+    return means / np.linalg.norm(means, axis=1, keepdims=True)
+
+
+def gloss_embeddings() -> Arrays:
+    """Sentence embeddings of `wordnet_glosses`, with its y. The first call takes minutes."""
+    texts, labels = wordnet_glosses()
+    return _cached("gloss_embeddings", lambda: _embedded(texts)), labels
 
 
 LOADERS: dict[str, Callable[[], Any]] = {

@@ -27,6 +27,26 @@ KINDS = {
 }
 
 
+def with_copies(mix, originals, rng):
+    """A table in which rows come again: exactly, or with a tenth of their own spread as noise."""
+    share, counts, noise = COPIES[mix]
+    originals = originals[: int(share * len(originals))]
+    rows = originals.repeat(counts(rng, len(originals)), axis=0)
+    rows += noise * originals.std() * rng.standard_normal(rows.shape, np.float32)
+    return rows[rng.permutation(len(rows))]
+
+
+# The share of the originals that is used, how often each comes, and the noise.
+COPIES = {
+    "twice": (0.7, lambda rng, n: 2, 0),
+    "ten times": (0.2, lambda rng, n: 10, 0),
+    "ten near copies": (0.2, lambda rng, n: 10, 0.1),
+    "forty near copies": (0.05, lambda rng, n: 40, 0.01),
+    "a long tail": (0.3, lambda rng, n: rng.zipf(2, n).clip(max=1000), 0.01),
+    "one large pile": (0.7, lambda rng, n: np.r_[n // 2, np.ones(n - 1, int)], 0),
+}
+
+
 def rows_and_queries(kind, n, m, d, dtype=np.float64, seed=0):
     """Half the queries are rows, and half are held out."""
     rng = np.random.default_rng(seed)

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.stats
-from hard_data import KINDS, rows_and_queries
+from hard_data import COPIES, KINDS, rows_and_queries, with_copies
 from reference import assert_same
 
 import knnrs
@@ -61,21 +61,69 @@ def test_the_promise_holds_at_any_k(blobs, kind, metric, target):
     assert_true_distances(index, Q[:40], 25)
 
 
+@pytest.mark.parametrize("mix", COPIES)
+@pytest.mark.parametrize(
+    ("kind", "metric"), [(LSH, "euclidean"), (KDForest, "cosine"), (LSH, "inner_product")]
+)
+def test_the_promise_holds_for_new_queries_when_rows_have_copies(blobs, rng, mix, kind, metric):
+    index = kind(with_copies(mix, blobs[0], rng), metric=metric)
+    found = {k: recall(index, blobs[1], k) for k in (1, 10, 30)}
+    # Below 1, so that exact search can't pass.
+    assert all(0.89 <= value < 0.999 for value in found.values()), found
+    assert index.recall_ <= found[10] + 0.02
+
+
+@pytest.mark.parametrize("budget", [{}, {"n_probes": 1}], ids=["tuned", "given"])
+def test_a_stored_tuning_that_counted_copies_is_measured_again(blobs, rng, budget):
+    state = LSH(with_copies("ten times", blobs[0], rng), **budget).__getstate__()
+    # What the first release stored for such rows.
+    del state["tuned"]["ignores_copies"]
+    state["tuned"]["recall"] = 0.95
+    if not budget:
+        state["tuned"]["probes"] = [[k, 1] for k, _ in state["tuned"]["probes"]]
+    loaded = object.__new__(LSH)
+    loaded.__setstate__(state)
+    assert -0.02 < recall(loaded, blobs[1], 10) - loaded.recall_ < 0.06
+    assert loaded.recall_ < 0.9 if budget else 0.9 <= loaded.recall_ < 1
+
+
+def test_a_stored_tuning_that_keeps_its_promise_stays(blobs):
+    index = LSH(blobs[0][:30_000])
+    state = pickle.loads(pickle.dumps(index.__getstate__()))
+    del state["tuned"]["ignores_copies"]
+    loaded = object.__new__(LSH)
+    loaded.__setstate__(state)
+    assert loaded.recall_ == index.recall_ < 1
+    assert_same(loaded.query(blobs[1], 10), index.query(blobs[1], 10))
+
+
 @pytest.mark.parametrize(
     ("family", "metric"),
     [
         ("hyperplane", "cosine"),
         ("hyperplane", "euclidean"),
         ("pstable", "euclidean"),
-        ("pstable", "manhattan"),
+        ("cross_polytope", "manhattan"),
     ],
 )
 @pytest.mark.parametrize("options", [{}, {"n_hashes": 7, "n_tables": 4}], ids=str)
-def test_every_family_keeps_the_promise(blobs, family, metric, options):
-    index = LSH(blobs[0], family=family, metric=metric, **options)
-    assert recall(index, blobs[1], 10) >= 0.89
-    assert index.hash(blobs[1]).shape == (2000, index.n_tables_, index.n_hashes_)
+def test_every_family_keeps_the_promise(rng, family, metric, options):
+    # Few dimensions within many columns, which even the weakest family divides well.
+    data = rng.standard_normal((62_000, 8)) @ rng.standard_normal((8, 128))
+    X, Q = np.split((data + 0.5 * rng.standard_normal(data.shape)).astype(np.float32), [60_000])
+    index = LSH(X, family=family, metric=metric, **options)
+    assert 0.89 <= recall(index, Q, 10) < 0.999
+    assert index.hash(Q).shape == (2000, index.n_tables_, index.n_hashes_)
     assert all(getattr(index, f"{name}_") == value for name, value in options.items())
+
+
+@pytest.mark.parametrize("target", [0.6, 0.7])
+def test_cauchy_slabs_keep_the_promise(rng, target):
+    """They divide rows too poorly to beat exact search at a higher recall."""
+    data = rng.standard_normal((62_000, 8)) @ rng.standard_normal((8, 128))
+    X, Q = np.split((data + 0.5 * rng.standard_normal(data.shape)).astype(np.float32), [60_000])
+    index = LSH(X, family="pstable", metric="manhattan", n_hashes=5, n_tables=2, recall=target)
+    assert target - 0.01 <= recall(index, Q, 10) < 0.9
 
 
 def test_categories_under_hamming(rng):
@@ -214,3 +262,11 @@ def test_a_bad_value_is_named(rng, kind, n):
     X[13, 4] = np.nan
     with pytest.raises(ValueError, match="NaN at row 13, column 4"):
         kind(X)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(LSH, "n_probes_"), (KDForest, "max_leaves_"), (LSH, "recall_")]
+)
+def test_what_tuning_reports_is_read_only(kind, name):
+    with pytest.raises(AttributeError):
+        setattr(kind(np.eye(3)), name, 5)

@@ -9,6 +9,7 @@ import public_data
 import pytest
 import sklearn.neighbors
 import workloads
+from hard_data import COPIES, with_copies
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -129,6 +130,19 @@ def test_the_promised_recall_holds_on_held_out_queries(data):
             assert np.mean(index.query(Q, k)[0] <= truth[:, [k - 1]]) >= recall - 0.01, (index, k)
 
 
+@pytest.mark.parametrize("mix", COPIES)
+def test_the_promised_recall_holds_on_embeddings_with_copies(mix, rng):
+    Q, originals = np.split(rng.permutation(public_data.gloss_embeddings()[0])[:60_000], [3000])
+    X = with_copies(mix, originals, rng)
+    truth = knnrs.BruteForce(X).query(Q, 30)[0]
+    for kind in (knnrs.LSH, knnrs.KDForest):
+        index = kind(X)
+        found = {k: np.mean(index.query(Q, k)[0] <= truth[:, [k - 1]]) for k in (1, 10, 30)}
+        # Below 1, so that exact search can't pass.
+        assert all(0.89 <= recall < 0.999 for recall in found.values()), (index, found)
+        assert index.recall_ <= found[10] + 0.02
+
+
 @pytest.mark.parametrize(
     ("example", "least"),
     [("mixed_table", 0.76), ("text", 0.6), ("histograms", 0.75), ("dimension", 0.79)],
@@ -136,3 +150,13 @@ def test_the_promised_recall_holds_on_held_out_queries(data):
 def test_the_examples_classify_well(example, least):
     scores = runpy.run_path(Path(__file__).parents[1] / "examples" / f"{example}.py")["scores"]
     assert min(scores.values()) > least
+
+
+def test_shrinking_local_fits_keeps_their_accuracy_on_diamonds():
+    """Some stones have a size of 0 or a typing error, and their plain fits are wild."""
+    X, y = public_data.diamonds()
+    X, Q, y, truth = train_test_split(StandardScaler().fit_transform(X), y, random_state=0)
+    model = knnrs.LocallyWeightedRegressor(30).fit(X, y)
+    shrunk = model.score(Q, truth)
+    assert shrunk > 0.84
+    assert shrunk > model.set_params(extrapolate=True).score(Q, truth)

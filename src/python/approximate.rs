@@ -40,17 +40,21 @@ pub struct PyTuned {
     spread_share: f32,
     probes: Vec<[usize; 2]>,
     recall: f64,
+    #[pyo3(default)]
+    ignores_copies: bool,
 }
 
 impl From<Tuned> for PyTuned {
-    fn from(Tuned { copies, spread_share, probes, recall }: Tuned) -> Self {
-        Self { copies, spread_share, probes: probes.into_iter().map(Into::into).collect(), recall }
+    fn from(Tuned { copies, spread_share, probes, recall, ignores_copies }: Tuned) -> Self {
+        let probes = probes.into_iter().map(Into::into).collect();
+        Self { copies, spread_share, probes, recall, ignores_copies }
     }
 }
 
 impl From<PyTuned> for Tuned {
-    fn from(PyTuned { copies, spread_share, probes, recall }: PyTuned) -> Self {
-        Self { copies, spread_share, probes: probes.into_iter().map(Into::into).collect(), recall }
+    fn from(PyTuned { copies, spread_share, probes, recall, ignores_copies }: PyTuned) -> Self {
+        let probes = probes.into_iter().map(Into::into).collect();
+        Self { copies, spread_share, probes, recall, ignores_copies }
     }
 }
 

@@ -73,7 +73,6 @@ class ApproximateIndex(Index):
     Rows that are added later are searched exactly, until they are as many as the others.
     """
 
-    recall_: float
     # The random draws, and what tuning chose; `None` under exact search.
     _draws: dict[str, Any]
     _tuned: dict[str, Any] | None
@@ -100,9 +99,19 @@ class ApproximateIndex(Index):
     ) -> Built:
         raise NotImplementedError
 
-    def _report(self, tables: int | None, probes: int) -> None:
-        """Sets the public attributes. `tables` is given if only so many of them are in use."""
-        raise NotImplementedError
+    @property
+    def recall_(self) -> float:
+        return float(self._tuned["recall"]) if self._tuned else 1.0
+
+    @property
+    def _probes(self) -> int:
+        """For the index's own k, in all tables together."""
+        steps = self._tuned["probes"] if self._tuned else [(0, 0)]
+        return int(next((probes for k, probes in steps if k >= self._params["k"]), steps[-1][1]))
+
+    def _tables_in_use(self, drawn: int) -> int:
+        is_limited = self._tuned and self._draws["storage"] != "nearest"
+        return int(self._tuned["copies"]) if self._tuned and is_limited else drawn
 
     def _layer(self, space: Space, rows: Any) -> Layer:
         return exact_layer(space, rows, self._params["k"], self._options)
@@ -147,13 +156,7 @@ class ApproximateIndex(Index):
             promise.update(probes=self._given_probes(draws), storage=draws["storage"], tuned=tuned)
             core, tuned = self._build(rows, metric, draws, promise)
             layer = Layer(core)
-        self._draws, self._tuned, self.recall_ = draws, tuned, tuned["recall"] if tuned else 1.0
-        if not tuned:
-            self._report(None, 0)
-        else:
-            own = (probes for k, probes in tuned["probes"] if k >= params["k"])
-            tables = None if draws["storage"] == "nearest" else tuned["copies"]
-            self._report(tables, next(own, tuned["probes"][-1][1]))
+        self._draws, self._tuned = draws, tuned
         return layer
 
     def _own_state(self) -> dict[str, Any]:

@@ -120,8 +120,13 @@ class KDForest(ApproximateIndex):
         reduction, leaf_size = as_map(draws["reduction"]), draws["leaf_size"]
         return _knnrs.forest(rows, metric, reduction, rotations, leaf_size, promise, self._options)
 
-    def _report(self, tables: int | None, probes: int) -> None:
-        self.n_trees_, self.max_leaves_ = tables or len(self._draws["rotations"]), probes
+    @property
+    def n_trees_(self) -> int:
+        return self._tables_in_use(len(self._draws["rotations"]))
+
+    @property
+    def max_leaves_(self) -> int:
+        return self._probes
 
     def __repr__(self) -> str:
         return self._describe(f"n_trees={self.n_trees_}, max_leaves={self.max_leaves_}")

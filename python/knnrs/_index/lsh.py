@@ -211,10 +211,21 @@ class LSH(ApproximateIndex):
         self._metric = space.fitted_metric(rows, self._options)
         return layer
 
-    def _report(self, tables: int | None, probes: int) -> None:
-        drawn, self.n_hashes_ = self._draws["offsets"].shape[:2]
-        self.family_, self.n_tables_ = self._draws["family"], tables or drawn
-        self.n_probes_ = probes / self.n_tables_
+    @property
+    def family_(self) -> str:
+        return str(self._draws["family"])
+
+    @property
+    def n_tables_(self) -> int:
+        return self._tables_in_use(len(self._draws["offsets"]))
+
+    @property
+    def n_hashes_(self) -> int:
+        return int(self._draws["offsets"].shape[1])
+
+    @property
+    def n_probes_(self) -> float:
+        return self._probes / self.n_tables_
 
     def hash(self, X: Any) -> Integers:
         """The hashes of each row, as an array of shape (rows, n_tables, n_hashes)."""

@@ -7,6 +7,7 @@
 mod hashing;
 mod members;
 mod partition;
+mod test_queries;
 mod tune;
 
 use std::ops::Range;
@@ -16,6 +17,7 @@ pub use hashing::{Family, Hashes, map_points};
 use members::Members;
 use partition::Partition;
 pub use partition::Scheme;
+use tune::Tuner;
 
 use super::{Batch, BruteForce, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, Goal};
@@ -63,6 +65,8 @@ pub struct Tuned {
     /// The probes for each `k` up to a limit, in ascending order. A larger `k` is searched exactly.
     pub probes: Vec<(usize, usize)>,
     pub recall: f64,
+    /// Whether recall was measured without each row's copies. If not, it is measured again.
+    pub ignores_copies: bool,
 }
 
 struct Approximate {
@@ -101,15 +105,27 @@ pub fn build(
     }
     let mut centres =
         Centres::new(points, Matrix::new(&shapes.centres, points.axes()), &shapes.spreads, job)?;
+    if let Some(Tuned { copies, probes, .. }) = &tuned {
+        ensure!((1..=homes.len()).contains(copies), "the tuning does not fit the tables");
+        let allowed = 1..=promise.storage.buckets(&partition, *copies);
+        let fits = probes.iter().all(|&(k, probes)| k > 0 && allowed.contains(&probes));
+        ensure!(fits, "the tuning does not fit the buckets");
+    }
+    let tuner = Tuner {
+        exact: &exact,
+        points,
+        partition: &partition,
+        homes: &homes,
+        centres: &centres,
+        promise,
+    };
     let tuned = match tuned {
-        None => tune::choose(&exact, points, (&partition, &homes, &centres), promise, job)?,
-        given => given,
+        None => tuner.choose(job)?,
+        Some(tuned) if !tuned.ignores_copies => tuner.verify(tuned, job)?,
+        stored => stored,
     };
     let Some(tuned) = tuned else { return Ok((Box::new(exact), None)) };
-    ensure!((1..=homes.len()).contains(&tuned.copies), "the tuning does not fit the tables");
     centres.count = promise.storage.buckets(&partition, tuned.copies);
-    let fits = |step: &(usize, usize)| (1..=centres.count).contains(&step.1);
-    ensure!(tuned.probes.iter().all(fits), "the tuning does not fit the buckets");
     if promise.storage != Storage::Nearest {
         partition.keep_tables(tuned.copies);
     }
