@@ -178,3 +178,11 @@ def test_wrapping_loses_no_digits(place):
     gap = 1e-13 if place == 0 else 2.0**-30
     tree = knnrs.KDTree([[place - gap], [place + gap]], boxsize=2.0**20)
     assert_same(tree.query([place], 2), ([gap, gap], [0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "levels", "kind"),
+    [(4, 2, "BruteForce"), (1, 5, "BruteForce"), (8, 2, "BruteForce"), (3, 1000, "KDTree")],
+)
+def test_auto_scans_a_table_of_few_distinct_rows(rng, columns, levels, kind):
+    assert type(knnrs.build_index(rng.integers(levels, size=(40_000, columns)))).__name__ == kind

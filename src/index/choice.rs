@@ -9,12 +9,14 @@ use crate::data::scattered;
 use crate::error::Result;
 use crate::metric::{Norm, Points, Role};
 use crate::parallel::Job;
-use crate::scan::Codes;
+use crate::scan::{Codes, Duplicates};
 
 const LEAF_ROWS: f64 = 32.0;
 /// Sample trees have leaves, and queries for neighbours, a quarter of the real size.
 const SHRINK: usize = 4;
 const PROBES: usize = 24;
+/// A tree takes as long over one copy of a query's nearest row as a scan takes over this many rows.
+const COPY_COST: f64 = 16.0;
 
 /// Rough times on one core, in nanoseconds for each query, with a share of the build.
 struct Costs {
@@ -60,6 +62,16 @@ impl Costs {
 
 /// Whether a tree would find `k` neighbours sooner. The rows need not have been checked.
 pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
+    // A tree visits every copy of a row that ties, while a scan meets each distinct row once.
+    let is_repetitive = || {
+        points.matrix.rows() > 2048
+            && Duplicates::estimate(points.matrix)
+                .is_some_and(|found| COPY_COST * found.copies > found.distinct)
+    };
+    Ok(prunes_enough(points, k, job)? && !is_repetitive())
+}
+
+fn prunes_enough(points: Points, k: usize, job: &Job) -> Result<bool> {
     let (rows, width, axes) = (points.matrix.rows(), points.width(), points.axes());
     let Some(norm) = kd::norm_for(points.metric).filter(|_| rows > 64) else { return Ok(false) };
     let costs = Costs::new(points, norm, k, job.level.has_dot_product());

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::collect::Collector;
 use crate::data::{Matrix, NO_ROW, filled, scattered};
@@ -12,6 +12,36 @@ use crate::simd::Isa;
 
 /// Rows sampled to see whether repeats are common.
 const SAMPLE: usize = 512;
+
+/// How much a table repeats its rows.
+pub struct Duplicates {
+    /// The number of different rows.
+    pub distinct: f64,
+    /// How many copies a row has, on average over the rows.
+    pub copies: f64,
+}
+
+impl Duplicates {
+    /// From a sample. `None` if under 1% of the sample repeats.
+    pub fn estimate(matrix: Matrix) -> Option<Self> {
+        let (rows, size) = (matrix.rows(), SAMPLE.min(matrix.rows() / 8));
+        let mut counts = HashMap::with_capacity_and_hasher(size, Default::default());
+        for row in scattered(rows).take(size) {
+            *counts.entry(matrix.row_bytes(row)).or_insert(0usize) += 1;
+        }
+        if size - counts.len() <= size / 100 {
+            return None;
+        }
+        let seen = |times| counts.values().filter(|&&count| count == times).count() as f64;
+        // Chao's estimate of the kinds that a sample has missed.
+        let unseen = seen(1) * (seen(1) - 1.0) / (2.0 * (seen(2) + 1.0));
+        let equal_pairs: usize = counts.values().map(|count| count * (count - 1)).sum();
+        Some(Self {
+            distinct: (counts.len() as f64 + unseen).min(rows as f64),
+            copies: rows as f64 * equal_pairs as f64 / (size * (size - 1)) as f64,
+        })
+    }
+}
 
 /// Maps places in a scan to rows.
 pub struct Lineup {
@@ -44,11 +74,8 @@ impl Lineup {
     /// Shuffling makes each prefix a fair sample, however the rows were sorted.
     pub fn new(matrix: Matrix, shuffled: bool, seeks_twins: bool, job: &Job) -> Result<Self> {
         let count = matrix.rows();
-        let sample = scattered(count).take(SAMPLE.min(count / 8));
-        let size = sample.len();
-        let distinct: HashSet<_> = sample.map(|row| matrix.row_bytes(row)).collect();
         let mut lineup = Self { shuffled, ..Self::in_order(count) };
-        if seeks_twins && size - distinct.len() > size / 100 {
+        if seeks_twins && Duplicates::estimate(matrix).is_some() {
             lineup.link_twins(matrix, job)?;
         }
         if shuffled {

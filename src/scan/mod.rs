@@ -23,7 +23,7 @@ use std::ops::Range;
 pub use block::{BLOCK_ROWS, Block, flatten};
 pub use buckets::{Buckets, Centres};
 use frame::Frame;
-pub use lineup::Lineup;
+pub use lineup::{Duplicates, Lineup};
 pub use pairwise::pairwise_distances;
 use panels::Panels;
 use screen::Screen;
