@@ -110,7 +110,7 @@ def test_an_exact_fit_survives_robustness_iterations(iterations, outlier):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-def test_an_unsafe_fit_is_shrunk_continuously_towards_the_mean(rng, solver):
+def test_an_unclear_trend_is_shrunk_continuously_towards_the_mean(rng, solver):
     X, y = wavy(rng, 30, 2)
     Q = np.column_stack([np.geomspace(0.5, 1e6, 4000), np.full(4000, 0.5)])
     influence = np.array([fit[0] for fit in reference_fits(X, Q, 30, "uniform")])
@@ -120,9 +120,42 @@ def test_an_unsafe_fit_is_shrunk_continuously_towards_the_mean(rng, solver):
     assert 0 < safe.sum() < 2000
     np.testing.assert_allclose(fits[safe], plain[safe])
     assert np.all(np.abs(fits - y.mean())[~safe] < np.abs(plain - y.mean())[~safe])
-    assert np.abs(np.diff(fits)).max() < 0.05
-    assert fits[-1] == pytest.approx(y.mean(), abs=1e-4)
+    assert np.all(np.abs(np.diff(fits)) < 2 * np.abs(np.diff(plain)))
+    assert abs(fits[-1] - y.mean()) < 0.01 * abs(plain[-1] - y.mean())
+    assert np.all(model.predict(Q, return_std=True)[1] >= np.abs(fits - plain))
     np.testing.assert_allclose(model.set_params(extrapolate=True).predict(Q), plain, 1e-6)
+
+
+def test_an_exact_line_is_followed_beyond_the_rows():
+    x = np.arange(100.0)[:, None]
+    values, errors = LocallyWeightedRegressor().fit(x, 2 * x[:, 0]).predict([[150], [300]], True)
+    np.testing.assert_allclose(values, [300, 600])
+    assert np.all(errors < 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_standard_errors_cover_a_plane_at_any_noise_and_distance(seed):
+    rng = np.random.default_rng(seed)
+    d, noise = rng.integers(1, 4), 10 ** rng.uniform(-6, 1)
+    X, slopes = rng.random((300, d)), rng.standard_normal(d)
+    Q = rng.standard_normal((200, d)) * 10 ** rng.uniform(-1, 2, (200, 1))
+    model = LocallyWeightedRegressor().fit(X, X @ slopes + noise * rng.standard_normal(300))
+    values, errors = model.predict(Q, return_std=True)
+    assert np.mean(np.abs(values - Q @ slopes) < 4 * errors) > 0.95
+    np.testing.assert_allclose(model.predict(Q), values, 1e-9)
+    np.testing.assert_allclose(model.local_coefficients(Q)[:, 0], values, 1e-9)
+
+
+@pytest.mark.parametrize("seed", [23, 124, 156, 213, 250])
+@pytest.mark.parametrize("padding", [0, 1])
+def test_robust_fits_match_statsmodels_where_few_rows_keep_a_weight(seed, padding):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.uniform(0, 100, 200))
+    peak = 30 + 25 * np.exp(-(((x - 60) / 12) ** 2))
+    X, y = np.pad(x[:, None], [(0, 0), (0, padding)]), peak + 0.05 * rng.standard_normal(200)
+    fits = LocallyWeightedRegressor(span=0.05, robust_iterations=3).fit(X, y).predict(X)
+    np.testing.assert_allclose(fits, lowess(y, x, 0.05, 3, return_sorted=False), atol=1e-6)
+    assert np.abs(fits - peak).max() < 2
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -159,8 +192,10 @@ def test_singular_neighbourhoods_and_far_queries_stay_sensible(rng, solver, weig
     Q = np.vstack([X, X + 0.3, X + 1e3, X + 1e12, X - 1e290])
     model = LocallyWeightedRegressor(weights=weights, solver=solver, robust_iterations=1, **params)
     values, errors = model.fit(X, y).predict(Q, return_std=True)
-    assert np.all(np.abs(values - 0.5) < 3)
-    assert np.all((errors >= 0) & (errors < 3))
+    near = np.arange(len(Q)) < 2 * n
+    assert np.all((np.abs(values - 0.5) < 3)[near] & (errors < 30)[near])
+    # Far away, a fit may leave the targets' range only by much less than it says it may be off.
+    assert np.all(np.isfinite(errors) & (errors >= 0) & (np.abs(values - 0.5) < 3 + errors))
     assert np.isfinite(model.local_coefficients(Q)).all()
 
 

@@ -1,7 +1,8 @@
 //! One weighted polynomial fit, centred on its query.
 //!
 //! The fit at the query is `sum(l_i y_i)`. The `l_i` depend on the rows' places alone, so they are
-//! found once for all targets. They also give the standard error, and show when a fit is unsafe.
+//! found once for all targets. They also give the standard error, and show when a query lies
+//! outside its neighbours. There the fit is shrunk towards their mean, unless its trend is clear.
 
 use super::solve::{Solver, System};
 use super::vectors::{Lanes, ZEROS, add_multiple, dot, flat, load, multiply, reset, sum};
@@ -9,8 +10,11 @@ use crate::error::Result;
 use crate::parallel::Job;
 use crate::simd::*;
 
-/// A fit whose `sum(l_i²)` is above this is shrunk towards the weighted mean.
+/// A fit whose `sum(l_i²)` is above this is an extrapolation.
 const SAFE_VARIANCE: f64 = 4.0;
+/// An extrapolation keeps half its trend if that is this many standard errors from 0. It is far above
+/// the usual 2, because residuals show the noise and not how soon the trend ends.
+const CLEAR_TREND: f64 = 10.0;
 /// Below this share, the query is so far from the rows that centring needs a second pass.
 const FAR: f64 = 1e-6;
 /// A column is constant if centring leaves less than this share of its mean square.
@@ -22,6 +26,13 @@ pub struct Polynomial {
     pub ridge: f64,
     pub extrapolate: bool,
     pub solver: Solver,
+}
+
+impl Polynomial {
+    /// Whether a fit with this `sum(l_i²)` is shrunk.
+    fn shrinks(self, variance: f64) -> bool {
+        !variance.is_finite() || (variance > SAFE_VARIANCE && !self.extrapolate)
+    }
 }
 
 /// What a caller wants for each target, besides the value.
@@ -52,8 +63,8 @@ pub struct Fit {
     influence: Vec<Lanes>,
     /// `sum(l_i²)`.
     variance: f64,
-    /// The share of the plain fit in the result; the rest is the weighted mean.
-    trust: f64,
+    /// Whether the result may be shrunk towards the weighted mean.
+    pub is_extrapolation: bool,
     /// A row of at least average weight.
     typical: usize,
     point: Vec<f64>,
@@ -157,11 +168,14 @@ impl Fit {
             (1..=polynomial.degree).rev().find(|&degree| ridge > 0.0 || rows > terms(axes, degree));
         let count = terms(axes, degree.unwrap_or(0));
         self.influence.try_reserve((height + count).saturating_sub(self.influence.len()))?;
-        if count == 1 && ridge == 0.0 && extra == Extra::Nothing {
+        let is_line = count == 1 && ridge == 0.0 && extra == Extra::Nothing;
+        if is_line {
             self.influence.resize(height, ZEROS);
             self.variance =
                 line_influence(simd, &around.offsets, weights, total, &mut self.influence);
-        } else {
+        }
+        // Shrinking needs the residuals, and so the whole system.
+        if !is_line || polynomial.shrinks(self.variance) {
             // The ridge is one more row for each term.
             self.system.height = height + if ridge > 0.0 { count.div_ceil(8) } else { 0 };
             reset(&mut self.roots, self.system.height)?;
@@ -183,21 +197,12 @@ impl Fit {
             multiply(simd, &mut self.influence, &self.roots);
             self.variance = dot(simd, &self.influence[..height], &self.influence);
         }
-        self.trust = match self.variance {
-            variance if !variance.is_finite() => 0.0,
-            variance if variance > SAFE_VARIANCE && !polynomial.extrapolate => {
-                SAFE_VARIANCE / variance
-            }
-            _ => 1.0,
-        };
-        if self.trust < 1.0 {
-            let influence = &mut self.influence[..height];
-            flat(influence).iter_mut().for_each(|value| {
-                *value = if self.trust > 0.0 { *value * self.trust } else { 0.0 }
-            });
-            self.variance = add_multiple(simd, influence, (1.0 - self.trust) / total, weights);
-        }
+        self.is_extrapolation = polynomial.shrinks(self.variance);
         Ok(())
+    }
+
+    pub fn is_finite(&self) -> bool {
+        self.variance.is_finite()
     }
 
     /// Fills the system with the first `count` terms, weighted and centred, and `point` with their
@@ -280,14 +285,14 @@ impl Fit {
         // The `l_i` sum to 1, so working from a typical target keeps a large offset out of the sum.
         let (height, base) = (targets.len(), targets[self.typical / 8][self.typical % 8]);
         let influence = &self.influence[..height];
-        out[0] = base
-            + sum(
-                simd,
-                height,
-                #[inline(always)]
-                |at| (load(simd, &targets[at]) - base) * load(simd, &influence[at]),
-            );
-        if extra == Extra::Nothing {
+        let offset = sum(
+            simd,
+            height,
+            #[inline(always)]
+            |at| (load(simd, &targets[at]) - base) * load(simd, &influence[at]),
+        );
+        out[0] = base + offset;
+        if extra == Extra::Nothing && !self.is_extrapolation {
             return Ok(());
         }
         reset(&mut self.residuals, self.system.height)?;
@@ -296,31 +301,62 @@ impl Fit {
             residuals.0 = (load(simd, targets) - base).to_array();
         }
         multiply(simd, residuals, roots);
-        let round_mean = add_multiple(simd, residuals, -dot(simd, residuals, roots), roots);
+        let mean = dot(simd, residuals, roots);
+        let round_mean = add_multiple(simd, residuals, -mean, roots);
         self.system.solve(simd, solver, residuals, &mut self.point, job)?;
-        if extra == Extra::Slopes {
-            for ((slope, coefficient), unit) in out[1..].iter_mut().zip(&self.point).zip(units) {
-                *slope = if self.trust > 0.0 { self.trust * coefficient / unit } else { 0.0 };
-            }
-            return Ok(());
-        }
+
+        // The `sum(l_i²)` of the weighted mean.
+        let share = weighted_sum(simd, roots, height, None);
         // Each coefficient takes about one row's share of the squared residuals with it.
-        let share = sum(
-            simd,
-            height,
-            #[inline(always)]
-            |at| {
-                let weight = load(simd, &roots[at]) * load(simd, &roots[at]);
-                weight * weight
-            },
-        );
         let freedom = 1.0 - share * (1 + self.system.rank()) as f64;
-        let noise = match dot(simd, &residuals[..height], &residuals[..height]) {
-            round_fit if freedom > 0.5 * share => round_fit / freedom,
-            _ if share < 0.99 => round_mean / (1.0 - share),
-            _ => f64::NAN,
-        };
-        out[1] = (noise * self.variance).sqrt();
+        let round_fit = dot(simd, &residuals[..height], &residuals[..height]);
+        let known_noise = (freedom > 0.5 * share).then_some(round_fit / freedom);
+        let (mut trust, mut variance, mut shift) = (1.0, self.variance, 0.0);
+        if !self.variance.is_finite() {
+            (out[0], trust, variance) = (base + mean, 0.0, share);
+        } else if self.is_extrapolation {
+            let (trend, cross) =
+                (offset - mean, weighted_sum(simd, roots, height, Some(influence)));
+            let trend_variance = known_noise.map(|noise| noise * (variance - 2.0 * cross + share));
+            trust = trust_in(trend, trend_variance).max(SAFE_VARIANCE / variance);
+            let doubt = 1.0 - trust;
+            variance = trust * (trust * variance + 2.0 * doubt * cross) + doubt * doubt * share;
+            (out[0], shift) = (base + (mean + trust * trend), doubt * trend);
+        }
+        match extra {
+            Extra::Nothing => {}
+            Extra::Slopes => {
+                for ((slope, value), unit) in out[1..].iter_mut().zip(&self.point).zip(units) {
+                    *slope = if trust > 0.0 { trust * value / unit } else { 0.0 };
+                }
+            }
+            Extra::StandardError => {
+                let spread = if share < 0.99 { round_mean / (1.0 - share) } else { f64::NAN };
+                out[1] = libm::hypot((known_noise.unwrap_or(spread) * variance).sqrt(), shift);
+            }
+        }
         Ok(())
     }
+}
+
+/// The sum of the weights, whose `roots` are given, times `values` or else times themselves.
+#[inline(always)]
+fn weighted_sum<S: Isa>(simd: S, roots: &[Lanes], height: usize, values: Option<&[Lanes]>) -> f64 {
+    sum(
+        simd,
+        height,
+        #[inline(always)]
+        |at| {
+            let weight = load(simd, &roots[at]) * load(simd, &roots[at]);
+            weight * if let Some(values) = values { load(simd, &values[at]) } else { weight }
+        },
+    )
+}
+
+/// The share to keep of `trend`, the gap between a fit and the weighted mean. Without a `variance`,
+/// the rows are too few to show that it is more than noise.
+fn trust_in(trend: f64, variance: Option<f64>) -> f64 {
+    let Some(variance) = variance.filter(|_| trend != 0.0) else { return 0.0 };
+    let doubt = CLEAR_TREND * CLEAR_TREND * (variance / trend / trend);
+    (1.0 + doubt * doubt).recip()
 }

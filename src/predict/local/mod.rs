@@ -9,7 +9,7 @@ pub use fit::{Extra, Polynomial, terms};
 use fit::{Fit, Neighborhood};
 pub use line::Window;
 pub use solve::Solver;
-use vectors::{Lanes, ZEROS, flat, load, multiply, sum};
+use vectors::{Lanes, ZEROS, flat, load, multiply};
 
 use super::{Targets, Weighting};
 use crate::data::{Matrix, with_values};
@@ -199,18 +199,72 @@ impl LocalModel<'_> {
             let mut own_weights = robustness.chunks_exact_mut(around.height);
             let each_target = around.targets.chunks_exact(around.height).zip(out.chunks_exact_mut(self.depth()));
             for (number, (targets, out)) in each_target.enumerate() {
-                let mut used = (number == 0).then_some(&weights[..]);
-                if let Some(own) = own_weights.next() {
+                let own = own_weights.next().map(|own| {
                     multiply(simd, own, weights);
-                    // If every row here is an outlier, none is.
-                    used = Some(if sum(simd, own.len(), |at| load(simd, &own[at])) > 1e-200 { own } else { weights });
+                    if !has_more_weights_than(simd, own, self.polynomial.degree.min(1)) {
+                        keep_nearest_ordinary(own, weights, targets);
+                    }
+                    &*own
+                });
+                if own.is_some() || number == 0 {
+                    self.prepare(simd, fit, around, own.unwrap_or(weights), scale, job)?;
                 }
-                if let Some(used) = used {
-                    fit.prepare(simd, self.polynomial, around, units, used, scale, self.extra, job)?;
+                // Discounting outliers can leave a query outside the remaining rows. Cleveland's
+                // algorithm follows the trend there, so only the kernel's own weights are judged.
+                if let Some(own) = own.filter(|_| fit.is_extrapolation) {
+                    self.prepare(simd, fit, around, weights, scale, job)?;
+                    let is_extrapolation = fit.is_extrapolation;
+                    self.prepare(simd, fit, around, own, scale, job)?;
+                    fit.is_extrapolation = is_extrapolation || !fit.is_finite();
                 }
                 fit.evaluate(simd, self.polynomial.solver, targets, units, self.extra, out, job)?;
             }
             Ok(())
         })
+    }
+
+    /// One copy of [`Fit::prepare`] for each instruction set.
+    fn prepare<S: Isa>(
+        &self,
+        simd: S,
+        fit: &mut Fit,
+        around: &Neighborhood,
+        weights: &[Lanes],
+        scale: f64,
+        job: &Job,
+    ) -> Result<()> {
+        let Self { polynomial, units, extra, .. } = *self;
+        outlined!(simd, fit.prepare(simd, polynomial, around, units, weights, scale, extra, job))
+    }
+}
+
+#[inline(always)]
+fn has_more_weights_than<S: Isa>(simd: S, weights: &[Lanes], limit: usize) -> bool {
+    let mut count = 0;
+    for weights in weights {
+        count += load(simd, weights).simd_gt(1e-200).to_bitmask().count_ones() as usize;
+        if count > limit {
+            return true;
+        }
+    }
+    false
+}
+
+/// Where robustness leaves too few rows for a line, LOWESS gives a row its own target. So `out` gets
+/// the largest of the `kernel`'s weights. But a target beyond Tukey's outer fences is passed over:
+/// it is what has spoilt the fits round it, and would vouch for itself.
+fn keep_nearest_ordinary(out: &mut [Lanes], kernel: &[Lanes], targets: &[Lanes]) {
+    let pairs = || kernel.iter().zip(targets).flat_map(|(w, y)| w.0.into_iter().zip(y.0));
+    let mut sorted = Vec::from_iter(pairs().filter(|pair| pair.0 > 0.0).map(|pair| pair.1));
+    sorted.sort_unstable_by(f64::total_cmp);
+    let quarter = sorted.len() / 4;
+    let (Some(low), Some(high)) = (sorted.get(quarter), sorted.iter().nth_back(quarter)) else {
+        return out.copy_from_slice(kernel);
+    };
+    let fences = low - 3.0 * (high - low)..=high + 3.0 * (high - low);
+    let ordinary = || pairs().map(|(weight, y)| if fences.contains(&y) { weight } else { 0.0 });
+    let largest = ordinary().fold(0.0, f64::max);
+    for (out, weight) in flat(out).iter_mut().zip(ordinary()) {
+        *out = if weight == largest { weight } else { 0.0 };
     }
 }
