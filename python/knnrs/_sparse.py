@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _knnrs
-from ._input import Array, Rows, as_rows, check_shape, is_sparse
+from ._input import Array, Rows, as_rows, as_scipy, check_shape, is_sparse
 
 
 def _as_csr(X: Any, name: str) -> Any:
@@ -37,6 +37,7 @@ def as_sparse_rows(
     """Our own checked copy of a matrix. A graph keeps its stored zeros."""
     if is_sparse(X):
         check_shape(X.shape, name)
+        X = as_scipy(X)
         if is_graph and X.format not in ("csr", "csc", "coo", "lil"):
             raise TypeError(
                 f"Sparse matrix in {X.format!r} format is not supported due to its handling of "

@@ -1,5 +1,6 @@
 //! Checking the values of a table.
 
+use std::f64::consts::{FRAC_PI_2, PI};
 use std::sync::Arc;
 
 use super::{Buffer, Element, Matrix, NO_ROW, Owned, Rows, Sparse, with_values};
@@ -9,6 +10,9 @@ use crate::simd::dispatch;
 
 /// Values in one task of a pass over the data: about a tenth of a millisecond.
 const TASK_VALUES: usize = 1 << 18;
+/// The largest latitude, with room for float32's rounding, and the largest longitude, with room for
+/// one that has been unwrapped.
+const LARGEST_ANGLES: [f64; 2] = [FRAC_PI_2 * (1.0 + 1e-6), 4.0 * PI];
 
 /// What the values of a table must satisfy, and what to call it when they don't.
 #[derive(Clone, Copy)]
@@ -19,12 +23,14 @@ pub struct Domain<'a> {
     pub has_negatives: bool,
     /// Whether values may be NaN. Then so may distances, which are infinite until they are reported.
     pub has_missing: bool,
+    /// Whether each row is a latitude and a longitude, in radians.
+    pub is_geographic: bool,
 }
 
 impl<'a> Domain<'a> {
     /// Any number up to this size.
     pub fn up_to(name: &'a str, largest: f64) -> Self {
-        Self { name, largest, has_negatives: true, has_missing: false }
+        Self { name, largest, has_negatives: true, has_missing: false, is_geographic: false }
     }
 
     /// Turns the distances that stand for none into NaN.
@@ -99,7 +105,7 @@ impl<'a> Domain<'a> {
             }
             fine
         }) {
-            return Ok(());
+            return if self.is_geographic { self.check_angles(values, position) } else { Ok(()) };
         }
         let at = values.iter().take_while(|value| is_fine(value)).count();
         let value: f64 = values.get(at).map_or(f64::NAN, |&value| value.into());
@@ -116,6 +122,23 @@ impl<'a> Domain<'a> {
         let (name, (row, column)) = (self.name, position(at));
         Err(Error::Invalid(format!(
             "{name} contains {what} at row {row}, column {column}: {remedy}"
+        )))
+    }
+
+    /// `values` are finite, and are whole rows.
+    fn check_angles<T: Element>(
+        self,
+        values: &[T],
+        position: impl Fn(usize) -> (usize, usize),
+    ) -> Result<()> {
+        let is_beyond = |value: T, column: usize| value.into().abs() > LARGEST_ANGLES[column];
+        let is_bad = |row: &[T; 2]| is_beyond(row[0], 0) | is_beyond(row[1], 1);
+        let Some(at) = values.as_chunks().0.iter().position(is_bad) else { return Ok(()) };
+        let (name, row) = (self.name, position(2 * at).0);
+        let (latitude, longitude): (f64, f64) = (values[2 * at].into(), values[2 * at + 1].into());
+        Err(Error::Invalid(format!(
+            "{name} contains ({latitude}, {longitude}) at row {row}, but haversine takes a \
+             latitude up to π/2 and then a longitude, in radians: convert degrees with np.radians"
         )))
     }
 }

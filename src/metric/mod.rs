@@ -161,6 +161,12 @@ impl Metric {
         }
     }
 
+    /// [`Metric::domain`], less the values that can only be in the wrong unit. Queries and new rows
+    /// must be in it. The rows of a stored index need not be, so that the index always opens.
+    pub fn input_domain<'a>(&self, name: &'a str, width: usize) -> Domain<'a> {
+        Domain { is_geographic: matches!(self, Self::Haversine), ..self.domain(name, width) }
+    }
+
     /// Whether a distance can be below 0.
     pub fn is_signed(&self) -> bool {
         matches!(self, Self::InnerProduct(_))

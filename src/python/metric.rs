@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use numpy::PyArray1;
 use pyo3::prelude::*;
 
 use super::arrays::{Fresh, matrix, slice};
@@ -35,7 +36,7 @@ impl PyMetric {
 
     fn check(&self, rows: &Object, name: &str, options: &Options) -> PyResult<()> {
         let matrix = matrix(rows)?;
-        options.run(rows.py(), |job| self.0.domain(name, matrix.width()).check(matrix, job))
+        options.run(rows.py(), |job| self.0.input_domain(name, matrix.width()).check(matrix, job))
     }
 
     fn for_sparse(&self) -> PyResult<PyOverlap> {
@@ -53,7 +54,7 @@ impl PyMetric {
         let mut distances = Fresh::new(py, &[x.rows(), y.rows()])?;
         let out = distances.values();
         options.run(py, |job| {
-            metric.domain("X", x.width()).check(x, job)?;
+            metric.input_domain("X", x.width()).check(x, job)?;
             let domain = metric.domain("Y", y.width());
             domain.check(y, job)?;
             scan::pairwise_distances(x, Points { matrix: y, metric }, out, job)?;
@@ -84,6 +85,13 @@ impl PyOverlap {
     ) -> PyResult<Self> {
         let (terms, rarities) = (slice(terms)?.to_vec(), slice(rarities)?.to_vec());
         Ok(Self(Overlap::bm25(Bm25 { k1, b, mean_length, terms, rarities })?))
+    }
+
+    /// BM25's inverse document frequency, for terms that `holders` of `count` documents hold.
+    #[staticmethod]
+    fn idf<'py>(count: f64, holders: &Object<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let each = slice(holders)?.iter().map(|&holders| Bm25::idf(count, holders));
+        Ok(PyArray1::from_iter(holders.py(), each))
     }
 
     fn pairwise<'py>(

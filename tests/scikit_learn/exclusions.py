@@ -23,5 +23,6 @@ EXCLUSIONS = {
     r"test_neighbors_validate_parameters": (
         "rule: a right answer or a clear error, so haversine on three columns fails at fit"
     ),
+    r"test_query_haversine": "rule: a latitude beyond π/2 is refused, and these go up to 2π",
     r"test_lof_duplicate_samples": "rule: duplicates spoil no score, so there is no warning",
 }

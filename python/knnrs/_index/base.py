@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, overload
 import numpy as np
 
 from .. import _knnrs
-from .._input import Array, Floats, Integers, Rows, as_count, as_radii, as_real, as_table
+from .._input import Array, Floats, Integers, Rows, as_count, as_flag, as_radii, as_real, as_table
 from .._metrics import VALID_METRICS, Space, fit_space
 from .._runtime import as_n_jobs, core_options
 from .._sparse import from_parts, to_scipy
@@ -34,6 +34,8 @@ class Index:
 
     _algorithm: ClassVar[str]
     _layers: Layers
+    # Of dense rows. New rows take it if they fit it exactly.
+    _dtype: Any
     # Whether the first layer's rows are in the caller's array, and may be too many to copy.
     _borrows = False
 
@@ -52,6 +54,7 @@ class Index:
             raise TypeError(
                 f"X is sparse: use BruteForce, or give {type(self).__name__} X.toarray()"
             )
+        self._dtype = getattr(rows, "dtype", None)
         return space, rows
 
     def _configure(self, params: dict[str, Any]) -> None:
@@ -151,6 +154,7 @@ class Index:
         first, *later = (
             space.restore(rows[a:b] if len(ends) > 2 else rows) for a, b in pairwise(ends)
         )
+        self._dtype = getattr(first, "dtype", None)
         self._start(
             space,
             self._restored(space, first, state),
@@ -193,11 +197,16 @@ class Index:
         if layers.space.spec.name == "precomputed":
             raise ValueError("a new row would add a column of precomputed distances: build anew")
         space = layers.space.widened(table)
-        rows, width = space.encode(table, "X", self._options), self.shape[1]
+        rows, width = space.encode_training(table, self._options, layers.rows), self.shape[1]
         if rows.shape[1] != width:
             raise ValueError(f"X has {rows.shape[1]} columns, but the index has {width}")
         if not len(rows):
             return
+        if isinstance(rows, np.ndarray) and rows.dtype != self._dtype:
+            with np.errstate(all="ignore"):
+                narrow = rows.astype(self._dtype)
+            rows = narrow if np.array_equal(narrow, rows, equal_nan=True) else rows
+            self._dtype = np.result_type(self._dtype, rows)
         # Alone first, so that a bad value is named by its row in `X`.
         newest = self._layer(space, rows)
         staying = 0 if space.spec.learns else self._staying(len(rows))
@@ -261,13 +270,16 @@ class Index:
         rows : ndarray of shape (m, k), int64
             A 1-D query gives both the shape (k,).
         """
+        if return_distance is not True or dualtree is not False:
+            return_distance = as_flag(return_distance, "return_distance")
+            as_flag(dualtree, "dualtree")
         if self._takes_arrays and Q is not None:
-            found = self._layers.core.nearest(Q, k, bool(return_distance), self._options)
+            found = self._layers.core.nearest(Q, k, return_distance, self._options)
             if found is not None:
                 return found
         core, queries, is_vector = self._prepared(X if Q is ... else Q)
         with self._call(queries) as options:
-            found = core.nearest(queries, as_count(k, "k"), bool(return_distance), options)
+            found = core.nearest(queries, as_count(k, "k"), return_distance, options)
         if not is_vector:
             return found
         return (found[0][0], found[1][0]) if return_distance else found[0]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import as_real, as_seed, optional_count
+from .._input import as_array, as_real, as_seed, by_name, optional_count
 from .._metrics import DEFAULT_METRIC, VALID_METRICS, Space
 from .layers import Layer
 from .scikit_trees import Tree, with_keywords
@@ -19,7 +19,7 @@ def _periods(boxsize: Any, width: int) -> list[float]:
     """The period of each axis; infinite where there is none."""
     if boxsize is None:
         return []
-    sizes = np.asarray(boxsize)
+    sizes = as_array(boxsize, "boxsize")
     if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (width,)) or not np.all(sizes >= 0):
         raise ValueError(
             f"boxsize must be a size of 0 or more, or one for each of the {width} columns, "
@@ -116,7 +116,7 @@ class KDTree(Tree):
         space, rows = self._setup(
             X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
         )
-        periods = _periods(boxsize, rows.shape[1])
+        periods = _periods(by_name(boxsize, space.names, "boxsize"), rows.shape[1])
         self._params.update(tree, boxsize=periods or None, random_state=as_seed(random_state))
         self._rebuild(space, rows)
 

@@ -56,6 +56,8 @@ def write(state: Mapping[str, Any], path: FilePath) -> None:
     arrays: dict[str, Any] = {}
     text = json.dumps(_as_json(state, "", arrays))
     target = Path(path).resolve()
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        raise OSError(f"{os.fspath(path)} is a pipe or a device: save to a file, and copy that")
     draft = target.with_name(f".knnrs-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:

@@ -40,10 +40,14 @@ class Measure:
         else:
             self._each = [self.rows[[row]] for row in range(len(rows))]
 
+    def _between(self, query: Any, row: Any) -> Any:
+        # Compiled functions need writable rows, and any function may write to them.
+        return self._function(query.copy(), row.copy(), **self._params)
+
     def check(self) -> None:
         """Tries the function on one pair."""
         if callable(self._function):
-            _as_distances([self._function(self._each[0], self._each[0], **self._params)], 1)
+            _as_distances([self._between(self._each[0], self._each[0])], 1)
 
     def __call__(self, query: Any) -> Floats:
         """`query` is the number of a row, or a dense row, or a sparse row's values and columns."""
@@ -54,7 +58,7 @@ class Measure:
         if not callable(self._function):
             found = self._function.pairwise(query.reshape(1, -1), self.rows)
         else:
-            found = [self._function(query, row, **self._params) for row in self._each]
+            found = [self._between(query, row) for row in self._each]
         distances = _as_distances(found, len(self._each))
         is_bad = distances == -np.inf if self.has_missing else ~(distances > -np.inf)
         if is_bad.any():

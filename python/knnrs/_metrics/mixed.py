@@ -9,13 +9,27 @@ import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from itertools import chain, repeat
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from .._input import Array, Floats, as_array, as_rows, check_shape
+from .._input import (
+    Array,
+    Floats,
+    as_array,
+    as_rows,
+    check_names,
+    check_shape,
+    column_names,
+    is_frame,
+    is_present,
+    refuse_lazy,
+)
+from .._input.containers import BadCellError, frame_column
+from .._input.precision import EXACT_INTEGERS
 
 # The number of a category that was not seen at fit: far from every other.
 UNSEEN = -1e15
@@ -33,15 +47,6 @@ class Cells:
     order: list[Any] | None = None
 
 
-def _is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas's NA
-        return True
-    except ValueError:  # An array
-        return False
-
-
 def _typed(values: Array) -> Array:
     """Objects as numbers, dates or durations, if that is what they all are."""
     types = set(map(type, values))
@@ -53,6 +58,9 @@ def _typed(values: Array) -> Array:
         if all(issubclass(kind, allowed) and kind is not bool for kind in types):
             if dtype == "f8" and np.timedelta64 in types:
                 continue
+            if dtype == "f8" and all(issubclass(kind, Integral) for kind in types):
+                whole = np.array(values.tolist())
+                return whole if whole.dtype.kind in "iu" else values.astype(dtype)
             return np.array([_in_utc(value) for value in values] if "M" in dtype else values, dtype)
     return values
 
@@ -62,31 +70,37 @@ def _in_utc(date: Any) -> Any:
     return date.astimezone(datetime.timezone.utc).replace(tzinfo=None) if is_aware else date
 
 
-def is_present(values: Array) -> Array:
-    if values.dtype.kind != "O":
-        return np.asarray(values == values)
-    return ~np.fromiter(map(_is_missing, values.flat), bool, values.size).reshape(values.shape)
-
-
 def _cells_of_array(column: Array) -> Cells:
     return Cells(present := is_present(column), column[present])
 
 
-def _cells_of_series(series: Any) -> Cells:
+def as_series(native: Any) -> Any:
+    """A column of any frame, as narwhals sees it."""
     import narwhals.stable.v2 as nw
 
-    if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
         import pyarrow
 
         # narwhals knows Arrow's categories, but not inside a pandas series.
-        native = pyarrow.array(series.to_native())
-        series = nw.from_native(
-            pyarrow.chunked_array(getattr(native, "chunks", [native])), series_only=True
-        )
+        native = pyarrow.array(native)
+        native = pyarrow.chunked_array(getattr(native, "chunks", [native]))
+    return nw.from_native(native, series_only=True)
+
+
+def _cells_of_series(native: Any) -> Cells:
+    import narwhals.stable.v2 as nw
+
+    # narwhals would guess the type of a column of objects from its first cells.
+    if isinstance(getattr(native, "dtype", None), np.dtype):
+        return _cells_of_array(native.to_numpy())
+    series = as_series(native)
     dtype, present = series.dtype, ~series.is_null().to_numpy()
     known = series if present.all() else series.drop_nulls()
     if dtype == nw.Categorical or dtype == nw.Enum:
-        order = series.cat.get_categories().to_list() if nw.is_ordered_categorical(series) else None
+        # Before 1.32, Polars called a Categorical ordered, by first appearance.
+        is_unordered = dtype == nw.Categorical and series.implementation.is_polars()
+        has_order = not is_unordered and nw.is_ordered_categorical(series)
+        order = series.cat.get_categories().to_list() if has_order else None
         # As a list, in which dates stay dates whatever their unit.
         return Cells(present, np.fromiter(known.to_list(), object, len(known)), True, order)
     values = known.to_numpy()
@@ -101,21 +115,20 @@ def _cells_of_series(series: Any) -> Cells:
 def as_cells(X: Any, name: str) -> Array:
     """A table that is not a frame."""
     # NumPy would turn a list that mixes numbers and text into text.
-    table = np.array(X, object) if isinstance(X, list | tuple) else as_array(X, name)
+    table = as_array(X, name, object)
     check_shape(table.shape, name)
     return as_rows(table, name) if table.dtype.kind == "c" else table
 
 
 def _split(X: Any, name: str) -> tuple[list[Any] | None, int, Iterator[Cells]]:
     """The names of a table's columns, its length, and each column."""
-    if hasattr(X, "columns"):
-        import narwhals.stable.v2 as nw
-
-        frame = nw.from_native(X, eager_only=True)
-        check_shape(frame.shape, name)
-        return list(frame.columns), len(frame), map(_cells_of_series, frame.iter_columns())
+    refuse_lazy(X, name)
+    if is_frame(X):
+        check_shape(X.shape, name)
+        each = (_cells_of_series(frame_column(X, place)) for place in range(X.shape[1]))
+        return column_names(X), len(X), each
     table = as_cells(X, name)
-    return None, len(table), map(_cells_of_array, table.T)
+    return column_names(X), len(table), map(_cells_of_array, table.T)
 
 
 @dataclass(frozen=True)
@@ -125,7 +138,7 @@ class Column:
     # "empty", "number", "date", "duration", "category" or "ordered".
     kind: str = "empty"
     levels: list[Any] = field(default_factory=list)
-    # The second from which dates are counted, so that they keep their precision.
+    # What is subtracted from dates, in seconds, and from huge integers, to keep their precision.
     origin: int = 0
 
     @classmethod
@@ -140,9 +153,14 @@ class Column:
         kind = None if has_levels else _KIND_OF_DTYPE.get(values.dtype.kind)
         if kind is None:
             return cls("category", list(dict.fromkeys(_listed(cells.values))))
-        return cls(
-            kind, origin=int(_seconds(values[:1])[0].astype(np.int64)) if kind == "date" else 0
-        )
+        if kind == "date":
+            return cls(kind, origin=int(_seconds(values[:1])[0].astype(np.int64)))
+        if (
+            values.dtype.kind in "iu"
+            and max(int(values.max()), -int(values.min())) > EXACT_INTEGERS
+        ):
+            return cls(kind, origin=int(np.sort(values)[len(values) // 2]))
+        return cls(kind)
 
     def __add__(self, later: Column) -> Column:
         """The column of both tables. The numbers of this one's values stay as they are."""
@@ -152,6 +170,10 @@ class Column:
             return self
         if later.kind not in ("category", "ordered", "empty"):
             raise TypeError(f"it holds categories in some rows, and {later.kind}s in others")
+        if later.kind != "ordered" and all(
+            level in self._number_of_level for level in later.levels
+        ):
+            return self
         levels = list(dict.fromkeys([*self.levels, *later.levels]))
         is_placed = later.kind == "ordered" and later.levels == levels
         if self.kind == "ordered" and levels != self.levels and not is_placed:
@@ -160,9 +182,13 @@ class Column:
             )
         return replace(self, levels=levels)
 
+    @cached_property
+    def _number_of_level(self) -> dict[Any, int]:
+        return {level: number for number, level in enumerate(self.levels)}
+
     def numbers(self, values: Array) -> Floats:
         if self.kind in ("category", "ordered"):
-            numbers = {level: number for number, level in enumerate(self.levels)}
+            numbers = self._number_of_level
             return np.array([numbers.get(value, UNSEEN) for value in _listed(values)], np.float64)
         if self.kind == "empty" or not len(values):
             return np.full(len(values), np.nan)
@@ -170,7 +196,8 @@ class Column:
         if _KIND_OF_DTYPE.get(values.dtype.kind) != self.kind:
             raise TypeError(f"it held {self.kind}s at fit, and now holds {values[0]!r}")
         if self.kind == "number":
-            return values.astype(np.float64)
+            shifted = values.astype(object) - self.origin if self.origin else values
+            return np.asarray(shifted.astype(np.float64))
         whole = _seconds(values)
         parts = (values - whole) / np.timedelta64(1, "s")
         return np.asarray(whole.astype(np.int64) - self.origin + parts)
@@ -184,10 +211,6 @@ def _listed(values: Array) -> list[Any]:
 
 def _seconds(values: Array) -> Array:
     return values.astype(f"{values.dtype.kind}8[s]")
-
-
-class _BadColumnError(ValueError, TypeError):
-    """As in scikit-learn, a bad cell may be caught as either."""
 
 
 @dataclass(frozen=True)
@@ -218,8 +241,7 @@ class Columns:
         )
 
     def _check(self, names: list[Any] | None, width: int, name: str) -> None:
-        if None not in (names, self.names) and names != self.names:
-            raise ValueError(f"{name} has the columns {names}, but those at fit were {self.names}")
+        check_names(names, self.names, name)
         if width != len(self.columns):
             raise ValueError(
                 f"{name} has {width} columns, but there were {len(self.columns)} at fit"
@@ -247,7 +269,7 @@ def _each(work: Any, name: str, names: Sequence[Any] | None, *arguments: Any) ->
         done.extend(map(work, *arguments))
     except (TypeError, OverflowError) as error:
         label = "" if names is None else f" ({names[len(done)]!r})"
-        raise _BadColumnError(
+        raise BadCellError(
             f"column {len(done)}{label} of {name} can't be compared: {error}"
         ) from None
     return done

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._input import as_real
+from .._input import as_real, by_name
 
 Metric = str | Callable[..., Any]
 
@@ -115,6 +115,14 @@ class MetricSpec:
             self.p = _P_OF_NAME.get(metric) or as_real(self.params.pop("p", p), "p")
         if self.params and (unused := self.params.keys() - self.parameters):
             raise ValueError(f"metric {metric!r} takes no parameter {unused.pop()!r} in knnrs")
+
+    def in_order_of(self, names: list[Any] | None) -> MetricSpec:
+        """With the parameters that label their columns put in the order of these `names`."""
+        if self.name == "callable" or not (labelled := self.params.keys() & {"w", "V", "VI"}):
+            return self
+        ordered = {key: by_name(self.params[key], names, key) for key in labelled}
+        metric, p, params = self.given.values()
+        return MetricSpec(metric, p, {**params, **ordered})
 
     @property
     def parameters(self) -> set[str]:

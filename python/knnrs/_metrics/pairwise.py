@@ -54,8 +54,8 @@ def pairwise_distances(
     if spec.name == "precomputed":
         return np.array(as_dense(X, "X") if is_sparse(X) else as_rows(X), float)
     space, threads = Space.of(spec, X if Y is None else Y, name), _knnrs.Options(as_n_jobs(n_jobs))
-    queries: Any = space.encode(X, "X", threads)
-    rows: Any = queries if Y is None else space.encode(Y, name, threads)
+    rows: Any = space.encode_training(X if Y is None else Y, threads, name=name)
+    queries: Any = rows if Y is None else space.encode(X, "X", threads)
     if not len(rows):
         return np.empty((len(queries), 0))
     space, width = space.taught(rows, threads), rows.shape[1]

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import Floats, Rows, as_real, as_rows, check_length, is_sparse
+from .._input import (
+    Floats,
+    Rows,
+    as_array,
+    as_real,
+    as_rows,
+    check_integers,
+    check_length,
+    check_names,
+    column_names,
+    is_sparse,
+    refuse_lazy,
+)
 from .._sparse import as_dense, as_sparse_rows
 from .mixed import Column, Columns
 from .names import MetricSpec
@@ -19,7 +31,7 @@ from .statistics import Frequencies, Ranges, Spread, whitening
 
 def _table(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Floats:
     try:
-        table = np.array(params[name], np.float64)
+        table = as_array(params[name], name).astype(np.float64)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be an array of numbers, not {params[name]!r}") from None
     if table.shape != shape:
@@ -43,6 +55,8 @@ class Space:
     # For "gower" alone.
     columns: Columns | None = None
     learnt: dict[str, Any] = field(default_factory=dict)
+    # The labels of the training rows' columns, if they had any.
+    names: list[Any] | None = None
 
     @classmethod
     def of(cls, spec: MetricSpec, X: Any, name: str = "X") -> Space:
@@ -52,14 +66,17 @@ class Space:
                 f"Metric {spec.given['metric']!r} not valid for sparse input: use one of "
                 f"VALID_METRICS_SPARSE['brute'] without weights, or pass {name}.toarray()"
             )
-        columns = Columns.of(X, name) if spec.name == "gower" else None
-        return cls(spec, is_sparse(X) or spec.name == "bm25", columns)
+        refuse_lazy(X, name)
+        columns, names = Columns.of(X, name) if spec.name == "gower" else None, column_names(X)
+        return cls(spec.in_order_of(names), is_sparse(X) or spec.name == "bm25", columns, {}, names)
 
     def state(self) -> dict[str, Any]:
         """Plain values, bar a function of the user's."""
         columns = self.columns and asdict(self.columns)
+        are_plain = all(isinstance(name, str | int | float) for name in self.names or ())
         return {
             **self.spec.given,
+            "names": self.names if are_plain else None,
             "sparse": self.is_sparse,
             "columns": columns,
             "learnt": self.learnt,
@@ -72,7 +89,7 @@ class Space:
             state["columns"],
         )
         columns = table and Columns(table["names"], [Column(**each) for each in table["columns"]])
-        return cls(spec, bool(state["sparse"]), columns, dict(state["learnt"]))
+        return cls(spec, bool(state["sparse"]), columns, dict(state["learnt"]), state.get("names"))
 
     def widened(self, X: Any) -> Space:
         """The space with the categories of some more rows."""
@@ -89,6 +106,9 @@ class Space:
 
     def encode(self, X: Any, name: str, options: _knnrs.Options) -> Rows:
         """Rows as the core takes them: sparse if the training rows are."""
+        if self.names is not None and type(X) is not np.ndarray:
+            refuse_lazy(X, name)
+            check_names(column_names(X), self.names, name)
         if self.spec.name == "precomputed":
             return as_sparse_rows(X, name, options, True) if is_sparse(X) else as_rows(X, name)
         if self.is_sparse:
@@ -100,6 +120,21 @@ class Space:
         rows, mark = as_rows(X, name), self.spec.params.get("missing_values", math.nan)
         if self.spec.name == "nan_euclidean" and not math.isnan(as_real(mark, "missing_values")):
             return np.where(rows == mark, np.float32(np.nan), rows)
+        return rows
+
+    def encode_training(
+        self,
+        X: Any,
+        options: _knnrs.Options,
+        earlier: Callable[[], Any] | None = None,
+        name: str = "X",
+    ) -> Rows:
+        """The same for rows that are to be stored, after any `earlier` ones."""
+        rows = self.encode(X, name, options)
+        if isinstance(rows, np.ndarray) and not self.columns and not is_sparse(X):
+            check_integers(X, rows, earlier)
+            if self.spec.name == "haversine":
+                self.metric(rows.shape[1]).check(rows, name, options)
         return rows
 
     def restore(self, data: Any) -> Rows:
@@ -186,6 +221,6 @@ def fit_space(
     if isinstance(metric, Space):
         return metric, X
     space = Space.of(MetricSpec(metric, p, params), X)
-    rows = space.encode(X, "X", options)
+    rows = space.encode_training(X, options)
     check_length(rows)
     return space.taught(rows, options), rows

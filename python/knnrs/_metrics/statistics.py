@@ -5,7 +5,7 @@ Each kind of statistics takes the rows block by block, and does not depend on wh
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,32 @@ from .._input import Array, Floats
 
 # Values that are widened to float64 at a time.
 _BLOCK = 2**19
+
+
+@dataclass
+class Precision:
+    """Which number formats hold each column exactly. It goes by the values and not by their type,
+    so that float32 rows give the same answers after they have been converted."""
+
+    is_whole: Array
+    is_half: Array
+    is_single: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> Precision:
+        with np.errstate(over="ignore"):
+            forms = np.round(rows), rows.astype(np.float16), rows.astype(np.float32)
+        return cls(*((form == rows).all(axis=0) for form in forms))
+
+    def __add__(self, other: Precision) -> Precision:
+        return Precision(*np.logical_and(astuple(self), astuple(other)))
+
+    def rounding(self, sizes: Floats, trusts_half: bool = False) -> Floats:
+        """How far rounding may have moved values of these sizes. Round numbers such as 1000.5 fit
+        float16 by chance, so that format counts only if it is trusted."""
+        steps = np.select([self.is_half & trusts_half, self.is_single], [2**-10, 2**-23], 2**-52)
+        is_exact = self.is_whole & ~(self.is_single & (sizes > 2**24))
+        return np.where(is_exact, 0, steps * sizes)
 
 
 @dataclass
@@ -33,7 +59,9 @@ class Ranges:
         return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
     def learnt(self) -> dict[str, Any]:
-        return {"ranges": np.nan_to_num(self.high - self.low)}
+        ends = np.nan_to_num([self.low, self.high])
+        ranges, rounding = ends[1] - ends[0], Precision.of(ends).rounding(np.abs(ends).max(axis=0))
+        return {"ranges": np.where(ranges > 4 * rounding, ranges, 0)}
 
 
 @dataclass
@@ -46,6 +74,7 @@ class Moments:
     mean: Floats
     squares: Floats
     varies: Array
+    precision: Precision
 
     @classmethod
     def of(cls, rows: Array, pairs: bool) -> Moments:
@@ -53,22 +82,31 @@ class Moments:
         gaps = rows - origin
         mean, varies = gaps.mean(axis=0), gaps.any(axis=0)
         gaps -= mean
-        squares = gaps.T @ gaps if pairs else np.einsum("ij,ij->j", gaps, gaps)
-        return cls(len(rows), origin, mean, squares, varies)
+        squares = gaps.T @ gaps if pairs else np.square(gaps, out=gaps).sum(axis=0)
+        return cls(
+            len(rows), origin, mean, squares, varies, Precision.of(rows[:: len(rows) // 64 + 1])
+        )
 
     def __add__(self, other: Moments) -> Moments:
         count, shift = self.count + other.count, other.origin - self.origin + other.mean - self.mean
         between = np.outer(shift, shift) if self.squares.ndim == 2 else shift * shift
         squares = self.squares + other.squares + between * (self.count * other.count / count)
         varies = self.varies | other.varies | (self.origin != other.origin)
-        return Moments(count, self.origin, self.mean + shift * other.count / count, squares, varies)
+        mean = self.mean + shift * other.count / count
+        return Moments(count, self.origin, mean, squares, varies, self.precision + other.precision)
 
     def learnt(self) -> dict[str, Any]:
         spread = self.squares / max(self.count - 1, 1)
         variances = spread.diagonal() if spread.ndim == 2 else spread
         if len(bad := np.flatnonzero(self.varies & ~((variances > 1e-100) & (variances < 1e100)))):
             raise ValueError(f"the variance of column {bad[0]} is out of range: rescale it")
-        return {"V": spread} if spread.ndim == 1 else {"factors": whitening(spread, -0.5, "V")}
+        sizes = np.hypot(self.origin + self.mean, np.sqrt(variances))
+        # A column that varies by its rounding alone, such as a sum of shares, is constant.
+        is_real = np.sqrt(variances) > self.precision.rounding(sizes)
+        if spread.ndim == 1:
+            return {"V": spread * is_real}
+        rounding = self.precision.rounding(sizes, trusts_half=True)
+        return {"factors": whitening(spread * is_real * is_real[:, None], -0.5, "V", rounding)}
 
 
 @dataclass
@@ -105,15 +143,19 @@ class Spread:
         return dict(self._sum(self.done, self.waiting).learnt())
 
 
-def whitening(matrix: Floats, power: float, name: str) -> Floats:
-    """The F for which F'F is `matrix`, or with `power=-0.5` its inverse where it has one."""
+def whitening(matrix: Floats, power: float, name: str, rounding: Any = 0) -> Floats:
+    """The F for which F'F is `matrix`, or with `power=-0.5` its inverse where it has one.
+
+    A direction is flat if the `rounding` of each column explains all the variance along it.
+    """
     sizes = np.sqrt(np.abs(matrix.diagonal()))
     inverse = np.divide(1, sizes, np.zeros_like(sizes), where=sizes > 0)
     # With a diagonal of ones, no column's units decide which directions count as flat.
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 * inverse * inverse[:, None])
     if values[0] < -1e-6 * max(values[-1], 1) or matrix[sizes == 0].any():
         raise ValueError(f"{name} must be positive semi-definite, or distances would be imaginary")
-    kept = values > 4 * len(values) * np.finfo(np.float64).eps * values[-1]
+    noise = np.minimum((rounding * inverse) ** 2 @ vectors**2, 1e-5)
+    kept = values > np.maximum(noise, 4 * len(values) * np.finfo(np.float64).eps * values[-1])
     factors = (vectors[:, kept] * values[kept] ** power).T * (sizes if power > 0 else inverse)
     return np.ascontiguousarray(factors) if kept.any() else np.zeros((1, len(matrix)))
 
@@ -144,7 +186,7 @@ class Frequencies:
         return Frequencies(self.count + other.count, self.length + other.length, terms, holders)
 
     def learnt(self) -> dict[str, Any]:
-        rarities = np.log1p((self.count - self.holders + 0.5) / (self.holders + 0.5))
+        rarities = _knnrs.Overlap.idf(self.count, self.holders.astype(np.float64))
         mean_length = self.length / self.count or 1.0
         return {
             "mean_length": mean_length,

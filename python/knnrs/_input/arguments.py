@@ -1,0 +1,63 @@
+"""Checking the arguments that are not tables."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+from .arrays import Floats
+from .missing import unmasked
+
+
+def as_count(value: Any, name: str, least: int = 1) -> int:
+    """A whole number of at least `least`."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, not {value!r}") from None
+    if count < least:
+        raise ValueError(f"{name} must be at least {least}, not {count}")
+    return min(count, sys.maxsize)
+
+
+def optional_count(value: Any, name: str, least: int = 1) -> int | None:
+    return None if value is None else as_count(value, name, least)
+
+
+def as_real(value: Any, name: str) -> float:
+    if type(value) not in (int, float) and (
+        isinstance(value, str | bytes | complex)
+        or not hasattr(value, "__float__")
+        or np.ndim(value)
+    ):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    return float(value)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """A boolean of `query`, where a number is most likely one of SciPy's arguments."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(
+            f"{name} must be True or False, not {value!r}. SciPy's query takes eps and p in these "
+            "places: give those to the index instead, as in KDTree(X, eps=0.01, p=1)"
+        )
+    return bool(value)
+
+
+def as_radii(radius: Any) -> Floats:
+    """One radius, or one for each query. The core checks the values."""
+    radii = np.asarray(unmasked(radius))
+    if radii.dtype.kind not in "biuf" or radii.ndim > 1:
+        raise TypeError(f"the radius must be a number, or one for each query, not {radius!r}")
+    return np.require(radii.ravel(), np.float64, ["C", "A"])
+
+
+def as_seed(random_state: Any) -> int:
+    """A seed from a whole number, a NumPy generator, or None for a fresh one."""
+    if random_state is None or hasattr(random_state, "bytes"):
+        source = np.random.default_rng() if random_state is None else random_state
+        return int.from_bytes(source.bytes(4), "little")
+    return as_count(random_state, "random_state", 0)
