@@ -1,10 +1,13 @@
 """Kernels, weights of rows and classes, medians, quantiles and intervals."""
 
+import warnings
+
 import numpy as np
 import pytest
 import reference
 from hard_data import rows_and_queries
 from reference import KERNELS, weighted_neighbors
+from sklearn.ensemble import BaggingClassifier
 
 import knnrs
 from knnrs import KNeighborsClassifier, KNeighborsRegressor
@@ -78,12 +81,16 @@ def test_a_row_of_weight_0_keeps_its_number_but_is_no_neighbour(rng, algorithm, 
         ([0, 0, 0], "all zero"),
         ([1, np.nan, 1], "NaN"),
         ([1, 1], r"shape \(3,\)"),
-        ([1, 0, 0], "sample_weight is 0 don't count"),
     ],
 )
 def test_bad_sample_weights(sample_weight, message):
     with pytest.raises(ValueError, match=message):
         KNeighborsRegressor(2).fit(np.eye(3), [1, 2, 3], sample_weight).predict(np.eye(3))
+
+
+def test_a_list_of_k_neighbours_needs_k_rows_with_a_weight():
+    with pytest.raises(ValueError, match="sample_weight is 0 don't count"):
+        KNeighborsRegressor(2).fit(np.eye(3), [1, 2, 3], [1, 0, 0]).kneighbors(np.eye(3))
 
 
 def test_tie_break():
@@ -232,3 +239,19 @@ def test_negative_weights_make_a_mean_but_no_spread():
 def test_a_hidden_row_has_no_self_to_leave_out():
     model = KNeighborsRegressor(2, weights="subtraction")
     assert model.fit([[0], [1], [2], [4]], [0, 10, 20, 40], [0, 1, 1, 1]).predict(None)[0] == 14
+
+
+@pytest.mark.parametrize("weights", ["uniform", "gaussian", lambda d: 1 / (1 + d)])
+def test_fewer_than_k_rows_with_a_weight_all_vote(rng, weights):
+    X, y, kept = rng.random((30, 2)), rng.random(30), np.arange(30) < 6
+    for kind in (knnrs.KNeighborsRegressor, knnrs.LocallyWeightedRegressor):
+        model, alone = kind(10, weights=weights).fit(X, y, kept), kind(6, weights=weights)
+        np.testing.assert_allclose(model.predict(X), alone.fit(X[kept], y[kept]).predict(X))
+
+
+def test_bagging_on_small_draws(rng):
+    X = rng.random((100, 2))
+    bag = BaggingClassifier(knnrs.KNeighborsClassifier(10), max_samples=0.1, random_state=0)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Using the fractional value")
+        assert bag.fit(X, X[:, 0] > 0.5).predict_proba(X).shape == (100, 2)

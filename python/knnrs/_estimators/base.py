@@ -17,7 +17,7 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, validat
 from .. import _knnrs
 from .._index import Index, build_index
 from .._index.auto import AUTOMATIC, INDEXES, OPTIONS
-from .._input import Array, Rows, aligned, check_length, is_sparse
+from .._input import Array, Rows, aligned, check_length, is_frame, is_sparse, refuse_lazy
 from .._metrics import VALID_METRICS, VALID_METRICS_SPARSE, Metric, Space, fit_space
 from .._metrics.mixed import as_cells
 from .._metrics.names import is_function
@@ -52,9 +52,10 @@ class Training(NamedTuple):
 
 def checked_rows(model: Any, X: Any, space: Space, convert: Callable[[Any], Any]) -> Any:
     """`X` once converted, if it has the columns that the model was fitted on."""
-    is_checked = hasattr(X, "columns") or (space.columns and not is_sparse(X))
+    is_checked = is_frame(X) or (space.columns and not is_sparse(X))
     if is_checked:
-        table = X if hasattr(X, "columns") else as_cells(X, "X")
+        refuse_lazy(X, "X")
+        table = X if is_frame(X) else as_cells(X, "X")
         validate_data(model, table, reset=False, skip_check_array=True)
     rows = convert(X)
     # scikit-learn's check costs many times a search, so it runs only if it will speak.
@@ -107,6 +108,8 @@ class IndexedEstimator(BaseEstimator):
     n_features_in_: int
     _hidden: Hidden | None
     _rehearsal: Rehearsal | None = None
+    # Each training row's group, if a row is to be left out together with its group.
+    _groups: Array | None = None
     # Whether a parameter has been set since the fit.
     _changed = False
 
@@ -177,7 +180,7 @@ class IndexedEstimator(BaseEstimator):
         """Builds the index. If that fails, nothing is changed."""
         X, rows, space = training
         index = self._built_index(rows, space, k)
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        validate_data(self, X if is_frame(X) else rows, skip_check_array=True)
         self.index_, self._hidden, self._changed = index, hidden, False
         self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
         self.n_samples_fit_ = self._rows_at_choice = len(index)
@@ -240,10 +243,13 @@ class IndexedEstimator(BaseEstimator):
     def _searcher(self, queries: Rows | None, k: int | None = None) -> _knnrs.Index:
         """The index, or stored lists that give the same `k` neighbours of these queries."""
         stored = self._rehearsal
-        if stored and stored.lists and k is not None and k <= stored.k:
-            is_stored = queries is (None if stored.leave_out else stored.rows)
-            return stored.lists if is_stored else self.index_._layers.searcher(queries)
-        return self.index_._layers.searcher(queries)
+        is_stored = stored and queries is (None if stored.leave_out else stored.rows)
+        if stored and stored.lists and is_stored and k is not None and k <= stored.k:
+            return stored.lists
+        core = self.index_._layers.searcher(queries)
+        if queries is None and self._groups is not None:
+            return core.other_groups(self._groups, np.bincount(self._groups).max())
+        return core
 
     def _retune(self) -> None:
         """Follows a change of parameters. Those of the index wait for the next fit."""

@@ -13,12 +13,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from .. import _knnrs
-from .._input import Array, Floats, Rows, aligned
+from .._input import Array, Floats, Rows, aligned, computed
 from .._metrics import Metric
 from .atomic import all_or_nothing, on_a_snapshot
 from .base import Constraints, can_grow
-from .labels import Labels
-from .targets import as_targets
+from .labels import Labels, places
+from .targets import as_targets, check_outputs, target_form
 from .voting import KNeighborsVoting, Voting, Weights, warn_of_no_voter
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Classifier(ClassifierMixin, Voting):
     tie_break: str
     _labels: Labels
     _expects_more = False
+    _target_form: dict[str, Any] | None = None
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -62,8 +63,13 @@ class Classifier(ClassifierMixin, Voting):
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
         is_more = is_partial and self.__sklearn_is_fitted__()
+        X, y, sample_weight = computed(X, y, sample_weight)
         training = self._training(X, y, is_more)
-        y = as_targets(y, len(training.rows), None)
+        given, y = y, as_targets(y, len(training.rows), None)
+        if is_more:
+            check_outputs(given, self._target_form)
+        else:
+            self._target_form = target_form(given)
         if y.shape[1:] == (1,):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Please change the "
@@ -110,9 +116,7 @@ class Classifier(ClassifierMixin, Voting):
         """Labels of one output as class numbers, with -1 for a class that was not seen at fit."""
         y = as_targets(y, count, None).reshape(count, 1)
         check_classification_targets(y)
-        names = self._labels.names
-        numbers = np.searchsorted(names, y).clip(max=len(names) - 1)
-        return np.where(names[numbers] == y, numbers, -1.0)
+        return places(self._labels.names, y).astype(np.float64)
 
     @on_a_snapshot
     def predict(self, X: Any) -> Array:

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .._input import Array, Floats
 from .growing import appended
+from .targets import exact_type
 
 
 def _weights_of_classes(
@@ -36,11 +37,29 @@ def _weights_of_classes(
     return weights if 1e-30 < weights.max() < 1e30 else weights / (weights.max() or 1)
 
 
-def _united(known: Array, given: Array) -> Array:
-    """The sorted classes of both."""
-    if len({values.dtype.kind in "OSU" for values in (known, given) if len(values)}) > 1:
+def _new_classes(known: Array, given: Array) -> Array:
+    """The sorted labels in `given` that are not `known`, in a type that holds both."""
+    if not len(known) or not len(given):
+        return np.unique(given) if len(given) else known[:0]
+    if (known.dtype.kind in "OSUT") != (given.dtype.kind in "OSUT") and _is_text(known) != _is_text(
+        given
+    ):
         raise ValueError(f"labels such as {known[0]!r} and {given[0]!r} mix text and numbers")
-    return np.unique(np.concatenate([known, given]) if len(known) else given)
+    given = np.unique(given).astype(exact_type(known, given))
+    return given[places(known, given) < 0]
+
+
+def _is_text(labels: Array) -> bool:
+    return isinstance(labels[0], str | bytes)
+
+
+def places(classes: Array, labels: Array) -> Array:
+    """The place of each label among the sorted `classes`, or -1."""
+    if classes.dtype != labels.dtype:
+        common = exact_type(classes, labels)
+        classes, labels = classes.astype(common, copy=False), labels.astype(common, copy=False)
+    found = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+    return np.where(classes[found] == labels, found, -1)
 
 
 class Labels(NamedTuple):
@@ -69,17 +88,22 @@ class Labels(NamedTuple):
         """With these labels of each output among the classes."""
         if len(more) != len(self.classes):
             raise ValueError(f"there are labels for {len(more)} outputs, not {len(self.classes)}")
-        classes = [_united(*pair) for pair in zip(self.classes, more, strict=True)]
-        if sum(map(len, classes)) == len(self.names):
+        added = [_new_classes(*pair) for pair in zip(self.classes, more, strict=True)]
+        if not any(map(len, added)):
             return self
-        names = np.concatenate(classes)
-        wider = Labels(classes, self.numbers, names, np.zeros(len(names)))
-        each = zip(self.classes, classes, wider.outputs, strict=True)
-        moves = np.concatenate(
-            [part.start + np.searchsorted(new, old.astype(new.dtype)) for old, new, part in each]
+        classes: list[Array] = []
+        moves = []
+        for old, new in zip(self.classes, added, strict=True):
+            old = old.astype(new.dtype, copy=False)
+            moves.append(sum(map(len, classes)) + np.arange(len(old)) + np.searchsorted(new, old))
+            classes.append(np.insert(old, np.searchsorted(old, new), new))
+        names = np.concatenate([each.astype(exact_type(*classes)) for each in classes])
+        wider, renumbered = (
+            Labels(classes, self.numbers, names, np.zeros(len(names))),
+            np.concatenate(moves),
         )
-        wider.totals[moves] = self.totals
-        return wider._replace(numbers=moves.astype(np.uint32)[self.numbers])
+        wider.totals[renumbered] = self.totals
+        return wider._replace(numbers=renumbered.astype(np.uint32)[self.numbers])
 
     def extended(self, y: Array, sample_weight: Floats | None) -> Labels:
         """With the labels of more rows."""
@@ -95,7 +119,7 @@ class Labels(NamedTuple):
         for out, (seen, codes), classes, part in zip(
             numbers.T, own, labels.classes, labels.outputs, strict=True
         ):
-            out[:] = (part.start + np.searchsorted(classes, seen))[codes]
+            out[:] = (part.start + places(classes, seen))[codes]
             np.add.at(totals, out, 1.0 if sample_weight is None else sample_weight)
         numbers = appended(labels.numbers, numbers) if len(labels.numbers) else numbers
         return labels._replace(numbers=numbers, totals=totals)

@@ -7,16 +7,17 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _knnrs
-from .._input import Array, Floats, Rows
+from .._input import Array, Floats, Rows, computed
 from .._metrics import Metric, Space
 from .._metrics.mixed import UNSEEN
 from .atomic import all_or_nothing
 from .base import COUNT, Constraints, IndexedEstimator
-from .targets import RowWeights, numeric_targets
+from .regression import NumericTargets
+from .targets import RowWeights, numeric_targets, target_form
 from .voting import KERNEL_CONSTRAINTS, Weights, checked_weights, core_weighting, warn_of_no_voter
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def _robustness(targets: Floats, fits: Floats, scale: Floats) -> Floats:
     return np.asarray((1 - np.minimum(residuals / (6 * scale), 1) ** 2) ** 2)
 
 
-class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimator):
+class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimator):
     """Fit a weighted polynomial round each query: LOWESS, loess and Nadaraya-Watson.
 
     Parameters
@@ -85,8 +86,8 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
     robust_iterations : int, default=0
         Rounds of Cleveland's reweighting, which discounts outliers. LOWESS uses 3.
     extrapolate : bool, default=False
-        A fit is `sum(l_i y_i)`. Where `sum(l_i²) > 4` the query lies off its neighbours, and the
-        fit is shrunk towards their weighted mean. True turns that off.
+        Where a query lies outside its neighbours, the fit is shrunk towards their weighted mean, as
+        far as their trend is uncertain. True follows the trend however uncertain it is.
     solver : {"direct", "gradient"}, default="direct"
         A QR factorisation, or conjugate gradients, which suit hundreds of columns.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
@@ -147,7 +148,8 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
     ) -> None:
         self._keep(locals())
 
-    def _neighborhood_size(self, rows: int, columns: int) -> int | None:
+    def _neighborhood_size(self, rows: int, columns: int, hidden: int) -> int | None:
+        """Among `rows` that have a weight, and `hidden` ones that have none."""
         coefficients = math.comb(columns + self.degree, self.degree)
         if coefficients > _MOST_TERMS:
             raise ValueError(
@@ -161,11 +163,11 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
                 raise ValueError(f"span={self.span} holds no row of n_samples = {rows}: raise it")
             return int(self.span * rows + 1e-10)
         if self.n_neighbors is not None:
-            if self.n_neighbors > rows:
+            if self.n_neighbors > rows + hidden:
                 raise ValueError(
-                    f"n_neighbors = {self.n_neighbors}, but n_samples = {rows}: lower it"
+                    f"n_neighbors = {self.n_neighbors}, but n_samples = {rows + hidden}: lower it"
                 )
-            return int(self.n_neighbors)
+            return min(int(self.n_neighbors), rows)
         if self.bandwidth is not None:
             return None
         return min(rows, max(10 * coefficients, int(3 * rows**0.4)))
@@ -181,13 +183,15 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's weight. A row of weight 0 is no neighbour.
         """
+        X, y, sample_weight = computed(X, y, sample_weight)
         training = self._training(X, y)
         rows = training.rows
-        targets = numeric_targets(y, len(rows))
+        targets, self._target_form = numeric_targets(y, len(rows)), target_form(y)
         weights, hidden, unit = RowWeights.of(sample_weight, len(rows))
         if self.degree and not _has_coordinates(training.space):
             raise ValueError(_NEEDS_COORDINATES)
-        k = self._neighborhood_size(len(rows) - (hidden[1] if hidden else 0), rows.shape[1])
+        weightless = hidden[1] if hidden else 0
+        k = self._neighborhood_size(len(rows) - weightless, rows.shape[1], weightless)
         self._fit_index(training, k or 100, hidden)
         self.n_neighbors_, self._target_shape = k, targets.shape[1:]
 
@@ -195,7 +199,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         self._order: Array | None = None
         self._rows = rows = self._coordinates(self.index_._encoded())
         is_plain = training.space.spec.is_plain_norm and not training.space.is_sparse
-        if rows.shape[1] == 1 and is_plain and not self.index_params:
+        if rows.shape[1] == 1 and is_plain and not self.index_params and self._groups is None:
             visible = self._visible()
             self._order = visible[_ascending(rows[visible, 0])]
             self._rows = rows[self._order].astype(np.float64)
@@ -242,13 +246,19 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
     def _retune(self) -> None:
         if self.degree and not _has_coordinates(self.index_._space):
             raise ValueError(_NEEDS_COORDINATES)
-        self.n_neighbors_ = self._neighborhood_size(self._visible_rows(), self.n_features_in_)
+        self.n_neighbors_ = self._size_without(0)
+
+    def _size_without(self, left_out: int) -> int | None:
+        rows = self._visible_rows()
+        return self._neighborhood_size(
+            rows - left_out, self.n_features_in_, self.n_samples_fit_ - rows
+        )
 
     def _count_for(self, queries: Rows | None) -> int | None:
         """The size of the neighbourhood. A row that is left out does not count towards a span."""
         if queries is not None or self._visible_rows() == 1:
             return self.n_neighbors_
-        return self._neighborhood_size(self._visible_rows() - 1, self.n_features_in_)
+        return self._size_without(1)
 
     def _fits(self, queries: Rows | None, extra: str) -> Floats:
         """For each query and output, the value and then the `extra` numbers."""
@@ -295,6 +305,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, RegressorMixin, IndexedEstimato
         """The fit at each row of `X`; for `None`, at each training row without itself.
 
         With `return_std`, also the standard error of each fit, from the residuals round it.
+        It includes the amount by which the fit was shrunk.
         """
         fits = self._fits(self._queries(X), "std" if return_std else "nothing")
         shape = (len(fits), *self._target_shape)

@@ -14,6 +14,7 @@ from .base import Constraints
 from .classification import Classifier
 from .labels import Labels
 from .regression import Regressor
+from .targets import exact_type
 from .voting import RadiusVoting, Weights, warn_of_no_voter
 
 
@@ -125,7 +126,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         # A narrow type stays, if the labels fit it.
         with np.errstate(invalid="ignore"):
             narrow = fills.astype(winners.dtype)
-        return np.where(missing, narrow if np.array_equal(narrow, fills) else fills, winners)
+        common = winners.dtype if narrow.tolist() == fills.tolist() else exact_type(fills, winners)
+        return np.where(missing, fills.astype(common), winners.astype(common, copy=False))
 
     def _fill_shares(self, shares: list[Floats], missing: Array) -> None:
         each = zip(

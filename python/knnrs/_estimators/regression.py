@@ -7,24 +7,38 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from .. import _knnrs
-from .._input import Floats, Rows, as_real
+from .._input import Floats, Rows, as_real, computed
 from .._metrics import Metric
 from . import intervals
 from .atomic import all_or_nothing, on_a_snapshot
 from .base import Constraints, can_grow
 from .growing import appended
-from .targets import numeric_targets
+from .targets import numeric_targets, target_form
 from .voting import KNeighborsVoting, Voting, Weights, warn_of_no_voter
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class Regressor(RegressorMixin, Voting):
+class NumericTargets(RegressorMixin):
+    """Remembers the names and the unit of the targets."""
+
+    _target_form: dict[str, Any] | None = None
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of the predictions for `X`."""
+        X, y, sample_weight = computed(X, y, sample_weight)
+        predictions = self.predict(X)
+        truth = numeric_targets(y, len(predictions), self._target_form)
+        return float(r2_score(truth, predictions, sample_weight=sample_weight))
+
+
+class Regressor(NumericTargets, Voting):
     """What the regressors share, however they choose their neighbours."""
 
     _parameter_constraints: ClassVar[Constraints] = {"aggregate": [StrOptions({"mean", "median"})]}
@@ -55,8 +69,11 @@ class Regressor(RegressorMixin, Voting):
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
         is_more = is_partial and self.__sklearn_is_fitted__()
+        X, y, sample_weight = computed(X, y, sample_weight)
         training = self._training(X, y, is_more)
-        targets = numeric_targets(y, len(training.rows))
+        targets = numeric_targets(y, len(training.rows), self._target_form if is_more else None)
+        if not is_more:
+            self._target_form = target_form(y)
         weights, _ = self._weighed(sample_weight, len(targets), is_more, is_partial)
         if is_more:
             if targets[0].size != self._outputs:
@@ -78,7 +95,7 @@ class Regressor(RegressorMixin, Voting):
         return self._summary(self.aggregate)
 
     def _as_truth(self, y: Any, count: int) -> Floats:
-        return numeric_targets(y, count).reshape(count, self._outputs)
+        return numeric_targets(y, count, self._target_form).reshape(count, self._outputs)
 
     def _summary(self, kind: str, levels: Floats | None = None) -> _knnrs.Summary:
         return _knnrs.Summary(kind, self._y, self._outputs, levels)
@@ -143,7 +160,7 @@ class Regressor(RegressorMixin, Voting):
         """An interval `(low, high)` that holds a new target with probability `coverage`.
 
         Its width follows the leave-one-out residuals of the 50 nearest rows, and is calibrated on
-        those of all rows. A row is left out together with its exact copies. The first call after a
+        those of all rows. A row is left out together with its copies. The first call after a
         fit searches the training rows twice.
         """
         queries = self._queries(X)

@@ -24,6 +24,11 @@ def _wants_distances(mode: str) -> bool:
     return mode == "distance"
 
 
+def list_starts(count: int, k: int) -> Integers:
+    """Where each of `count` lists of `k` starts, and the last ends."""
+    return np.arange(count + 1, dtype=np.int64) * k
+
+
 def _graph(distances: Floats | None, rows: Integers, starts: Integers, width: int) -> Any:
     as_array = sklearn.get_config().get("sparse_interface") == "sparray"
     kind = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
@@ -91,8 +96,7 @@ class KNeighborsMixin(IndexedEstimator):
     def _nearest_graph(self, queries: Rows | None, k: Any, mode: str) -> Any:
         found = self._nearest(queries, k, _wants_distances(mode))
         distances, rows = found if isinstance(found, tuple) else (None, found)
-        starts = np.arange(0, rows.size + 1, rows.shape[1])
-        return _graph(distances, rows, starts, self.n_samples_fit_)
+        return _graph(distances, rows, list_starts(*rows.shape), self.n_samples_fit_)
 
 
 class RadiusNeighborsMixin(IndexedEstimator):

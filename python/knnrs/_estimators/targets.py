@@ -7,8 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from .._input import Array, Floats
-from .._metrics.mixed import is_present
+from .._input import (
+    Array,
+    Floats,
+    Integers,
+    as_array,
+    check_names,
+    column_names,
+    computed,
+    is_frame,
+    is_present,
+    refuse_lazy,
+)
+from .._input.containers import frame_column
+from .._input.precision import EXACT_INTEGERS
 from .._runtime import Hidden, hiding
 from .growing import appended
 
@@ -16,18 +28,54 @@ from .growing import appended
 _LARGEST_TARGET = 1e100
 
 
+def exact_type(*parts: Array) -> np.dtype[Any]:
+    """A type that holds all these labels. NumPy's choice for int64 and uint64 would be float64."""
+    common = np.result_type(*parts)
+    if common.kind != "f" or all(part.dtype.kind == "f" for part in parts):
+        return common
+    ends = [end.item() for part in parts if part.size for end in (part.min(), part.max())]
+    low, high = min(ends, default=0), max(ends, default=0)
+    floats = [part for part in parts if part.dtype.kind == "f"]
+    if floats and max(-low, high) <= EXACT_INTEGERS:
+        return common
+    if all((np.round(part) == part).all() for part in floats):
+        for whole in (np.int64, np.uint64):
+            if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
+                return np.dtype(whole)
+    return np.dtype(object)
+
+
+def _plain(y: Any) -> Any:
+    """scikit-learn would make floats of nullable integers, and counts of dates, NaT among them."""
+    if is_frame(y):
+        columns = [np.asarray(_plain(frame_column(y, place))) for place in range(y.shape[1])]
+        kinds = {column.dtype.kind for column in columns}
+        if kinds and (kinds <= set("iu") or kinds in ({"m"}, {"M"})):
+            return np.column_stack([column.astype(exact_type(*columns)) for column in columns])
+        if kinds & set("mM"):
+            raise ValueError("y mixes dates or durations with other columns: make numbers of them")
+        return y
+    if getattr(getattr(y, "dtype", None), "tz", None):
+        y = y.dt.tz_convert(None) if hasattr(y, "dt") else y.tz_convert(None)
+    return as_array(y, "y") if hasattr(y, "__array__") or isinstance(y, list | tuple) else y
+
+
 def as_targets(y: Any, rows: int, dtype: Any) -> Array:
-    """`y`, with one or two dimensions and a row for each training row."""
+    """`y`, with one or two dimensions and a row for each training row. Times keep their type."""
     if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind in "biu":
         return np.asarray(y, dtype)  # Nothing can be wrong with it.
+    refuse_lazy(y, "y")
+    (y,) = computed(y)
     if np.ma.is_masked(y):
         raise ValueError("y has masked values: drop those rows, or fill them in")
     if hasattr(y, "toarray"):
         y = y.toarray()
     if not hasattr(y, "__len__") and not hasattr(y, "__array__"):
         raise ValueError(f"y must have a value for each row, not be {y!r}")
-    options = {"dtype": dtype, "ensure_2d": False, "order": "C", "input_name": "y"}
-    targets: Array = check_array(y, ensure_all_finite=False, **options)
+    y = _plain(y)
+    is_time = isinstance(y, np.ndarray) and y.dtype.kind in "mM"
+    options = {"dtype": None if is_time else dtype, "ensure_2d": False, "input_name": "y"}
+    targets: Array = check_array(y, ensure_all_finite=False, order="C", **options)
     is_float = targets.dtype.kind == "f"
     if len(bad := np.argwhere(~np.isfinite(targets) if is_float else ~is_present(targets))):
         # The first words are scikit-learn's, which programs match.
@@ -44,18 +92,54 @@ def as_targets(y: Any, rows: int, dtype: Any) -> Array:
     return targets
 
 
-def numeric_targets(y: Any, rows: int) -> Floats:
-    """Our own float64 copy of `y`."""
+def target_form(y: Any) -> dict[str, Any]:
+    """What later targets must agree with: the outputs' names, and the unit of times."""
+    if type(y) is np.ndarray and y.dtype.kind not in "mM":
+        return {"names": None, "unit": None}
+    dtype = getattr(_plain(y), "dtype", None)
+    is_time = isinstance(dtype, np.dtype) and dtype.kind in "mM"
+    return {"names": column_names(y), "unit": str(dtype) if is_time else None}
+
+
+def check_outputs(y: Any, form: dict[str, Any] | None) -> None:
+    if form and form["names"] and len(form["names"]) > 1:
+        check_names(column_names(y), form["names"], "y")
+
+
+def _counted(times: Array, form: dict[str, Any] | None) -> Floats:
+    """Dates or durations in the unit of the first targets, or else in their own."""
+    unit = times.dtype if form is None else np.dtype(form["unit"])
+    if unit.kind != times.dtype.kind:
+        raise ValueError(f"y holds {times.dtype}, but held {unit} at fit: give the same kind")
+    own, first = (np.array(1, dtype.str.replace("M8", "m8")) for dtype in (times.dtype, unit))
+    ratio = own / first
+    counts = times.astype(np.int64).astype(np.float64)
+    return np.asarray(counts * ratio if ratio >= 1 else counts / np.round(1 / ratio))
+
+
+def numeric_targets(y: Any, rows: int, form: dict[str, Any] | None = None) -> Floats:
+    """Our own float64 copy of `y`. `form` is the `target_form` of earlier targets."""
+    check_outputs(y, form)
     targets = np.array(as_targets(y, rows, np.float64))
+    targets = _counted(targets, form) if targets.dtype.kind in "mM" else targets
     if (largest := np.abs(targets).max()) > _LARGEST_TARGET:
         raise ValueError(f"y holds a value of size {largest:g}, which would overflow: scale y down")
     return targets
+
+
+def group_numbers(groups: Any, rows: int) -> Integers:
+    """The groups' labels as numbers from 0."""
+    labels = as_array(groups, "groups")
+    if labels.shape != (rows,) or not is_present(labels).all():
+        raise ValueError(f"groups must have a label for each of the {rows} rows")
+    return np.unique(labels, return_inverse=True)[1].astype(np.int64)
 
 
 def checked_sample_weight(sample_weight: Any, rows: int) -> Floats:
     """Our own copy."""
     if np.ma.is_masked(sample_weight):
         raise ValueError("sample_weight has masked values: fill them in, with 0 to skip a row")
+    refuse_lazy(sample_weight, "sample_weight")
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
     weights = check_array(

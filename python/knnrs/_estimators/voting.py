@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from .. import _knnrs
 from .._input import Floats, Integers, Rows, as_radii
 from .base import COUNT, RADIUS, Constraints, IndexedEstimator, Training
-from .searches import KNeighborsMixin, RadiusNeighborsMixin
+from .searches import KNeighborsMixin, RadiusNeighborsMixin, list_starts
 from .targets import RowWeights
 
 KERNELS = {"uniform", "distance", "inverse", "subtraction", "gaussian", "quadratic", "tricube"}
@@ -80,7 +80,7 @@ def summarise_lists(
     `how` is the kernel, its bandwidth, the rows' weights, and whether weights may be negative.
     """
     kernel, bandwidth, row_weights, signed = how
-    weighting, starts = core_weighting(kernel, bandwidth, row_weights), np.arange(len(rows) + 1) * k
+    weighting, starts = core_weighting(kernel, bandwidth, row_weights), list_starts(len(rows), k)
     if callable(kernel):
         weights = checked_weights(kernel(distances[:, :k].copy()), distances[:, :k], starts, signed)
     else:
@@ -161,13 +161,18 @@ class KNeighborsVoting(Voting, KNeighborsMixin):
     }
 
     def _neighborhood(self, queries: Rows | None) -> tuple[int, None]:
-        return self._checked_k(self.n_neighbors, queries), None
+        return self._checked_k(self._voters(self._visible_rows(), queries is None), queries), None
+
+    def _voters(self, weighted_rows: int, leaves_one_out: bool) -> int:
+        """Bagging gives weight 0 to the rows that it did not draw. The others vote, however few."""
+        k, left = self.n_neighbors, weighted_rows - leaves_one_out
+        return left if k and 0 < left < k <= self.n_samples_fit_ - leaves_one_out else k
 
     def _called_weights(
         self, queries: Rows | None, signed: bool
     ) -> tuple[Integers, Floats, Integers]:
-        distances, rows = self._nearest(queries, None, True)
-        starts, kernel = np.arange(0, rows.size + 1, rows.shape[1]), cast(Any, self.weights)
+        distances, rows = self._nearest(queries, self._neighborhood(queries)[0], True)
+        starts, kernel = list_starts(*rows.shape), cast(Any, self.weights)
         return rows, checked_weights(kernel(distances.copy()), distances, starts, signed), starts
 
 
