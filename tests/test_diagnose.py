@@ -218,7 +218,7 @@ def test_the_form_of_the_rows_changes_nothing(form, rng):
 )
 def test_ties_under_every_metric(metric, rng):
     X = rng.integers(0, 4, (80, 2 if metric == "haversine" else 6)) / 2
-    X[:, 0] += 0.5
+    X[:, -1 if metric == "haversine" else 0] += 0.5
     distances = others(knnrs.pairwise_distances(X, metric=metric))[0]
     report = diagnose(X, k=3, metric=metric)
     assert report.tie_share == np.isclose(distances[:, 2], distances[:, 3], 1e-9, 0).mean()
@@ -339,3 +339,8 @@ def test_without_y_numpy_is_enough(run_python):
         print([name for name in ("scipy", "sklearn", "matplotlib") if name in sys.modules])
     """
     assert run_python(code) == "[]"
+
+
+def test_copies_do_not_give_their_targets_away(rng):
+    X, y = rng.random((400, 5)), rng.integers(2, size=400)
+    assert knnrs.diagnose(X.repeat(12, axis=0), y.repeat(12)).score == knnrs.diagnose(X, y).score

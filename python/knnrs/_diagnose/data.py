@@ -11,33 +11,15 @@ import numpy as np
 
 from .. import _knnrs
 from .._index import Index, build_index
-from .._input import Floats, Integers, Rows, as_rows, is_sparse
+from .._input import Floats, Integers, Rows
 from .._metrics import DEFAULT_METRIC, MetricSpec, Space, fit_space
+from .._metrics.choice import fitting_metric
 from .._sparse import as_sparse_rows, to_scipy
 
 # These grow with the square of a small gap, so their roots are what compares with other distances.
 _SQUARED = ("sqeuclidean", "cosine", "correlation", "kl")
 # Under these, a row is not at 0 from itself, so a ratio of distances means nothing.
 _SCORES = ("inner_product", "bm25", "russellrao")
-
-
-def _has_other_than_numbers(frame: Any) -> bool:
-    import narwhals.stable.v2 as nw
-
-    types = nw.from_native(frame, eager_only=True).schema.values()
-    return not all(t.is_numeric() or t in (nw.Boolean, nw.Object, nw.Unknown) for t in types)
-
-
-def _fitting_metric(X: Any) -> tuple[str, str | None]:
-    """A metric that can compare these rows, and the reason if it is not the usual one."""
-    mixed = "gower", "X has text, categories or dates"
-    if hasattr(X, "columns") and _has_other_than_numbers(X):
-        return mixed
-    try:
-        is_incomplete = not is_sparse(X) and np.isnan(as_rows(X).min(initial=0))
-    except TypeError:
-        return mixed
-    return ("nan_euclidean", "X has missing values") if is_incomplete else ("euclidean", None)
 
 
 @dataclass(frozen=True)
@@ -57,7 +39,7 @@ class Data:
         if metric is None:
             metric = DEFAULT_METRIC
             if MetricSpec(metric, p).p == 2 and not params:
-                metric, reason = _fitting_metric(X)
+                metric, reason = fitting_metric(X)
         return cls(*fit_space(X, metric, p, params, _knnrs.Options(n_jobs)), n_jobs), reason
 
     def __len__(self) -> int:

@@ -133,12 +133,17 @@ def diagnose(
     hubness, hubness_rows = _hubness(distinct, k, rng)
 
     dominant: dict[Any, float] | None = scans.dominant_columns(data)
-    if dominant and hasattr(X, "columns"):
-        names = list(X.columns)
+    if dominant and (names := data.space.names):
         dominant = {names[column]: share for column, share in dominant.items()}
-    score, baseline = (
-        targets.scores(queries, distances[:, :k], rows[:, :k]) if targets else (None, None)
-    )
+    score = baseline = None
+    if targets:
+        kept = np.arange(n) if distinct is data else targets.without_copies(data.table)
+        if 1 < len(kept) < n:
+            asked_rows = _sample(rng, len(kept), _query_count(data, k))
+            far, near = data.part(kept).neighbors(k, asked_rows)
+            score, baseline = targets.scores(kept[asked_rows], far, kept[near])
+        else:
+            score, baseline = targets.scores(queries, distances[:, :k], rows[:, :k])
     has_columns = data.space.spec.name != "precomputed"
     report = Diagnosis(
         n_rows=n,

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from .._copies import blocks, row_hashes
 from .._input import Array, Floats, Integers
 from .data import Data
 
@@ -15,37 +15,9 @@ _SCALE_MATTERS = ("minkowski", "sqeuclidean", "nan_euclidean", "braycurtis", "in
 _ANGULAR = ("cosine", "correlation")
 
 
-def _blocks(table: Array) -> Iterator[Floats]:
-    """Copies that fit in the cache."""
-    step = max(1, 2**15 // table.shape[1])
-    return (table[start : start + step].astype(np.float64) for start in range(0, len(table), step))
-
-
-def _scrambled(bits: Array) -> Array:
-    for odd in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(odd)
-    return np.asarray(bits ^ (bits >> np.uint64(32)))
-
-
-def _cell_hashes(values: Floats, columns: Array) -> Array:
-    # Both zeros are one value, and so are all NaNs.
-    bits = np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
-    return _scrambled(bits + _scrambled(columns.astype(np.uint64) + np.uint64(1)))
-
-
 def distinct_rows(table: Any) -> Integers:
-    """The number of one copy of each row, ascending.
-
-    Rows are compared by a 64-bit hash, because sorting a million whole rows takes too long.
-    """
-    if isinstance(table, np.ndarray):
-        columns = np.arange(table.shape[1])
-        hashes = np.concatenate([_cell_hashes(b, columns).sum(axis=1) for b in _blocks(table)])
-    else:
-        totals = np.zeros(table.nnz + 1, np.uint64)
-        np.cumsum(_cell_hashes(table.data, table.indices), out=totals[1:])
-        hashes = np.diff(totals[table.indptr])
-    return np.sort(np.unique(hashes, return_index=True)[1])
+    """The number of one copy of each row, ascending."""
+    return np.sort(np.unique(row_hashes(table), return_index=True)[1])
 
 
 def _dense_spreads(table: Array) -> Floats:
@@ -53,7 +25,7 @@ def _dense_spreads(table: Array) -> Floats:
     # In these units, squares neither overflow nor cancel.
     middle, unit = low / 2 + high / 2, np.where(high > low, high / 2 - low / 2, 1)
     counts, sums, squares = np.zeros((3, table.shape[1]))
-    for block in _blocks(table):
+    for block in blocks(table):
         present = ~np.isnan(block)
         scaled = np.where(present, (block - middle) / unit, 0)
         counts += present.sum(axis=0)

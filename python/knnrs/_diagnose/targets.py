@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._copies import originals
 from .._estimators.targets import as_targets, numeric_targets
 from .._input import Array, Floats, Integers
 
@@ -68,6 +69,10 @@ class Targets:
             if size < k
         }
         return dict(sorted(sizes.items(), key=lambda item: item[1]))
+
+    def without_copies(self, table: Any) -> Integers:
+        """The rows to score on. A copy would give its original's target away."""
+        return np.unique(originals(table, np.column_stack(self.outputs)))
 
     def scores(
         self, queries: Integers, distances: Floats, rows: Integers

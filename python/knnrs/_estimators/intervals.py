@@ -6,19 +6,21 @@ import copy
 import math
 import warnings
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import Array, Floats, Rows
+from .._copies import equal_groups, originals, row_hashes
+from .._input import Array, Floats, Integers, Rows
 from .._runtime import hiding
 
 # The distinct rows whose errors give the local scale of an interval.
 _SCALE_ROWS = 50
 # Rows that have copies are left out in this many turns.
 _TURNS = 10
+# Near copies are this many times nearer to each other than to any other row, and at most this many.
+_GAP, _MOST_NEAR_COPIES = 4, 64
 
 
 def _local_scale(model: Any, queries: Rows | None, errors: Floats, size: int) -> Floats:
@@ -31,38 +33,54 @@ def _local_scale(model: Any, queries: Rows | None, errors: Floats, size: int) ->
             model._searcher(queries), queries, k, None, weighting, summary, options
         )
     scales = model._shaped(table, False)[:, 0]
-    return np.asarray(np.where(np.isnan(scales), errors.mean(axis=0), scales))
+    return np.asarray(np.where(np.isnan(scales), np.median(errors, axis=0), scales))
 
 
-def _repeats(*tables: Array) -> tuple[Array, Array]:
-    """The rows that occur more than once, and a number for each that its copies share."""
-    whole = np.hstack([table.reshape(len(table), -1).view(np.uint8) for table in tables])
-    _, firsts, kinds, counts = np.unique(whole.view(f"V{whole.shape[1]}").ravel(), True, True, True)
-    repeated = np.flatnonzero(counts[kinds] > 1)
-    # Numbered by their first rows, so that the way the values are stored does not matter.
-    return repeated, np.unique(firsts[kinds[repeated]], return_inverse=True)[1]
+def _join_near_copies(model: Any, firsts: Integers) -> None:
+    """Rows are near copies if they alone have their target, and lie far closer to each other than
+    to any other row, as after jittering. Each then gets the first of them in `firsts`."""
+    groups, sizes = equal_groups(row_hashes(model._y.reshape(len(firsts), -1)))
+    most = min(_MOST_NEAR_COPIES, model._visible_rows() - 1)
+    leaders = np.unique(groups[(sizes > 1) & (sizes <= most) & (firsts != groups)])
+    if not len(leaders):
+        return
+    queries, size = model.index_._space.restore(model.index_.data[leaders]), sizes[leaders, None]
+    with model._options(queries) as options:
+        distances, rows = model._searcher(queries).nearest(
+            queries, int(size.max()) + 1, True, options
+        )
+    inner, outer = (np.take_along_axis(distances, at, 1)[:, 0] for at in (size - 1, size))
+    are_together = ((groups[rows] == leaders[:, None]) == (np.arange(rows.shape[1]) < size)).all(1)
+    joined = np.isin(groups, leaders[are_together & (inner > 0) & (outer > _GAP * inner)])
+    firsts[joined] = groups[joined]
 
 
-def _copies(model: Any) -> list[tuple[Array, Array]]:
-    """The numbers and values of the rows that have copies, in turns that keep those together."""
-    suspects, space = _repeats(model._y)[0], model.index_._space
+def _originals(model: Any) -> Integers:
+    """For each row, the first row that it is an exact or near copy of, or else itself."""
+    space = model.index_._space
     # A graph may hold too few neighbours to leave any more out.
-    if not len(suspects) or (space.is_sparse and space.spec.name == "precomputed"):
+    if space.is_sparse and space.spec.name == "precomputed":
+        return np.arange(len(model._y))
+    firsts = originals(model.index_.data, model._y)
+    _join_near_copies(model, firsts)
+    return firsts
+
+
+def _copies(model: Any, firsts: Integers) -> list[tuple[Array, Array]]:
+    """The numbers and values of the rows that have copies, in turns that keep those together."""
+    if not len(repeated := np.flatnonzero(np.bincount(firsts)[firsts] > 1)):
         return []
-    rows = model.index_.data[suspects]
-    copies, kinds = _repeats(_comparable(rows), model._y[suspects])
-    turns = (copies[kinds % _TURNS == turn] for turn in range(_TURNS))
-    return [(suspects[turn], rows[turn]) for turn in turns if len(turn)]
+    rows, groups = model.index_.data[repeated], np.unique(firsts[repeated], return_inverse=True)[1]
+    turns = (np.flatnonzero(groups % _TURNS == turn) for turn in range(_TURNS))
+    return [(repeated[turn], rows[turn]) for turn in turns if len(turn)]
 
 
-def _comparable(rows: Any) -> Array:
-    """A table whose rows are equal where these are."""
-    if isinstance(rows, np.ndarray):
-        return rows
-    kinds: dict[bytes, int] = {}
-    parts = (slice(*ends) for ends in pairwise(rows.indptr))
-    keys = (rows.indices[part].tobytes() + rows.data[part].tobytes() for part in parts)
-    return np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+def _typical(errors: Floats, targets: Floats) -> Floats:
+    """For each output, a size of error that neither one wild target nor many exact fits can set."""
+    is_real = errors > 1e-12 * np.abs(targets)
+    each = zip(errors.reshape(len(errors), -1).T, is_real.reshape(len(errors), -1).T, strict=True)
+    medians = [np.median(column[real]) if real.any() else 0 for column, real in each]
+    return np.asarray(np.reshape(medians, errors.shape[1:]) * is_real.mean(axis=0))
 
 
 def _left_out(model: Any, copies: Any, predict: Callable[[Any, Rows | None], Floats]) -> Floats:
@@ -80,7 +98,8 @@ def _left_out(model: Any, copies: Any, predict: Callable[[Any, Rows | None], Flo
 
 def calibrate(model: Any) -> dict[str, Any]:
     """Each training row's error when it is left out, and the sorted errors in local units."""
-    copies, visible = _copies(model), model._visible()
+    firsts, visible = _originals(model), model._visible()
+    copies = _copies(model, firsts)
     errors = np.abs(
         model._y - _left_out(model, copies, lambda model, rows: model._predict(rows, False))
     )
@@ -88,17 +107,17 @@ def calibrate(model: Any) -> dict[str, Any]:
     visible = visible[~np.isnan(errors[visible].reshape(len(visible), -1)[:, 0])]
     if not len(visible):
         raise ValueError("no training row has a neighbour, so there are no errors to go by")
-    errors = np.where(np.isnan(errors), errors[visible].mean(axis=0), errors)
+    typical = _typical(errors[visible], model._y[visible])
+    errors = np.where(np.isnan(errors), typical, errors)
     # A floor keeps the scale above 0 where all the nearby rows are predicted exactly.
-    floored = errors + 0.01 * errors[visible].mean(axis=0) + np.finfo(np.float64).tiny
+    floored = errors + 0.01 * typical + np.finfo(np.float64).tiny
     # Copies add no evidence, so a scale needs as many more rows as there are copies of each.
-    repeats = sum(
-        counts @ (counts - 1)
-        for counts in (np.bincount(_repeats(_comparable(rows))[1]) for _, rows in copies)
-    )
-    size = int(_SCALE_ROWS * min(1 + repeats / len(errors), 10))
+    size = int(_SCALE_ROWS * min(np.bincount(firsts)[firsts].mean(), 10))
     scales = _left_out(model, copies, lambda model, rows: _local_scale(model, rows, floored, size))
-    return {"errors": floored, "size": size, "scores": np.sort((errors / scales)[visible], axis=0)}
+    distinct = visible[np.unique(firsts[visible], return_index=True)[1]]
+    with np.errstate(over="ignore"):
+        scores = (errors / scales)[distinct]
+    return {"errors": floored, "size": size, "scores": np.sort(scores, axis=0)}
 
 
 def around(
