@@ -1,5 +1,7 @@
 """The local outlier factor."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,10 +15,7 @@ import knnrs
 def factors(X, k):
     table = reference.without_self(reference.distances(X, X))
     distances, rows = reference.nearest(table, k)
-    distinct = np.sort(np.where(table > 0, table, np.inf), axis=1)
-    kth = np.where(
-        distances[:, -1] > 0, distances[:, -1], np.maximum(distinct[:, 0], distinct[:, k - 1] / 32)
-    )
+    kth = distances[:, -1]
     density = 1 / np.maximum(distances, kth[rows]).mean(axis=1)
     return density[rows].mean(axis=1) / density
 
@@ -36,16 +35,73 @@ def test_a_near_copy_of_a_pile_does_not_outscore_the_outlier():
     scores = -knnrs.LocalOutlierFactor(3).fit(X).negative_outlier_factor_
     assert scores.argmax() == 11
     assert scores.max() < 30
-    np.testing.assert_allclose(scores, factors(X, 3))
+    assert np.sort(scores)[-2] < 1.5
 
 
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-def test_piles_of_copies_reach_to_the_nearest_distinct_row(form, rng):
+FORMS = {
+    "dense": lambda X: (X, "euclidean"),
+    "sparse": lambda X: (sp.csr_array(X), "euclidean"),
+    "table": lambda X: (reference.distances(X, X), "precomputed"),
+    "graph": lambda X: (knnrs.kneighbors_graph(X, 25, mode="distance"), "precomputed"),
+}
+
+
+def factors_of(X, k=20, form="dense"):
+    table, metric = FORMS[form](np.reshape(X, (len(X), -1)).astype(float))
+    return -knnrs.LocalOutlierFactor(k, metric=metric).fit(table).negative_outlier_factor_
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_piles_among_other_rows_make_no_outliers(form, rng):
     X = rng.standard_normal((300, 3))
-    X = rng.permutation(np.repeat(X, [400, 30, 6, 5, *[1] * 296], axis=0))
-    scores = -knnrs.LocalOutlierFactor(5).fit(form(X)).negative_outlier_factor_
-    np.testing.assert_allclose(scores, factors(X, 5))
-    assert scores.max() < 10
+    counts = np.array([100, 30, 12, 10, *[1] * 296])
+    scores = factors_of(np.repeat(X, counts, axis=0), 10, form)[counts.cumsum() - 1]
+    without_copies = factors(X, 10)
+    assert np.mean((scores > 1.5) != (without_copies > 1.5)) < 0.05
+    assert scores.max() < 1.5 * without_copies.max()
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("level", [0, 0.1, -7e5])
+def test_spikes_on_a_flat_signal_are_the_outliers(form, level):
+    X = level + np.array([0] * 995 + [98, 100, 101, 103, 105])
+    assert np.flatnonzero(factors_of(X, form=form) > 1.5).tolist() == [995, 996, 997, 998, 999]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_spikes_of_any_size_stand_out_from_a_few_levels(seed):
+    rng = np.random.default_rng(seed)
+    X, spikes = rng.integers(1 + seed % 3, size=1000) * 1.0, rng.choice(1000, 8, replace=False)
+    X[spikes] = 10 ** rng.uniform(0.7, 2.5, 8) * rng.choice([-1, 1], 8)
+    X[spikes[0]] = rng.choice([-9999, 1e15, 9.97e36])
+    scores = factors_of(X)
+    assert set(np.flatnonzero(scores > 1.5)) == set(spikes)
+    order = rng.permutation(1000)
+    np.testing.assert_allclose(factors_of(X[order]), scores[order], 1e-9)
+
+
+@pytest.mark.parametrize("wild", [1e15, 9.97e36, -1e300])
+def test_one_wild_value_changes_no_other_score(wild):
+    X = np.r_[0:30, 100, wild]
+    assert np.flatnonzero(factors_of(X) > 1.5).tolist() == [30, 31]
+    np.testing.assert_array_equal(factors_of(X)[:-1], factors_of(X[:-1]))
+    theirs = sklearn.neighbors.LocalOutlierFactor().fit(
+        X[:-1, None] + np.arange(31)[:, None] ** 2 * 1e-4
+    )
+    np.testing.assert_allclose(factors_of(X)[:-1], -theirs.negative_outlier_factor_, 0.02)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_fill_values_take_linear_memory(rng, dtype):
+    X = rng.standard_normal((20_000, 2)).astype(dtype)
+    X[0], X[1:5000, 0], X[5000:9000] = -9.97e36, 9.97e36, 0
+    tracemalloc.start()
+    scores = knnrs.LocalOutlierFactor().fit(X).negative_outlier_factor_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000 * len(X)
+    assert np.isfinite(scores).all()
+    assert scores.argmin() == 0
 
 
 def test_identical_rows_and_tiny_scales(rng):

@@ -16,16 +16,11 @@ from .._input import Array, Floats, Integers
 from .._metrics import Metric
 from .atomic import all_or_nothing
 from .base import COUNT, Constraints, IndexedEstimator
+from .piles import k_distances
 from .searches import KNeighborsMixin
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-# Near copies would give a pile of copies a density so high that all the rows round it outscore true
-# outliers. So its k-distance is at least this share of the distance to the k-th row outside it.
-_LEAST_SHARE = 1 / 32
-# Rows are copies if they are within this share of the largest k-distance.
-_ROUNDING = 1e-12
 
 
 def _only_if_novelty(wanted: bool, name: str, remedy: str) -> Callable[[Any], Any]:
@@ -53,8 +48,8 @@ def _mean(values: Floats, counted: Array, otherwise: float) -> Floats:
 class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     """Score each row by how much thinner the data is round it than round its neighbours.
 
-    Where a row has `n_neighbors` copies or more, its k-distance of 0 is replaced by the distance to
-    the nearest distinct row, or by 1/32 of that to the k-th if that is more.
+    The scores are scikit-learn's, unless a row has `n_neighbors` copies or more. Such a pile would
+    be infinitely dense, so its k-distance is taken from the distinct rows round it instead.
 
     Parameters
     ----------
@@ -133,7 +128,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         self._fit_index(training, k := min(self.n_neighbors, count - 1))
         distances, rows = self._nearest(None, k, True)
         self.n_neighbors_ = k
-        self._k_distances = self._kth_distances(distances, rows)
+        self._k_distances = k_distances(self.index_, distances, rows)
         # scikit-learn's guard against dividing by 0, made smaller for data on a tiny scale.
         self._guard = 1e-10 * min(1, 1e6 * np.median(self._k_distances) or 1)
         self._densities = self._density(distances, rows)
@@ -145,44 +140,16 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             self.offset_ = np.percentile(self.negative_outlier_factor_, 100 * self.contamination)
         return self
 
-    def _kth_distances(self, distances: Floats, rows: Integers) -> Floats:
-        kth = distances[:, -1].copy()
-        if len(short := np.flatnonzero(~np.isfinite(kth))):
-            kth[short] = np.max(distances[short], 1, initial=0, where=np.isfinite(distances[short]))
-        noise = _ROUNDING * kth.max()
-        if len(copies := np.flatnonzero(distances[:, -1] <= noise)):
-            firsts, piles = np.unique(
-                np.minimum(copies, rows[copies].min(axis=1)), return_inverse=True
-            )
-            kth[copies] = self._beyond_copies(firsts, noise)[piles]
-        return kth
-
-    def _beyond_copies(self, firsts: Integers, noise: float) -> Floats:
-        """The k-distance for each pile of copies, given by its first row."""
-        data, space, k = self.index_.data, self.index_._space, self.n_neighbors_
-        most = self.n_samples_fit_
-        if space.is_sparse and space.spec.name == "precomputed":
-            most = np.diff(data.indptr)[firsts].min()
-        found, left, size = np.zeros(len(firsts)), np.arange(len(firsts)), k
-        while len(left) and size < most:
-            size = min(4 * size, most)
-            distances = self._nearest(space.restore(data[firsts[left]]), size, True)[0]
-            distinct = np.where((distances > noise) & (distances < np.inf), distances, np.nan)
-            ranks = np.isfinite(distinct).cumsum(axis=1)
-            kth = np.fmax.reduce(distinct, axis=1, initial=0, where=ranks <= k)
-            found[left] = np.fmax(np.fmin.reduce(distinct, axis=1), _LEAST_SHARE * kth)
-            left = left[ranks[:, -1] < k]
-        return found
-
     def _density(self, distances: Floats, rows: Integers) -> Floats:
         reach = np.maximum(distances, self._k_distances[rows])
         return 1 / (_mean(reach, np.isfinite(distances), 1) + self._guard)
 
     def _scores(self, distances: Floats, rows: Integers, densities: Floats, X: Any) -> Array:
         """A row without a neighbour scores as an ordinary one."""
-        ratios = self._densities[rows] / densities[:, None]
+        with np.errstate(over="ignore"):
+            factors = _mean(self._densities[rows] / densities[:, None], np.isfinite(distances), 1)
         dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-        return (-_mean(ratios, np.isfinite(distances), 1)).astype(dtype)
+        return np.asarray(-factors.clip(max=np.finfo(dtype).max), dtype)
 
     @_only_if_novelty(False, "fit_predict", "use novelty=False to judge the training rows")
     def fit_predict(self, X: Any, y: Any = None) -> Integers:
