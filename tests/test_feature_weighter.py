@@ -105,3 +105,28 @@ def test_the_same_seed_gives_the_same_scales_on_any_threads(rng):
 def test_bad_rows(X, message):
     with pytest.raises(ValueError, match=message):
         FeatureWeighter().fit(X, [0, 1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("fault", ["cell", "fill values", "target", "copies"])
+def test_a_fault_in_the_training_rows_leaves_the_useful_column(seed, fault):
+    rng = np.random.default_rng(seed)
+    X, Q = rng.standard_normal((2, 600, 4))
+    y = X[:, 0] + 0.1 * rng.standard_normal(600) if fault == "target" else 1 * (X[:, 0] > 0)
+    if fault == "target":
+        y[7] += 1000
+    elif fault == "copies":
+        X, y = X.repeat(8, axis=0), y.repeat(8)
+    else:
+        X[: 1 if fault == "cell" else 150, 0] = [-9999, 9.97e36][seed % 2]
+    weighter = knnrs.FeatureWeighter().fit(X, y)
+    model = knnrs.KNeighborsClassifier().fit(weighter.transform(X), y > 0)
+    assert weighter.get_support()[0]
+    assert model.score(weighter.transform(Q), Q[:, 0] > 0) > 0.95
+
+
+@pytest.mark.parametrize("cell", [np.nan, "text", np.datetime64("2020")])
+def test_its_advice_names_no_metric(cell):
+    with pytest.raises((TypeError, ValueError), match="encode and impute") as caught:
+        knnrs.FeatureWeighter().fit([[cell], [cell]], [0, 1])
+    assert "metric" not in str(caught.value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,10 +16,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from .. import _knnrs
+from .._copies import originals
 from .._estimators.base import COUNT, Constraints
 from .._estimators.targets import as_targets, numeric_targets
 from .._index import BruteForce, build_index
-from .._input import Array, Floats, Integers, as_rows, as_seed
+from .._input import (
+    Array,
+    Floats,
+    Integers,
+    as_rows,
+    as_seed,
+    check_integers,
+    check_names,
+    column_names,
+    computed,
+    is_frame,
+)
+from .._robust import tamed
 from .._runtime import as_n_jobs
 
 if TYPE_CHECKING:
@@ -37,10 +51,10 @@ _MOST_TRIALS = 48
 
 
 def _standardised(rows: Array) -> tuple[Array, Floats]:
-    """The columns centred and scaled, as float32, and the factor that scaled each."""
+    """The columns winsorised, centred and scaled, as float32, and the factor that scaled each."""
     standard, factors = np.zeros(rows.shape, np.float32), np.zeros(rows.shape[1])
     for number in range(rows.shape[1]):
-        column = rows[:, number].astype(np.float64)
+        column = tamed(rows[:, number])
         column -= column[0]
         if (size := np.abs(column).max()) > 1e-300:
             column /= size  # So that no square overflows.
@@ -220,8 +234,16 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
         self.verbose = verbose
 
     def _checked(self, X: Any) -> Array:
-        rows = as_rows(X)
-        BruteForce(rows, copy=False, n_jobs=self.n_jobs)  # It names the first bad value.
+        try:
+            rows = as_rows(X)
+            BruteForce(rows, copy=False, n_jobs=self.n_jobs)  # It names the first bad value.
+        except (TypeError, ValueError) as error:
+            # Those errors recommend a metric, and this class has none.
+            advice = "encode and impute the columns first, as with OrdinalEncoder and KNNImputer"
+            error.args = (
+                re.sub(r"use metric='\w+'(, which [\w ,]+\w)?|metric='gower'", advice, str(error)),
+            )
+            raise
         return rows
 
     def _targets(self, y: Any, count: int) -> tuple[Floats, bool]:
@@ -238,12 +260,16 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the scales from classes or numeric targets, of one or several outputs."""
         self._validate_params()
+        X, y = computed(X, y)
         rows = self._checked(X)
+        check_integers(X, rows)
         targets, are_classes = self._targets(y, len(rows))
         if len(rows) < 2:
             raise ValueError("X has 1 sample, but each row needs a neighbour: give more rows")
+        # A copy would give its original's target away under any scales.
+        kept = np.flatnonzero(originals(rows, targets) == np.arange(len(rows)))
         # Equal distances go by row number, so sorted rows would leak their order into the lists.
-        order = np.random.default_rng(as_seed(self.random_state)).permutation(len(rows))
+        order = np.random.default_rng(as_seed(self.random_state)).permutation(kept)
         standard, factors = _standardised(rows)
         if not factors.any():
             raise ValueError("every column of X is constant, so there is nothing to weigh")
@@ -251,7 +277,8 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
             standard[order], targets[order], are_classes, self.n_neighbors, self.n_jobs
         )
         point, self.n_iter_ = self._optimise(objective, np.append(factors > 0, 10.0))
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        validate_data(self, X if is_frame(X) else rows, skip_check_array=True)
+        self._names = column_names(X)
         self.feature_importances_ = np.sqrt(point[:-1])
         self.weights_ = self.feature_importances_ * factors
         return self
@@ -277,9 +304,8 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
     def transform(self, X: Any) -> Floats:
         """The columns whose scale is above 0, each multiplied by it."""
         kept, rows = self._get_support_mask(), self._checked(X)
-        validate_data(
-            self, X if hasattr(X, "columns") else rows, reset=False, skip_check_array=True
-        )
+        validate_data(self, X if is_frame(X) else rows, reset=False, skip_check_array=True)
+        check_names(column_names(X), getattr(self, "_names", None), "X")
         return np.asarray(np.compress(kept, rows, axis=1) * self.weights_[kept])
 
     def inverse_transform(self, X: Any) -> Floats:
