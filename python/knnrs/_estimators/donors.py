@@ -31,6 +31,7 @@ class Donors:
     k: int
     weights: Weights
     bandwidth: float | None
+    aggregate: str
     n_jobs: Any
     verbose: Any
 
@@ -86,20 +87,24 @@ class Donors:
         k, values = min(self.k, rows.shape[1]), self.values[:, column]
         donated, own = (
             values[rows.ravel()].astype(np.float64),
-            np.arange(rows.size).reshape(rows.shape),
+            np.arange(rows.size, dtype=np.int64).reshape(rows.shape),
         )
+        is_mean = self.aggregate == "mean" and not self.by_vote[column]
         if self.by_vote[column]:
             levels = donated.astype(np.uint32)
             summary = _knnrs.Summary("nearest", levels, 1, np.ones(int(levels.max()) + 1))
         else:
-            summary = _knnrs.Summary("mean", donated, 1)
+            summary = _knnrs.Summary("mean" if is_mean else "median", donated, 1)
         with core_options(self.n_jobs, False, 0) as options:
-            how = self.weights, self.bandwidth, None, not self.by_vote[column]
+            how = self.weights, self.bandwidth, None, is_mean
             table, lacks_voters = summarise_lists(distances, own, k, summary, how, options)
         if not lacks_voters:
             return table[:, 0]
         known = values[~self.absent[:, column]].astype(np.float64)
-        usual = (
-            np.bincount(known.astype(np.intp)).argmax() if self.by_vote[column] else known.mean()
-        )
+        if self.by_vote[column]:
+            usual = float(np.bincount(known.astype(np.intp)).argmax())
+        elif self.aggregate == "nearest":
+            usual = np.quantile(known, 0.5, method="lower")
+        else:
+            usual = known.mean() if is_mean else np.median(known)
         return np.where(np.isnan(table[:, 0]), usual, table[:, 0])

@@ -13,12 +13,13 @@ from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, v
 
 from .. import _knnrs
 from .._index import BruteForce
-from .._input import Array, as_array, as_rows
+from .._input import Array, as_array, as_rows, check_names, column_names, is_frame
 from .._metrics import Metric
-from .._metrics.filling import filled_table
 from .._runtime import as_n_jobs
+from .atomic import all_or_nothing
 from .base import COUNT, Constraints, checked_rows
 from .donors import Donors
+from .filling import column_types, filled_table
 from .voting import KERNEL_CONSTRAINTS, Weights
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 class KNNImputer(_BaseImputer):
     """Fill each missing value from the nearest training rows that have its column.
 
-    A cell without such a row at any distance gets its column's mean, or commonest category.
+    A cell without such a row at any distance gets its column's mean or median, or its commonest
+    category.
 
     Parameters
     ----------
@@ -38,9 +40,14 @@ class KNNImputer(_BaseImputer):
     weights, bandwidth
         As for `KNeighborsClassifier`.
     metric : "nan_euclidean", "gower" or callable, default="nan_euclidean"
-        Under "gower" a frame of mixed types gives a frame: numbers and dates are filled by a mean,
-        and categories by a vote, in which the nearest row breaks a tie. A callable is given two
-        rows and the keyword `missing_values`.
+        Under "gower" a frame of mixed types gives a frame of the same types, so a column of
+        integers is filled with whole numbers. A callable is given two rows and the keyword
+        `missing_values`.
+    metric_params : dict, optional
+        The columns' weights "w" under "gower", or more keywords for a callable.
+    aggregate : {"mean", "median", "nearest"}, default="mean"
+        How the neighbours' numbers or dates become one. Categories are filled by a vote, in which
+        the nearest row breaks a tie. "nearest" copies the nearest row's value in every column.
     copy : bool, default=True
         If false, an array of floats is filled in place.
     add_indicator : bool, default=False
@@ -69,10 +76,18 @@ class KNNImputer(_BaseImputer):
         **KERNEL_CONSTRAINTS,
         "n_neighbors": [COUNT],
         "metric": [StrOptions({"nan_euclidean", "gower"}), callable],
+        "metric_params": [dict, None],
+        "aggregate": [StrOptions({"mean", "median", "nearest"})],
         "copy": ["boolean"],
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
+
+    # For imputers that were pickled before these existed.
+    aggregate = "mean"
+    metric_params: dict[str, Any] | None = None
+    _names: list[Any] | None = None
+    _types: list[tuple[Any, ...]] | None = None
 
     def __init__(
         self,
@@ -85,6 +100,8 @@ class KNNImputer(_BaseImputer):
         add_indicator: bool = False,
         keep_empty_features: bool = False,
         bandwidth: float | None = None,
+        aggregate: str = "mean",
+        metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -95,6 +112,7 @@ class KNNImputer(_BaseImputer):
         )
         self.n_neighbors, self.weights, self.metric, self.copy = n_neighbors, weights, metric, copy
         self.bandwidth, self.n_jobs, self.verbose = bandwidth, n_jobs, verbose
+        self.aggregate, self.metric_params = aggregate, metric_params
 
     def _mark(self) -> float:
         """The number that stands for a missing value. None and pandas's NA arrive as NaN."""
@@ -117,20 +135,26 @@ class KNNImputer(_BaseImputer):
     def _missing(self, rows: Array) -> Array:
         return np.asarray(np.isnan(rows) if math.isnan(self._mark()) else rows == self._mark())
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows that will give their values. `y` is ignored."""
         self._validate_params()
         if self.metric == "gower":
             if not math.isnan(self._mark()):
                 raise ValueError("under 'gower' a missing value is None or NaN: replace the others")
-            index = BruteForce(X, metric="gower", n_jobs=self.n_jobs)
-            rows = index.data
+            params = self.metric_params
+            index = BruteForce(X, metric="gower", metric_params=params, n_jobs=self.n_jobs)
+            rows, self._types = index.data, column_types(X)
         else:
-            rows, params = self._numbers(X), {"missing_values": self._mark()}
+            rows, params = (
+                self._numbers(X),
+                {**(self.metric_params or {}), "missing_values": self._mark()},
+            )
             index = BruteForce(rows, metric=self.metric, metric_params=params, n_jobs=self.n_jobs)
         absent = self._missing(rows)
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        validate_data(self, X if is_frame(X) else rows, skip_check_array=True)
         self.index_, self._absent, self._has_donors = index, absent, ~absent.all(axis=0)
+        self._names = column_names(X)
         self._fit_indicator(absent)
         return self
 
@@ -141,10 +165,12 @@ class KNNImputer(_BaseImputer):
         space = self.index_._space
         columns = space.columns
         rows = checked_rows(self, X, space, self.index_._encode if columns else self._numbers)
+        check_names(column_names(X), self._names, "X")
         missing = self._missing(rows)
         queries: Any = rows if columns else self.index_._encode(rows)
         by_vote = columns.kinds("category", "ordered") if columns else np.zeros(rows.shape[1], bool)
-        how = self.n_neighbors, self.weights, self.bandwidth, self.n_jobs, self.verbose
+        k, weights = (1, None) if self.aggregate == "nearest" else (self.n_neighbors, self.weights)
+        how = k, weights, self.bandwidth, self.aggregate, self.n_jobs, self.verbose
         filled = rows.copy()
         Donors(self.index_, self.index_.data, self._absent, by_vote, *how).fill(
             queries, missing & self._has_donors, filled
@@ -153,7 +179,8 @@ class KNNImputer(_BaseImputer):
         kept, flags = self._kept(), self._transform_indicator(missing)
         if columns:
             names = self.get_feature_names_out()[kept.sum() :]
-            return filled_table(X, columns, filled, missing | ~self._has_donors, kept, flags, names)
+            flags = None if flags is None else np.asarray(flags)  # It may come as a frame.
+            return filled_table(X, columns, self._types, filled, missing, kept, flags, names)
         if not self.copy and rows.flags.writeable:
             rows[:] = filled
             filled = rows
