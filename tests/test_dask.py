@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import sparse
 from distributed import Client, LocalCluster, get_task_stream
 from metric_cases import CASES
 from reference import KERNELS, assert_same
@@ -213,3 +214,103 @@ class TestOnACluster:
         assert before[victim] not in client.run(os.getpid).values()
         rows, queries = dask.compute(X, Q)
         assert_same(found, knnrs.BruteForce(rows, metric="seuclidean").query(queries, 5))
+
+
+def labelled_frame(n=600):
+    X = np.random.default_rng(0).random((n, 3))
+    frame = pd.DataFrame({"id": np.arange(n), "c0": X[:, 0], "c1": X[:, 1], "w": X[:, 2] + 0.5})
+    return frame.assign(label=np.where(frame.c0 > frame.c1, "a", "b"), value=frame.c0 - frame.c1)
+
+
+def merged(frame, _):
+    right = frame[["id", "label", "value"]].sample(frac=1, random_state=0)
+    return dd.from_pandas(frame.drop(columns=["label", "value"]), 5).merge(dd.from_pandas(right, 4))
+
+
+def from_parquet(frame, folder):
+    dd.from_pandas(frame.assign(**{f"x{n}": 0.5 for n in range(20)}), 8).to_parquet(folder)
+    return dd.read_parquet(folder).fillna({"c0": 0})
+
+
+HOLDINGS = {
+    "from pandas": lambda frame, _: dd.from_pandas(frame, 4),
+    "Parquet": from_parquet,
+    "filtered": lambda frame, _: dd.from_pandas(frame, 6).query("id > 130 and w < 1.4"),
+    "merged": merged,
+    "shuffled": lambda frame, _: dd.from_pandas(frame, 5).shuffle("id"),
+    "merged and sorted": lambda frame, _: merged(frame, _).sort_values("label"),
+}
+
+
+@pytest.fixture(params=["threads", "distributed"])
+def scheduler(request):
+    if request.param == "threads":
+        with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+            yield
+    else:
+        request.getfixturevalue("client")
+        yield
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.usefixtures("scheduler")
+class TestFramesAsPeopleHoldThem:
+    @pytest.mark.parametrize("holding", HOLDINGS)
+    def test_every_entry_point_gives_one_machines_answers(self, holding, tmp_path):
+        lazy, columns = HOLDINGS[holding](labelled_frame(), tmp_path), ["c0", "c1"]
+        frame, Q = lazy.compute(), labelled_frame(50)[columns] + 0.01
+        for name, target in [("KNeighborsClassifier", "label"), ("KNeighborsRegressor", "value")]:
+            model, whole = (
+                getattr(module, name)(weights="distance").fit(t[columns], t[target], t["w"] * 2)
+                for module, t in [(knnrs.dask, lazy), (knnrs, frame)]
+            )
+            np.testing.assert_array_equal(model.predict(Q), whole.predict(Q))
+            for ours, theirs in [(lazy[columns] + 0.01, frame[columns] + 0.01), (None, None)]:
+                found = model.predict(ours).compute()
+                np.testing.assert_array_equal(np.sort(found), np.sort(whole.predict(theirs)))
+            found, expected = (
+                each.score(t[columns] + 0.05, t[target], t["w"])
+                for each, t in [(model, lazy), (whole, frame)]
+            )
+            assert found == pytest.approx(expected)
+        found = ShardedIndex(lazy[columns]).query(lazy[columns].fillna(0), 3)[0].compute()
+        assert_same([np.sort(found, 0)], [np.sort(whole.kneighbors(frame[columns], 3)[0], 0)])
+
+    def test_tables_that_were_shuffled_apart_are_refused(self):
+        lazy = merged(labelled_frame(), None)
+        X, y = lazy[["c0", "c1"]], lazy["value"]
+        for model, *tables in [
+            (knnrs.dask.KNeighborsRegressor(), X, y.compute()),
+            (knnrs.dask.KNeighborsRegressor(), X.compute(), y),
+            (knnrs.dask.KNeighborsRegressor(), X.values, y.values),
+            (knnrs.KNeighborsRegressor(), X.values, y.values),
+        ]:
+            with pytest.raises(ValueError, match=r"persist\(\) the frame first"):
+                model.fit(*tables)
+        lazy = lazy.persist()
+        X, y = lazy[["c0", "c1"]].values, lazy["value"].values
+        for module in (knnrs, knnrs.dask):
+            assert module.KNeighborsRegressor().fit(X, y).score(X, y) > 0.99
+
+    def test_the_score_of_filtered_arrays(self, tied):
+        X, y = spread(tied[0]), spread(tied[0][:, 0] > 1)
+        model, kept = knnrs.dask.KNeighborsClassifier().fit(X, y), X[:, 1] > 0
+        whole, tables = knnrs.KNeighborsClassifier().fit(X, y), (X[kept] + 0.4, y[kept])
+        expected = whole.score(*dask.compute(*tables))
+        assert model.score(*tables) == model.score(*dask.compute(*tables)) == expected < 1
+
+
+def test_masked_and_pydata_blocks_that_are_divided_by_columns(rng):
+    X = np.ma.array(rng.random((90, 4)), mask=rng.random((90, 4)) < 0.1)
+    for table, whole, metric in [
+        (X, X.filled(np.nan), "nan_euclidean"),
+        (sparse.COO(X.filled(0)), sp.csr_array(X.filled(0)), "euclidean"),
+    ]:
+        index = ShardedIndex(da.from_array(table, (40, 3)), metric=metric)
+        assert_same(index.query(table, 3), knnrs.BruteForce(whole, metric=metric).query(whole, 3))
+
+
+def test_fewer_than_k_rows_with_a_weight_all_vote(tied):
+    X, weights = tied[0], np.arange(1000) % 400 == 0
+    model = knnrs.dask.KNeighborsRegressor().fit(spread(X), np.arange(1000), weights)
+    assert model.predict(tied[1]).tolist() == [400] * 70

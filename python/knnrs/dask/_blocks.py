@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 
-from .._input import check_shape, is_sparse
+from .._input import as_array, as_scipy, check_shape, is_frame, is_sparse
+from .._input.lazy import share_a_shuffle
 from .._metrics.mixed import as_cells
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Delayed arguments must not be inside lists: Dask would compute those again, or lose them."""
     return dask.delayed(function)(*arguments)
 
 
@@ -54,32 +57,43 @@ class Blocks(NamedTuple):
     is_lazy: bool = True
 
     @classmethod
-    def of(cls, X: Any, name: str, size: Callable[[int], int]) -> Blocks:
+    def of(cls, X: Any, name: str, size: Callable[[int], int], optimize: bool = True) -> Blocks:
         """A table that is at hand is cut into blocks of `size(its length)` rows."""
-        if not dask.is_dask_collection(X):
-            table = X.tocsr() if is_sparse(X) else X if hasattr(X, "columns") else _cells(X, name)
-            check_shape(table.shape, name)
-            count, rows = length(table), getattr(table, "iloc", table)
-            step = max(size(count), 1)
-            parts = [rows[start : start + step] for start in range(0, max(count, 1), step)]
-            return cls(list(map(constant, parts)), list(map(length, parts)), table.shape[1], False)
-        if hasattr(X, "columns"):
-            return cls(X.to_delayed(), [math.nan] * X.npartitions, len(X.columns))
-        check_shape(X.shape, name)
-        parts = [row[0] if len(row) == 1 else task(_side_by_side, *row) for row in X.to_delayed()]
-        return cls(parts, list(X.chunks[0]), X.shape[1])
+        if isinstance(X, Blocks):
+            return X
+        if dask.is_dask_collection(X):
+            check_shape((0, len(X.columns)) if is_frame(X) else X.shape, name)
+            return cls.of_lazy(X, optimize)
+        table = as_scipy(X).tocsr() if is_sparse(X) else X if is_frame(X) else as_cells(X, name)
+        check_shape(table.shape, name)
+        count, rows = length(table), getattr(table, "iloc", table)
+        step = max(size(count), 1)
+        parts = [rows[start : start + step] for start in range(0, max(count, 1), step)]
+        return cls(list(map(constant, parts)), list(map(length, parts)), table.shape[1], False)
 
-    def measured(self) -> Blocks:
-        """With every length known. If one was not, the blocks are kept, to be made only once."""
-        if not np.isnan(self.lengths).any():
-            return self
-        kept = self.persisted()
-        return kept._replace(
-            lengths=list(dask.compute(*(task(length, part) for part in kept.parts)))
-        )
+    @classmethod
+    def of_lazy(cls, table: Any, optimize: bool) -> Blocks:
+        parts = table.to_delayed(optimize_graph=optimize)
+        if hasattr(table, "to_dask_array"):
+            # Dask may join small partitions, so these can be fewer than `npartitions`.
+            return cls(parts, [math.nan] * len(parts), len(table.columns) if is_frame(table) else 1)
+        rows = parts.reshape(len(parts), -1)
+        whole = [row[0] if len(row) == 1 else task(_side_by_side, *row) for row in rows]
+        return cls(whole, list(table.chunks[0]), table.shape[-1])
 
-    def persisted(self) -> Blocks:
-        return self._replace(parts=list(dask.persist(*self.parts)))
+    def without_empty_parts(self) -> Blocks:
+        kept = [number for number, own in enumerate(self.lengths) if own]
+        parts, lengths = ([each[number] for number in kept] for each in self[:2])
+        return self._replace(parts=parts, lengths=lengths)
+
+    def divided(self, lengths: Sequence[int]) -> list[Any]:
+        """A delayed array for each of these runs of rows, which hold as many as the blocks."""
+        starts, runs = self.starts(), []
+        for start, end in pairwise(accumulate(lengths, initial=0)):
+            inside = range(bisect_right(starts, start) - 1, bisect_left(starts, end))
+            parts = [self.parts[at] for at in inside]
+            runs.append(task(_run, start - starts[inside[0]], end - start, *parts))
+        return runs
 
     def starts(self) -> list[Any]:
         """The number of each block's first row; delayed, after a block of unknown length."""
@@ -104,34 +118,60 @@ class Blocks(NamedTuple):
         ]
 
 
-def _cells(X: Any, name: str) -> Any:
-    return X if isinstance(X, np.ndarray) else as_cells(X, name)
-
-
 def _side_by_side(*parts: Any) -> Any:
     if is_sparse(parts[0]):
         import scipy.sparse
 
-        return scipy.sparse.hstack(parts, "csr")
-    return np.hstack(parts)
+        return scipy.sparse.hstack(list(map(as_scipy, parts)), "csr")
+    return np.hstack([as_array(part, "X") for part in parts])
 
 
-def aligned(values: Any, name: str, lengths: Sequence[int]) -> list[Any]:
-    """A delayed array of the `values` for each run of rows, however they were divided."""
-    if hasattr(values, "to_dask_array"):
-        # Dask's own conversion warns of text and categories.
-        parts = Blocks(values.to_delayed(), [math.nan] * values.npartitions, None).measured()
-        dtype = np.asarray(values._meta).dtype
-        values = parts.gathered(
-            [task(np.asarray, part) for part in parts.parts], values._meta.shape[1:], dtype
+def _run(start: int, count: int, *parts: Any) -> Any:
+    """`count` rows of some blocks, from the row `start` of the first."""
+    first, *later = (as_array(part, "y") for part in parts)
+    return np.concatenate([first[start : start + count], *later])[:count]
+
+
+def _at_hand(values: Any, lengths: list[int]) -> Blocks:
+    parts = np.split(np.atleast_1d(values), list(accumulate(lengths[:-1])))
+    return Blocks(list(map(constant, parts)), list(map(len, parts)), 1, False)
+
+
+def _measured(tables: list[Blocks], keep: bool) -> list[Blocks]:
+    """With every length known. Blocks that had to be made for that are kept, and all of them are
+    made in one run, so that those that come from one shuffle get one order of rows."""
+    if not (keep or any(np.isnan(table.lengths).any() for table in tables)):
+        return tables
+    kept = dask.persist(*(table.parts for table in tables))
+    counts = dask.compute(*([task(length, part) for part in parts] for parts in kept))
+    each = zip(tables, kept, counts, strict=True)
+    return [table._replace(parts=parts, lengths=lengths) for table, parts, lengths in each]
+
+
+def aligned(
+    X: Any, size: Callable[[int], int], keep: bool, **columns: Any
+) -> tuple[Blocks, dict[str, list[Any]]]:
+    """The blocks of `X` that have rows, and for each the same rows of the other `columns`, however
+    those were divided. `keep` says that the blocks will be read more than once."""
+    columns = {name: values for name, values in columns.items() if values is not None}
+    # Optimised apart, X and y would each get a shuffle of their own columns.
+    optimize = not share_a_shuffle(X, *columns.values())
+    tables = [Blocks.of(X, "X", size, optimize)]
+    lazy = [name for name, values in columns.items() if dask.is_dask_collection(values)]
+    tables += [Blocks.of_lazy(columns[name], optimize) for name in lazy]
+    blocks, *measured = _measured(tables, keep or not optimize)
+    blocks, divided = blocks.without_empty_parts(), {}
+    if not blocks.parts:
+        raise ValueError("X has no rows")
+    for name, values in columns.items():
+        own = (
+            measured[lazy.index(name)]
+            if name in lazy
+            else _at_hand(as_array(values, name), blocks.lengths)
         )
-    elif not dask.is_dask_collection(values):
-        values = np.asanyarray(values)
-    elif np.isnan(values.shape).any():
-        values = values.copy().compute_chunk_sizes()
-    if not values.ndim or len(values) != sum(lengths):
-        raise ValueError(f"{name} has the shape {values.shape}, but X has {sum(lengths)} rows")
-    runs = (values[end - own : end] for own, end in zip(lengths, accumulate(lengths), strict=True))
-    if isinstance(values, np.ndarray):
-        return list(map(constant, runs))
-    return [run.rechunk(-1).to_delayed().item() for run in runs]
+        if sum(own.lengths) != sum(blocks.lengths):
+            raise ValueError(
+                f"{name} has {sum(own.lengths)} rows, but X has {sum(blocks.lengths)} rows"
+            )
+        divided[name] = own.without_empty_parts().divided(blocks.lengths)
+    return blocks, divided

@@ -6,18 +6,21 @@ training rows are those neighbours, makes the predictions of a block of queries.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import dask
 import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _estimators as local
 from .. import _knnrs
 from .._estimators.labels import Labels
-from .._estimators.targets import as_targets, checked_sample_weight, numeric_targets
+from .._estimators.targets import as_targets, checked_sample_weight, numeric_targets, target_form
 from .._estimators.voting import KNeighborsVoting, summarise_lists
-from .._input import Array, Floats
+from .._input import Array, Floats, is_frame
 from .._metrics import MetricSpec
 from . import _shard
 from ._blocks import aligned, constant, counting_from, task
@@ -51,7 +54,9 @@ class _OnLists(KNeighborsVoting):
         return X
 
     def _summarise(self, queries: Any, summary: _knnrs.Summary, signed: bool = True) -> Any:
-        rows = self._first + np.arange(self._distances.size).reshape(self._distances.shape)
+        rows = self._first + np.arange(self._distances.size, dtype=np.int64).reshape(
+            self._distances.shape
+        )
         how = self.weights, self.bandwidth, self._row_weights, signed
         return summarise_lists(self._distances, rows, self.n_neighbors, summary, how, ONE_THREAD)
 
@@ -86,9 +91,20 @@ def _predicted(
     return result if isinstance(result, list | tuple) else [result]
 
 
+def _joined(*parts: Array) -> Array:
+    return np.concatenate(parts)
+
+
+def _score(has_classes: bool, form: Any, predictions: Array, y: Array, weights: Any = None) -> Any:
+    if has_classes:
+        return accuracy_score(y, predictions, sample_weight=weights)
+    return r2_score(numeric_targets(y, len(y), form), predictions, sample_weight=weights)
+
+
 class _Sharded(KNeighborsVoting):
     index_: Any
     _on_lists: type
+    _target_form: dict[str, Any] | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build an index on each block of `X`, and keep that block's targets beside it.
@@ -102,14 +118,10 @@ class _Sharded(KNeighborsVoting):
             )
         metric, params = self._effective_metric()
         spec = MetricSpec(metric, 2, params)
-        blocks = ShardedIndex._cut(X, spec)
-        targets, weights = aligned(y, "y", blocks.lengths), [None] * len(blocks.parts)
+        blocks, columns = ShardedIndex._cut(X, spec, y=y, sample_weight=sample_weight)
+        targets, weights = columns["y"], [None] * len(blocks.parts)
         if sample_weight is not None:
-            each = zip(
-                aligned(sample_weight, "sample_weight", blocks.lengths),
-                blocks.starts(),
-                strict=True,
-            )
+            each = zip(columns["sample_weight"], blocks.starts(), strict=True)
             weights = [task(_weights, *pair) for pair in each]
         overall, kind = None, type(self)
         for start, *pair in zip(blocks.starts(), targets, weights, strict=True):
@@ -130,6 +142,7 @@ class _Sharded(KNeighborsVoting):
         if not index._visible:
             raise ValueError("sample_weight is all zero: at least one weight must be non-zero")
         self._describe(overall)
+        self._target_form = {**target_form(getattr(y, "_meta", y)), "names": None}
         validate_data(self, _outline(X, index.shape[1]), skip_check_array=True)
         self.index_, self._overall, self.n_samples_fit_ = index, overall, len(index)
         self.effective_metric_, self.effective_metric_params_ = metric, params
@@ -138,7 +151,7 @@ class _Sharded(KNeighborsVoting):
     def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
         self._check_params()
-        if X is not None and hasattr(X, "columns"):
+        if is_frame(X):
             validate_data(self, _outline(X, 0), reset=False, skip_check_array=True)
         return X
 
@@ -153,13 +166,24 @@ class _Sharded(KNeighborsVoting):
 
     def _answers(self, X: Any, forms: Any, method: str, *arguments: Any) -> Any:
         X, further = self._checked(X), self.weights not in ("uniform", "distance", None)
-        blocks, found = self.index_._search(X, self.n_neighbors, further)
-        recipe = constant((self._on_lists, self.get_params(deep=False), self._overall))
+        k = self._voters(self.index_._visible, X is None)
+        blocks, found = self.index_._search(X, k, further)
+        params = {**self.get_params(deep=False), "n_neighbors": k}
+        recipe = constant((self._on_lists, params, self._overall))
         own = [task(_shard.own_values, part) if X is None else None for part in blocks.parts]
         each = zip(found, own, strict=True)
         return blocks.answers(
             [task(_predicted, *pair, recipe, method, *arguments) for pair in each], forms
         )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy or the R² of the predictions. Only that number reaches the client."""
+        X = self._checked(X)
+        size = partial(self.index_._query_block, k=self.n_neighbors)
+        blocks, columns = aligned(X, size, False, y=y, sample_weight=sample_weight)
+        predictions = self.predict(blocks._replace(is_lazy=True)).to_delayed(optimize_graph=False)
+        whole = (task(_joined, *parts) for parts in (predictions.ravel(), *columns.values()))
+        return float(task(_score, is_classifier(self), self._target_form, *whole).compute())
 
     @property
     def _absent(self) -> Any:
@@ -170,7 +194,7 @@ class _Sharded(KNeighborsVoting):
 
 def _outline(X: Any, width: int) -> Any:
     """A table with the columns of `X`, for scikit-learn to note or check."""
-    return getattr(X, "_meta", X) if hasattr(X, "columns") else np.empty((1, width))
+    return getattr(X, "_meta", X) if is_frame(X) else np.empty((1, width))
 
 
 class KNeighborsClassifier(_Sharded, local.KNeighborsClassifier):

@@ -11,10 +11,10 @@ from typing import Any
 import dask
 import numpy as np
 
-from .._input import as_count, as_table
+from .._input import as_count, as_flag, as_table
 from .._metrics import DEFAULT_METRIC, Metric, MetricSpec, Space
 from . import _shard
-from ._blocks import Blocks, constant, counting_from, task
+from ._blocks import Blocks, aligned, constant, counting_from, task
 from ._shard import ONE_THREAD, Found, Shard
 
 # Results that one task merges.
@@ -100,19 +100,16 @@ class ShardedIndex:
         **options: Any,
     ) -> None:
         spec = MetricSpec(metric, p, metric_params)
-        self._build(self._cut(X, spec), spec, {"algorithm": algorithm, "n_jobs": n_jobs, **options})
+        self._build(
+            self._cut(X, spec)[0], spec, {"algorithm": algorithm, "n_jobs": n_jobs, **options}
+        )
 
     @staticmethod
-    def _cut(X: Any, spec: MetricSpec) -> Blocks:
-        """The blocks that have rows."""
+    def _cut(X: Any, spec: MetricSpec, **columns: Any) -> tuple[Blocks, dict[str, list[Any]]]:
+        """The blocks that have rows, and the same rows of each of the `columns`."""
         if spec.name == "precomputed":
             raise ValueError("precomputed distances can't be divided by rows: use knnrs.BruteForce")
-        blocks = Blocks.of(X, "X", lambda _: _BLOCK)
-        blocks = (blocks.persisted() if spec.learns else blocks).measured()
-        kept = [pair for pair in zip(blocks.parts, blocks.lengths, strict=True) if pair[1]]
-        if not kept:
-            raise ValueError("X has no rows: an index needs at least one")
-        return blocks._replace(parts=[part for part, _ in kept], lengths=[own for _, own in kept])
+        return aligned(X, lambda _: _BLOCK, spec.learns, **columns)
 
     def _build(
         self,
@@ -169,7 +166,7 @@ class ShardedIndex:
             NumPy arrays if `Q` is at hand, and otherwise lazy Dask arrays. One query as a vector
             gives the shape (k,).
         """
-        is_vector = False
+        is_vector, return_distance = False, as_flag(return_distance, "return_distance")
         if Q is not None and not dask.is_dask_collection(Q):
             Q, is_vector = as_table(Q)
         blocks, found = self._search(Q, k := as_count(k, "k"))

@@ -52,7 +52,7 @@ class Shard:
         *targets: Array,
     ) -> None:
         with counting_from(start):
-            rows = space.encode(block, "X", ONE_THREAD)
+            rows = space.encode_training(block, ONE_THREAD)
             self.index = build_index(rows, metric=space, **options)
         self.start, self.carried = start, targets if weights is None else (*targets, weights)
         self.hidden = None if weights is None else hiding(weights == 0)
