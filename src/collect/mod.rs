@@ -197,6 +197,13 @@ impl<'a> Collector<'a> {
         other
     }
 
+    /// A fresh collector for the same query, with another goal.
+    pub fn with_goal(&self, goal: Goal) -> Self {
+        let mut other = Self::new(goal, self.hidden);
+        other.start(self.bound(), self.own_row);
+        other
+    }
+
     /// Undoes the numbering of [`Collector::among`].
     pub fn renumber(&mut self, first: u32) {
         self.pile.tags[..self.pile.len].iter_mut().for_each(|row| *row += first);

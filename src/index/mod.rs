@@ -4,6 +4,7 @@ pub mod approximate;
 mod brute;
 mod choice;
 mod given;
+mod groups;
 pub mod inverted;
 pub mod kd;
 mod replay;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub use brute::BruteForce;
 pub use choice::prefers_tree;
 pub use given::{Distances, Given, Measure};
+pub use groups::OtherGroups;
 pub use replay::Replay;
 pub use stack::{Stack, Whole};
 
@@ -74,7 +76,7 @@ impl Rules {
     const NAME: &str = "the query array";
 
     fn of(metric: &Metric, width: usize) -> Self {
-        Self { domain: metric.domain(Self::NAME, width), is_signed: metric.is_signed() }
+        Self { domain: metric.input_domain(Self::NAME, width), is_signed: metric.is_signed() }
     }
 }
 

@@ -190,6 +190,14 @@ impl PyIndex {
         Ok(Self(Arc::new(index)))
     }
 
+    /// This index, for training rows as queries, each without the rows of its own group.
+    fn other_groups(&self, groups: &Object, largest: usize) -> PyResult<Self> {
+        let groups = slice::<i64>(groups)?.to_vec();
+        check_rows("groups", groups.len(), self.0.shape().0)?;
+        let (index, largest) = (Arc::clone(&self.0), largest.max(1));
+        Ok(Self(Arc::new(crate::index::OtherGroups { index, groups, largest })))
+    }
+
     /// The layers as one index. `rows` are all of theirs, if those are to be the queries.
     #[staticmethod]
     fn stack(layers: Vec<Py<Self>>, rows: &Object) -> PyResult<Self> {

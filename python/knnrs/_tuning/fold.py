@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,11 +13,12 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
 from sklearn.model_selection._validation import _score
-from sklearn.pipeline import Pipeline
 
 from .._estimators import LocallyWeightedRegressor
 from .._estimators.base import IndexedEstimator, Rehearsal
-from .candidates import Candidate, grouped, is_pipeline, with_step_names
+from .candidates import Candidate, grouped
+from .pipelines import fit_earlier_steps, with_final_step, with_step_names
+from .progress import Progress
 from .quick_scores import quick_scores
 
 # Longer lists than this, in all, are searched again for each candidate instead of being stored.
@@ -49,12 +50,15 @@ class Fold:
     scorer: Any
     error_score: Any
     n_jobs: int | None
-    on_done: Callable[[int], object]
+    progress: Progress
+    # For leave-one-out: the number of each row's group, if it is left out with its group.
+    groups: Any = None
 
-    def run(self, candidates: list[Candidate]) -> list[dict[str, Any]]:
-        self._results: list[dict[str, Any]] = [
-            {"fit_time": 0.0, "score_time": 0.0, "fit_error": None} for _ in candidates
-        ]
+    def run(self, candidates: list[Candidate]) -> dict[int, dict[str, Any]]:
+        self._results: dict[int, dict[str, Any]] = {
+            each.number: {"fit_time": 0.0, "score_time": 0.0, "fit_error": None}
+            for each in candidates
+        }
         for group in grouped(candidates, "earlier_key"):
             self._run_group(group)
         return self._results
@@ -86,40 +90,32 @@ class Fold:
                 result["fit_error"] = traceback.format_exc()
                 result.update({f"{part.name}_scores": score for part in self.parts})
 
-    def _fit_params(self, candidate: Candidate) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Those of the earlier steps, and those of the last."""
-        params = with_step_names(candidate.model, self.fit_params)
-        if not is_pipeline(candidate.model):
-            return {}, params
-        prefix = f"{candidate.model.steps[-1][0]}__"
-        own = {name for name in params if name.startswith(prefix) or candidate.earlier is None}
-        earlier = {name: params[name] for name in params.keys() - own}
-        return earlier, {name.removeprefix(prefix): params[name] for name in own}
+    def _evaluating(self, candidates: list[Candidate]) -> Any:
+        weights = self.fit_params.get("sample_weight")
+        return self.progress.evaluations(len(candidates), self.X, self.y, weights)
 
     def _run_group(self, group: list[Candidate]) -> None:
         """Candidates with the same preprocessing."""
-        earlier, X = None, self.X
+        earlier, training = None, (self.X, self.y, self.fit_params)
         parts = [replace(part, transformed=part.X) for part in self.parts]
-        if group[0].earlier is not None:
+        if group[0].is_split:
             with self._fitting(group):
-                earlier = clone(group[0].earlier)
-                # A step may work in place, and the other groups need the rows as they were.
-                X = earlier.fit_transform(copy.deepcopy(X), self.y, **self._fit_params(group[0])[0])
-            if self._results[group[0].number]["fit_error"]:
-                self.on_done(len(group))
-                return
+                earlier, training = fit_earlier_steps(group[0].model, *training)
+            if earlier is None:
+                with self._evaluating(group):
+                    return
             for part in parts:
                 part.transformed = None
                 # If this fails, so will each scorer, with scikit-learn's usual warning.
                 with suppress(Exception):
-                    part.transformed = earlier.transform(copy.deepcopy(part.X))
+                    part.transformed = earlier.predict(copy.deepcopy(part.X))
         for family in grouped(group, "family_key"):
-            if models := self._fit_family(family, X):
-                for part in parts:
-                    self._score_family(family, models, earlier, part)
-            self.on_done(len(family))
+            with self._evaluating(family):
+                if models := self._fit_family(family, *training):
+                    for part in parts:
+                        self._score_family(family, models, earlier, part)
 
-    def _fit_family(self, family: list[Candidate], X: Any) -> dict[int, Any]:
+    def _fit_family(self, family: list[Candidate], X: Any, y: Any, params: Any) -> dict[int, Any]:
         """Fits one candidate, and makes the others from it. Leaves out those that fail."""
         models, fitted = {}, None
         # The largest k goes first, so that the index is chosen for it.
@@ -127,9 +123,9 @@ class Fold:
             with self._fitting([candidate]):
                 if fitted is None or candidate.free is None:
                     model = clone(candidate.final)
-                    if self.n_jobs is not None and isinstance(model, IndexedEstimator):
-                        model.n_jobs = self.n_jobs
-                    model.fit(X, self.y, **self._fit_params(candidate)[1])
+                    if isinstance(model, IndexedEstimator):
+                        model.n_jobs, model._groups = self.n_jobs or model.n_jobs, self.groups
+                    model.fit(X, y, **with_step_names(model, params))
                     fitted = model
                 else:
                     model = object.__new__(type(fitted))
@@ -154,9 +150,8 @@ class Fold:
         )
         for candidate in (candidate for candidate in family if candidate.number in left):
             model, X = left[candidate.number], part.transformed
-            if needs_steps and is_pipeline(candidate.model):
-                steps = [] if earlier is None else earlier.steps
-                model, X = Pipeline([*steps, (candidate.model.steps[-1][0], model)]), part.X
+            if needs_steps and earlier is not None:
+                model, X = with_final_step(earlier, model), part.X
             with self._timing([candidate.number] if timed else [], "score_time"):
                 scores = _score(model, X, part.y, self.scorer, part.score_params, self.error_score)
             self._results[candidate.number][key] = scores

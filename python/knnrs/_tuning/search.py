@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import _fit_context, clone, is_classifier
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.model_selection._validation import (
@@ -17,13 +17,16 @@ from sklearn.model_selection._validation import (
 from sklearn.utils import get_tags, indexable
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params, _num_features, _num_samples
-from tqdm.auto import tqdm
+from sklearn.utils.validation import _check_method_params, _num_samples
 
 from .._estimators.base import Constraints
-from .._input import is_sparse
-from .candidates import Candidate, automatic_grid, configure, final_step, with_step_names
+from .._estimators.targets import group_numbers
+from .._input import computed
+from .candidates import Candidate, grouped
+from .default_grid import DefaultGrid
 from .fold import Fold, Part
+from .pipelines import final_step, with_step_names
+from .progress import Progress
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -41,10 +44,12 @@ class NeighborsSearchCV(BaseSearchCV):
         A knnrs classifier or regressor, bare or at the end of a `Pipeline`.
     param_grid : dict or list of dicts, optional
         By default it tries a range of k, the kernels, p = 1 and 2, and raw against standardised
-        columns, and an integer `cv` shuffles. If `best_params_["standardize"]` is true,
-        `best_estimator_` is a `Pipeline` with a `StandardScaler`.
+        columns, and an integer `cv` shuffles. If the largest k wins, larger ones are tried. A table
+        with text or dates is searched under "gower". If `best_params_["standardize"]` is true,
+        `best_estimator_` is a `Pipeline` with a scaler.
     cv : int, splitter, iterable or "loo", default=5
-        "loo" is leave-one-out from one search, scored once on the pooled predictions. It is an
+        "loo" is leave-one-out from one search, scored once on the pooled predictions. Given
+        `groups`, each row is left out with its whole group. It is an
         error where an earlier step learns from the rows, and the default grid then does not scale.
     scoring, refit, error_score, return_train_score
         As for `GridSearchCV`.
@@ -119,30 +124,30 @@ class NeighborsSearchCV(BaseSearchCV):
             raise ValueError("No fits were performed: cv gave no splits")
         return splits
 
-    def _settings(self, X: Any, splits: list[Any], fit_params: Any) -> list[dict[str, Any]]:
-        grid = self.param_grid
-        if grid is None:
-            weights = fit_params.get("sample_weight")
-            counted = np.broadcast_to(weights is None or np.asarray(weights) != 0, _num_samples(X))
-            rows = min(counted.sum() - 1 if s is None else counted[s[0]].sum() for s in splits)
-            is_table = len(X.shape if hasattr(X, "shape") else np.shape(X)) == 2
-            scaling = is_table and not is_sparse(X) and splits[0] is not None
-            grid = automatic_grid(
-                self.estimator, int(rows), _num_features(X) if is_table else 1, scaling
-            )
-        settings = list(ParameterGrid(grid))
-        if not settings:
-            raise ValueError("No fits were performed: param_grid has no candidates")
-        return settings
+    def _default_grid(
+        self, X: Any, y: Any, splits: list[Any], routed: Any, groups: Any
+    ) -> DefaultGrid:
+        weights = routed.estimator.fit.get("sample_weight")
+        counted = np.broadcast_to(weights is None or np.asarray(weights) != 0, _num_samples(X))
+        left_out = 1 if groups is None else np.bincount(groups).max()
+        rows = min(counted.sum() - left_out if s is None else counted[s[0]].sum() for s in splits)
+        return DefaultGrid.of(self.estimator, X, y, int(rows), may_scale=splits[0] is not None)
 
-    def _data(self, X: Any, y: Any, routed: Any, split: Any) -> tuple[Any, Any, Any, list[Part]]:
+    def _model(self, setting: dict[str, Any], default: DefaultGrid | None) -> Any:
+        if default:
+            return default.model(setting)
+        return clone(self.estimator).set_params(**clone(setting, safe=False))
+
+    def _data(
+        self, model: Any, X: Any, y: Any, routed: Any, split: Any
+    ) -> tuple[Any, Any, Any, list[Part]]:
         """A split's training rows, targets and fit parameters, and the parts to score on."""
 
         def part(name: str, rows: Any, train: Any) -> Part:
             if rows is None:
                 return Part(name, X, y, routed.scorer.score, leave_out=name == "test")
             params = _check_method_params(X, routed.scorer.score, rows)
-            own_X, own_y = _safe_split(self.estimator, X, y, rows, train)
+            own_X, own_y = _safe_split(model, X, y, rows, train)
             return Part(name, own_X, own_y, params)
 
         train, test = (None, None) if split is None else map(np.asarray, split)
@@ -150,59 +155,107 @@ class NeighborsSearchCV(BaseSearchCV):
         parts = [part("test", test, train), *[training] * bool(self.return_train_score)]
         return training.X, training.y, _check_method_params(X, routed.estimator.fit, train), parts
 
+    @_fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, then fit the best on all the rows.
 
         `params` are `groups` for the splitter, and the estimator's own, such as `sample_weight`.
         """
-        self._validate_params()
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError("NeighborsSearchCV requires y to be passed, but the target y is None.")
-        scorer, refit_metric = self._get_scorers()
-        X, y = indexable(X, y)
-        routed = self._get_routed_params_for_fit(_check_method_params(X, params))
+        X, y = indexable(*computed(X, y))
+        params, groups = _check_method_params(X, params), None
+        if isinstance(self.cv, str) and (given := params.pop("groups", None)) is not None:
+            groups = group_numbers(given, _num_samples(X))
+        routed = self._get_routed_params_for_fit(params)
         splits = self._splits(X, y, routed.splitter.split)
-        settings = self._settings(X, splits, routed.estimator.fit)
-        candidates = [Candidate(n, self._model(setting)) for n, setting in enumerate(settings)]
-        for candidate in candidates if splits[0] is None else ():
-            candidate.check_leave_one_out()
-
-        total = len(splits) * len(candidates)
-        with tqdm(total=total, unit="fit", desc="knnrs", disable=not self.verbose) as bar:
-            how = self.scoring, scorer, self.error_score, self.n_jobs, bar.update
-            by_split = [Fold(*self._data(X, y, routed, s), *how).run(candidates) for s in splits]
-        outcomes = [outcome for each in zip(*by_split, strict=True) for outcome in each]
-        _warn_or_raise_about_fit_failures(outcomes, self.error_score)
-        if callable(self.scoring):
-            _insert_error_scores(outcomes, self.error_score)
-        self.multimetric_ = isinstance(outcomes[0]["test_scores"], dict)
-        if callable(self.scoring) and self.multimetric_:
-            self._check_refit_for_multimetric(outcomes[0]["test_scores"])
-            refit_metric = self.refit
-        results = self._format_results(settings, len(splits), outcomes)
-        self._keep_best(results, refit_metric, X, y, routed.estimator.fit)
-        self.cv_results_, self.n_splits_ = results, len(splits)
-        self.scorer_ = getattr(scorer, "_scorers", scorer)
+        default = (
+            self._default_grid(X, y, splits, routed, groups) if self.param_grid is None else None
+        )
+        progress = Progress(self, X, y, params.get("sample_weight"))
+        with progress.fit():
+            results, metric = self._search(X, y, routed, splits, groups, default, progress)
+            self._keep_best(results, metric)
+            if self.refit:
+                model = self._model(self.best_params_, default)
+                with progress.refit(model):
+                    self._refit(model, X, y, routed.estimator.fit)
+            scorer = self._get_scorers()[0]
+            self.cv_results_, self.n_splits_ = results, len(splits)
+            self.scorer_ = getattr(scorer, "_scorers", scorer)
         return self
 
-    def _model(self, setting: dict[str, Any]) -> Any:
-        return configure(self.estimator, setting, automatic=self.param_grid is None)
+    def _search(
+        self,
+        X: Any,
+        y: Any,
+        routed: Any,
+        splits: list[Any],
+        groups: Any,
+        default: DefaultGrid | None,
+        progress: Progress,
+    ) -> tuple[dict[str, Any], Any]:
+        """The `cv_results_`, and the name of the score that decides."""
+        scorer, metric = self._get_scorers()
+        metadata = {*routed.estimator.fit, *routed.scorer.score}
+        how = self.scoring, scorer, self.error_score, self.n_jobs, progress, groups
 
-    def _keep_best(self, results: Any, metric: Any, X: Any, y: Any, fit_params: Any) -> None:
+        def evaluated(settings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+            models = (self._model(setting, default) for setting in settings)
+            candidates = [Candidate(n, settings[n], m, metadata) for n, m in enumerate(models)]
+            for candidate in candidates if splits[0] is None else ():
+                candidate.check_leave_one_out()
+            by_split: list[dict[int, Any]] = [{} for _ in splits]
+            # A table of distances is split by its columns too.
+            for alike in grouped(candidates, "is_pairwise"):
+                for split, found in zip(splits, by_split, strict=True):
+                    found |= Fold(*self._data(alike[0].model, X, y, routed, split), *how).run(alike)
+            return [found[number] for number in range(len(settings)) for found in by_split]
+
+        settings = list(ParameterGrid(default.grid if default else self.param_grid))
+        if not settings:
+            raise ValueError("No fits were performed: param_grid has no candidates")
+        with progress.search(len(splits) * len(settings), may_grow=bool(default)):
+            outcomes = evaluated(settings)
+            _warn_or_raise_about_fit_failures(outcomes, self.error_score)
+            self.multimetric_ = any(isinstance(each["test_scores"], dict) for each in outcomes)
+            previous = -np.inf
+            while True:
+                if callable(self.scoring):
+                    _insert_error_scores(outcomes, self.error_score)
+                if callable(self.scoring) and self.multimetric_:
+                    self._check_refit_for_multimetric(outcomes[0]["test_scores"])
+                    metric = self.refit
+                results = self._format_results(settings, len(splits), outcomes)
+                if not default or f"rank_test_{metric}" not in results:
+                    return results, metric
+                best = results[f"rank_test_{metric}"].argmin()
+                score, spread = (results[f"{kind}_test_{metric}"][best] for kind in ("mean", "std"))
+                grid = default.further(settings[best], default.largest_k(settings))
+                # On noise a larger k always wins, by less and less.
+                if not grid or not score > previous + 0.1 * spread:
+                    return results, metric
+                more, previous = list(ParameterGrid(grid)), score
+                progress.expect_more(len(splits) * len(more))
+                settings, outcomes = settings + more, outcomes + evaluated(more)
+
+    def _keep_best(self, results: Any, metric: Any) -> None:
         if self.refit or not self.multimetric_:
             self.best_index_ = self._select_best_index(self.refit, metric, results)
             self.best_params_ = results["params"][self.best_index_]
             if not callable(self.refit):
                 self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
-        if self.refit:
-            start, model = time.perf_counter(), self._model(self.best_params_)
-            model.fit(X, y, **with_step_names(model, fit_params))
-            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
-            self.__dict__.pop("feature_names_in_", None)
-            if hasattr(model, "feature_names_in_"):
-                self.feature_names_in_ = model.feature_names_in_
+
+    def _refit(self, model: Any, X: Any, y: Any, fit_params: Any) -> None:
+        start = time.perf_counter()
+        model.fit(X, y, **with_step_names(model, fit_params))
+        self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(model, "feature_names_in_"):
+            self.feature_names_in_ = model.feature_names_in_
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags = get_tags(final_step(self.estimator)).target_tags
+        tags, final = super().__sklearn_tags__(), final_step(self.estimator)
+        if hasattr(final, "fit"):  # It may be "passthrough", for the grid to fill.
+            tags.target_tags = get_tags(final).target_tags
         return tags

@@ -1,0 +1,90 @@
+//! Leave-one-group-out: the rows of one group, such as one customer, are not each other's neighbours.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Batch, Index, Part, Plan, Queries, Rules};
+use crate::collect::{Collector, Goal, Scratch};
+use crate::error::{Result, ensure};
+use crate::parallel::Job;
+use crate::simd::dispatch;
+
+/// Searches another index for enough more rows that a query's own group can be dropped.
+pub struct OtherGroups {
+    pub index: Arc<dyn Index>,
+    /// The group of each row.
+    pub groups: Vec<i64>,
+    /// The number of rows in the largest group.
+    pub largest: usize,
+}
+
+struct Filtering<'a> {
+    groups: &'a [i64],
+    wider: Goal,
+    batch: Box<dyn Batch + 'a>,
+}
+
+impl Index for OtherGroups {
+    fn shape(&self) -> (usize, usize) {
+        self.index.shape()
+    }
+
+    fn rules(&self) -> Rules {
+        self.index.rules()
+    }
+
+    fn shortage(&self, _: usize, found: usize) -> String {
+        format!("a row has only {found} neighbours outside its group: lower n_neighbors")
+    }
+
+    fn batch<'a>(
+        &'a self,
+        queries: Queries<'a>,
+        goal: Goal,
+        job: &Job,
+    ) -> Result<Box<dyn Batch + 'a>> {
+        ensure!(matches!(queries, Queries::Training), "only training rows have a group");
+        let more = |k: usize| (k + self.largest - 1).min(self.groups.len());
+        let wider = match goal {
+            Goal::Nearest(k) => Goal::Nearest(more(k)),
+            Goal::NearestWithTies(k) => Goal::NearestWithTies(more(k)),
+            Goal::Within | Goal::WithinByRow | Goal::Count => Goal::Within,
+        };
+        let batch = self.index.batch(queries, wider, job)?;
+        Ok(Box::new(Filtering { groups: &self.groups, wider, batch }))
+    }
+}
+
+impl Batch for Filtering<'_> {
+    fn plan(&self) -> Plan<'_> {
+        let (plan, k) = (self.batch.plan(), self.wider.k().unwrap_or(1));
+        let (block, nanoseconds) =
+            (plan.block.min((1 << 20) / k), plan.nanoseconds + 10.0 * k as f64);
+        Plan { block: block.max(1), nanoseconds, ..plan }
+    }
+
+    fn search(
+        &self,
+        slots: Range<usize>,
+        part: Part,
+        collectors: &mut [Collector],
+        job: &Job,
+    ) -> Result<()> {
+        let mut wider = Vec::from_iter(collectors.iter().map(|own| own.with_goal(self.wider)));
+        self.batch.search(slots.clone(), part, &mut wider, job)?;
+        let (order, mut scratch) = (self.batch.plan().order, Scratch::default());
+        for ((slot, collector), found) in slots.zip(collectors).zip(&mut wider) {
+            let group = self.groups[order.map_or(slot, |order| order[slot] as usize)];
+            dispatch!(job.level, simd => found.conclude(simd, &mut scratch))?;
+            let (mut distances, mut rows): (Vec<f64>, Vec<u32>) =
+                (found.distances().iter().zip(found.rows()))
+                    .filter(|(_, row)| self.groups[**row as usize] != group)
+                    .unzip();
+            let count = rows.len();
+            distances.resize(count + crate::collect::GROUP, 0.0);
+            rows.resize(count + crate::collect::GROUP, 0);
+            dispatch!(job.level, simd => collector.offer_all(simd, &distances, &rows, count, true));
+        }
+        Ok(())
+    }
+}
