@@ -51,7 +51,7 @@ impl<'a> Domain<'a> {
     pub fn check(self, matrix: Matrix, job: &Job) -> Result<()> {
         self.check_size(matrix.rows())?;
         let threads = job.threads_for(0.05 * matrix.len() as f64);
-        with_values!(matrix, values => {
+        with_values!(matrix, |values| {
             job.for_each(threads, values.chunks(TASK_VALUES).enumerate(), |(task, values)| {
                 self.check_values(values, |at| matrix.position(task * TASK_VALUES + at), job)
             })
@@ -62,7 +62,7 @@ impl<'a> Domain<'a> {
     pub fn copy(self, matrix: Matrix, job: &Job) -> Result<Arc<dyn Rows>> {
         self.check_size(matrix.rows())?;
         let (threads, width) = (job.threads_for(0.2 * matrix.len() as f64), matrix.width());
-        with_values!(matrix, source => {
+        with_values!(matrix, |source| {
             let mut values = Buffer::zeroed(source.len())?;
             // Tasks of whole huge pages, so that two threads seldom fault on the same one.
             let size = 8 * TASK_VALUES;
@@ -71,7 +71,11 @@ impl<'a> Domain<'a> {
                 let pieces = copy.chunks_mut(4096).zip(source.chunks(4096));
                 pieces.enumerate().try_for_each(|(piece, (copy, source))| {
                     copy.copy_from_slice(source);
-                    self.check_values(copy, |at| matrix.position(task * size + piece * 4096 + at), job)
+                    self.check_values(
+                        copy,
+                        |at| matrix.position(task * size + piece * 4096 + at),
+                        job,
+                    )
                 })
             })?;
             Ok(Arc::new(Owned { values, width }))
@@ -98,7 +102,7 @@ impl<'a> Domain<'a> {
             inside | (self.has_missing & !outside)
         };
         // No early exit, so that the loop is vectorised.
-        if dispatch!(job.level, _simd => {
+        if dispatch!(job.level, |_simd| {
             let mut fine = true;
             for value in values {
                 fine &= is_fine(value);

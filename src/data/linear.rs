@@ -37,7 +37,7 @@ impl Linear {
     /// Sets `out` to the outputs, then padding.
     pub fn apply(&self, level: Level, input: &[f64], out: &mut Vec<f64>) {
         out.resize(self.outputs.next_multiple_of(STRIP), 0.0);
-        dispatch!(level, simd => self.apply_with(simd, input, out));
+        dispatch!(level, |simd| self.apply_with(simd, input, out));
     }
 
     /// The same into a slice, as far as that goes.

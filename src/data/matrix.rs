@@ -66,7 +66,7 @@ pub enum Values<'a> {
 
 /// Evaluates the body with `$values` bound to the matrix's values in their own type.
 macro_rules! with_values {
-    ($matrix:expr, $values:ident => $body:expr) => {
+    ($matrix:expr, |$values:ident| $body:expr) => {
         match $matrix.values() {
             $crate::data::Values::U8($values) => $body,
             $crate::data::Values::F32($values) => $body,
@@ -108,19 +108,19 @@ impl<'a> Matrix<'a> {
     }
 
     pub(super) fn len(self) -> usize {
-        with_values!(self, values => values.len())
+        with_values!(self, |values| values.len())
     }
 
     #[inline(always)]
     pub fn row_bytes(self, row: usize) -> &'a [u8] {
-        with_values!(self, values => bytemuck::cast_slice(&values[row * self.width..][..self.width]))
+        with_values!(self, |values| bytemuck::cast_slice(&values[row * self.width..][..self.width]))
     }
 
     /// Widens a row into the start of `out`.
     #[inline(always)]
     #[allow(clippy::useless_conversion)]
     pub fn read(self, row: usize, out: &mut [f64]) {
-        with_values!(self, values => {
+        with_values!(self, |values| {
             for (wide, &value) in out.iter_mut().zip(&values[row * self.width..][..self.width]) {
                 *wide = value.into();
             }

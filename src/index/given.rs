@@ -135,7 +135,7 @@ impl Batch for Reading<'_> {
         let mut table = Vec::new();
         for (query, collector) in slots.zip(collectors) {
             let (columns, distances) = self.distances(query, &mut table)?;
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 for (group, start) in distances.chunks(GROUP).zip((0..).step_by(GROUP)) {
                     let mut values = [0.0; GROUP];
                     for (out, &value) in values.iter_mut().zip(group) {

@@ -75,7 +75,7 @@ impl Batch for Filtering<'_> {
         let (order, mut scratch) = (self.batch.plan().order, Scratch::default());
         for ((slot, collector), found) in slots.zip(collectors).zip(&mut wider) {
             let group = self.groups[order.map_or(slot, |order| order[slot] as usize)];
-            dispatch!(job.level, simd => found.conclude(simd, &mut scratch))?;
+            dispatch!(job.level, |simd| found.conclude(simd, &mut scratch))?;
             let (mut distances, mut rows): (Vec<f64>, Vec<u32>) =
                 (found.distances().iter().zip(found.rows()))
                     .filter(|(_, row)| self.groups[**row as usize] != group)
@@ -83,7 +83,7 @@ impl Batch for Filtering<'_> {
             let count = rows.len();
             distances.resize(count + crate::collect::GROUP, 0.0);
             rows.resize(count + crate::collect::GROUP, 0);
-            dispatch!(job.level, simd => collector.offer_all(simd, &distances, &rows, count, true));
+            dispatch!(job.level, |simd| collector.offer_all(simd, &distances, &rows, count, true));
         }
         Ok(())
     }

@@ -52,12 +52,14 @@ impl Batch for &Replay {
         collectors: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        dispatch!(job.level, simd => {
+        dispatch!(job.level, |simd| {
             for (ends, collector) in self.starts[slots.start..].windows(2).zip(collectors) {
                 let (list, goal) = (ends[0] as usize..ends[1] as usize, collector.goal());
                 let (k, mut last) = (goal.k().unwrap_or(0), 0.0);
                 collector.expect_final();
-                for (rank, (&distance, &row)) in self.distances[list.clone()].iter().zip(&self.rows[list]).enumerate() {
+                for (rank, (&distance, &row)) in
+                    self.distances[list.clone()].iter().zip(&self.rows[list]).enumerate()
+                {
                     if rank >= k && (goal == Goal::Nearest(k) || distance > last) {
                         break;
                     }

@@ -119,14 +119,14 @@ impl Batch for Descent<'_> {
             for slot in 0..numbers.len() {
                 let collector = &mut collectors[query(slot)];
                 if goal.k().is_some() {
-                    dispatch!(job.level, simd => collector.conclude(simd, &mut scratch))?;
+                    dispatch!(job.level, |simd| collector.conclude(simd, &mut scratch))?;
                 }
                 own.push(collector.among(rows.clone()));
             }
             batch.search(0..numbers.len(), Part { number: 0, count: 1 }, &mut own, job)?;
             for (slot, found) in own.iter_mut().enumerate() {
                 found.renumber(rows.start as u32);
-                dispatch!(job.level, simd => collectors[query(slot)].merge(simd, found));
+                dispatch!(job.level, |simd| collectors[query(slot)].merge(simd, found));
             }
         }
         Ok(())

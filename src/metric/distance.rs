@@ -7,7 +7,7 @@ use crate::simd::*;
 
 /// Evaluates the body with `$formula` bound to the [`Formula`] of a norm.
 macro_rules! with_norm {
-    ($norm:expr, $formula:ident => $body:expr) => {{
+    ($norm:expr, |$formula:ident| $body:expr) => {{
         use $crate::metric::{Norm, formula as all};
         match $norm {
             Norm::Manhattan => {
@@ -42,8 +42,10 @@ macro_rules! with_formula {
             }};
         }
         match $metric {
-            Metric::Minkowski(norm) => $crate::metric::with_norm!(*norm, $formula => $body),
-            Metric::Weighted(norm, columns) => $crate::metric::with_norm!(*norm, norm => with!(columns.formula(norm))),
+            Metric::Minkowski(norm) => $crate::metric::with_norm!(*norm, |$formula| $body),
+            Metric::Weighted(norm, columns) => {
+                $crate::metric::with_norm!(*norm, |norm| with!(columns.formula(norm)))
+            }
             Metric::Squared => with!(all::Squared),
             Metric::Mahalanobis(..) => with!(all::Blurred),
             Metric::Cosine | Metric::Correlation => with!(all::Cosine),
@@ -138,7 +140,7 @@ fn rescaled<S: Simd, T: Element>(simd: S, norm: Norm, query: &[f64], tail: &[T])
     if largest == 0.0 {
         return 0.0;
     }
-    with_norm!(norm, norm => {
+    with_norm!(norm, |norm| {
         let formula = Rescaled { norm, largest };
         formula.finish(formula.along_row(simd, query, tail))
     })

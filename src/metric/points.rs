@@ -52,7 +52,7 @@ impl Points<'_> {
         role: Role,
     ) -> Result<Vec<f64>> {
         let mut points = filled(0.0, rows.len() * self.width())?;
-        dispatch!(level, simd => {
+        dispatch!(level, |simd| {
             for (row, point) in rows.zip(points.chunks_exact_mut(self.width())) {
                 self.read(simd, row, point, role);
             }
@@ -72,9 +72,9 @@ impl Points<'_> {
         let (metric, width, tail) = (self.metric, self.matrix.width(), self.layout().tail);
         let own = row * width..(row + 1) * width;
         if metric.has_plain_tail() {
-            with_values!(self.matrix, values => metric.distance(simd, &query[tail..], &values[own]))
+            with_values!(self.matrix, |values| metric.distance(simd, &query[tail..], &values[own]))
         } else if let Metric::Mahalanobis(..) = metric {
-            with_values!(self.matrix, values => metric.careful_distance(simd, query, &values[own]))
+            with_values!(self.matrix, |values| metric.careful_distance(simd, query, &values[own]))
         } else {
             metric.prepare(simd, self.matrix, row, spare, Role::Tail);
             metric.distance(simd, &query[tail..], &spare[tail..])
@@ -92,14 +92,19 @@ impl Metric {
         {
             let (rows, width, largest) = (matrix.rows(), matrix.width(), AtomicU64::new(0));
             let size = (1usize << 16).div_ceil(width);
-            job.for_each(job.threads_for(0.5 * (rows * width) as f64), (0..rows).step_by(size), |start| {
-                let mut point = vec![0.0; width];
-                let sizes = (start..rows.min(start + size))
-                    .map(|row| dispatch!(job.level, simd => self.size(simd, matrix, row, &mut point)));
-                // The bits of a number that is not negative sort as it does.
-                largest.fetch_max(sizes.fold(0.0, f64::max).to_bits(), Relaxed);
-                Ok(())
-            })?;
+            job.for_each(
+                job.threads_for(0.5 * (rows * width) as f64),
+                (0..rows).step_by(size),
+                |start| {
+                    let mut point = vec![0.0; width];
+                    let sizes = (start..rows.min(start + size)).map(|row| {
+                        dispatch!(job.level, |simd| self.size(simd, matrix, row, &mut point))
+                    });
+                    // The bits of a number that is not negative sort as it does.
+                    largest.fetch_max(sizes.fold(0.0, f64::max).to_bits(), Relaxed);
+                    Ok(())
+                },
+            )?;
             extent.largest = f64::from_bits(largest.into_inner());
         }
         Ok(fitted)

@@ -168,7 +168,11 @@ impl Metric {
             let width = matrix.width();
             let (layout, point) = (self.layout(width), &mut point[..self.layout(width).width]);
             if let Self::Boolean(_) | Self::Flags(_) = self {
-                let size = with_values!(matrix, values => pack_bits(simd, &values[row * width..][..width], point));
+                let size = with_values!(matrix, |values| pack_bits(
+                    simd,
+                    &values[row * width..][..width],
+                    point
+                ));
                 match self {
                     Self::Flags(_) if role == Role::Query => {
                         matrix.read(row, &mut point[layout.tail..])

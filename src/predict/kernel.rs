@@ -77,7 +77,7 @@ impl Weighting<'_> {
             return weights[..count].fill(1.0);
         }
         let (weights, source) = (weights[..padded].as_chunks_mut().0, distances.as_chunks::<8>().0);
-        dispatch!(level, simd => {
+        dispatch!(level, |simd| {
             for (weights, source) in weights.iter_mut().zip(source) {
                 *weights = f64::load(simd, source).to_array();
             }
@@ -97,7 +97,7 @@ impl Weighting<'_> {
         reach: f64,
         level: Level,
     ) -> f64 {
-        dispatch!(level, simd => self.weigh_with(simd, values.as_chunks_mut().0, nearest, reach))
+        dispatch!(level, |simd| self.weigh_with(simd, values.as_chunks_mut().0, nearest, reach))
     }
 
     #[inline(always)]

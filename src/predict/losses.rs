@@ -113,7 +113,7 @@ pub fn losses(search: Search, all: &[Series], truth: Truth, job: &Job) -> Result
                 copy.iter_mut().zip(wanted).for_each(|(copy, &wanted)| *copy = wanted)
             });
             let weight = truth.weights.get(query).copied().unwrap_or(1.0);
-            dispatch!(job.level, _simd => {
+            dispatch!(job.level, |_simd| {
                 let (squares, sizes) = terms.split_at_mut(count);
                 for (square, size) in squares.iter_mut().zip(sizes) {
                     let error = (*size - *square).abs();

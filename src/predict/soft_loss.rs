@@ -52,10 +52,22 @@ impl SoftLoss<'_> {
         let threads = job.threads_for((self.lists.len() * (width + 20)) as f64);
         job.for_each(threads, tasks, |(task, (losses, gradient))| {
             let [distances, shares, slopes] = [(); 3].map(|()| vec![0.0; k]);
-            let mut scratch = Scratch { anchor: vec![0.0; width], gaps: filled(0.0, k * width)?, distances, shares, slopes };
-            dispatch!(job.level, simd => {
+            let mut scratch = Scratch {
+                anchor: vec![0.0; width],
+                gaps: filled(0.0, k * width)?,
+                distances,
+                shares,
+                slopes,
+            };
+            dispatch!(job.level, |simd| {
                 for (number, loss) in (task * TASK_ANCHORS..).zip(losses.iter_mut()) {
-                    *loss = self.add_anchor(simd, self.anchors[number] as u32, &self.lists[number * k..][..k], gradient, &mut scratch);
+                    *loss = self.add_anchor(
+                        simd,
+                        self.anchors[number] as u32,
+                        &self.lists[number * k..][..k],
+                        gradient,
+                        &mut scratch,
+                    );
                 }
             });
             Ok(())

@@ -155,7 +155,7 @@ pub fn show_rows(py: Python, rows: Arc<dyn Rows>) -> PyResult<Bound<PyAny>> {
     let matrix = owner.get().0.matrix();
     let shape = [matrix.rows(), matrix.width()];
     // SAFETY: the owner holds the rows, which never move.
-    with_values!(matrix, values => unsafe { view(values, &shape, owner.as_any(), false) })
+    with_values!(matrix, |values| unsafe { view(values, &shape, owner.as_any(), false) })
 }
 
 /// Rows that stay in the caller's array.

@@ -39,7 +39,7 @@ impl Centres {
     pub const LEAST_KEY: u32 = 1024;
 
     pub fn check(points: Points) -> Result<()> {
-        let has_tile = with_byte_tile!(points.metric.norm(), _tile => ()).is_some();
+        let has_tile = with_byte_tile!(points.metric.norm(), |_tile| ()).is_some();
         if has_tile && points.axes() <= SCREEN_AXES { Ok(()) } else { Err(unsupported()) }
     }
 
@@ -49,7 +49,7 @@ impl Centres {
         let points =
             Points { matrix: centres, metric: &Metric::Minkowski(norm.ok_or_else(unsupported)?) };
         let table = Table { points, lineup: &Lineup::in_order(count) };
-        let panels = with_byte_tile!(norm, tile => Panels::of_table(tile, table, &frame, job)?);
+        let panels = with_byte_tile!(norm, |tile| Panels::of_table(tile, table, &frame, job)?);
         let spreads = spreads
             .iter()
             .map(|spread| frame.length(spread.sqrt()).powi(2).min(1e30) as f32)
@@ -75,7 +75,7 @@ impl Centres {
         job: &Job,
         each: &mut dyn FnMut(usize, &[f32]),
     ) -> Result<()> {
-        with_byte_tile!(self.norm, tile => self.measure_with(tile, queries, width, job, each))
+        with_byte_tile!(self.norm, |tile| self.measure_with(tile, queries, width, job, each))
             .ok_or_else(unsupported)?
     }
 
@@ -97,20 +97,37 @@ impl Centres {
         for (number, group) in queries.chunks(GROUP * width).enumerate() {
             job.check()?;
             let count = group.len() / width;
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 let mut probes = [Probe::default(); GROUP];
-                for ((point, words), probe) in group.chunks(width).zip(words.chunks_mut(size)).zip(&mut probes) {
+                for ((point, words), probe) in
+                    group.chunks(width).zip(words.chunks_mut(size)).zip(&mut probes)
+                {
                     self.frame.place(simd, point, &mut coordinates);
-                    (probe.note, probe.start) = tile.encode::<_, true>(simd, &coordinates, axes, words);
+                    (probe.note, probe.start) =
+                        tile.encode::<_, true>(simd, &coordinates, axes, words);
                     probe.cut = f32::INFINITY;
                 }
                 for start in (0..padded).step_by(longest) {
                     let stripe = self.panels.stripe(start..padded.min(start + longest));
-                    screen::sweep_group(simd, tile, stripe, count, |q| (&words[q * size..][..depth], probes[q]), &mut hits);
-                    for ((hits, keys), probe) in hits.iter().zip(keys.chunks_mut(padded)).zip(&probes[..count]) {
+                    screen::sweep_group(
+                        simd,
+                        tile,
+                        stripe,
+                        count,
+                        |q| (&words[q * size..][..depth], probes[q]),
+                        &mut hits,
+                    );
+                    for ((hits, keys), probe) in
+                        hits.iter().zip(keys.chunks_mut(padded)).zip(&probes[..count])
+                    {
                         for hit in &hits.panels[..hits.len] {
-                            let [lower, guess] = tile.estimate(hit.values.simd_into(simd), &stripe.notes[hit.panel as usize], probe);
-                            let out = &mut keys[start + hit.panel as usize * PANEL_ROWS..][..PANEL_ROWS];
+                            let [lower, guess] = tile.estimate(
+                                hit.values.simd_into(simd),
+                                &stripe.notes[hit.panel as usize],
+                                probe,
+                            );
+                            let out =
+                                &mut keys[start + hit.panel as usize * PANEL_ROWS..][..PANEL_ROWS];
                             let distance = (lower + guess) * 0.5;
                             (distance * distance).store_slice(out);
                         }
@@ -145,7 +162,12 @@ impl Buckets {
     ) -> Result<Self> {
         let lineup = Lineup::listed(rows, points.matrix.rows());
         let table = Table { points, lineup: &lineup };
-        let panels = with_byte_tile!(centres.norm, tile => Panels::of_table(tile, table, &centres.frame, job)?);
+        let panels = with_byte_tile!(centres.norm, |tile| Panels::of_table(
+            tile,
+            table,
+            &centres.frame,
+            job
+        )?);
         Ok(Self { panels: panels.ok_or_else(unsupported)?, centres, lineup, starts })
     }
 
@@ -183,7 +205,8 @@ impl Buckets {
             job,
         };
         let visits = visits.filter(|visit| !visit.1.is_empty());
-        with_byte_tile!(self.centres.norm, tile => self.scan_with(tile, &screen, visits, collectors)).ok_or_else(unsupported)?
+        with_byte_tile!(self.centres.norm, |tile| self.scan_with(tile, &screen, visits, collectors))
+            .ok_or_else(unsupported)?
     }
 
     fn scan_with<'a, T: Tile>(

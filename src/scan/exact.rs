@@ -58,13 +58,14 @@ impl Table<'_> {
             if number % 16 == 15 {
                 job.check()?;
             }
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 let (mut distances, mut group) = ([0.0; GROUP], [0; GROUP]);
                 for (lane, &row) in chunk.iter().enumerate() {
                     if let Some(&later) = rows.get(GROUP * number + lane + AHEAD) {
                         matrix.prefetch(later as usize);
                     }
-                    (distances[lane], group[lane]) = (self.points.distance(simd, query, row as usize, spare), row);
+                    (distances[lane], group[lane]) =
+                        (self.points.distance(simd, query, row as usize, spare), row);
                     self.lineup.offer_twins(simd, distances[lane], row as usize, collector);
                 }
                 collector.offer(simd, &distances, &group, first_lanes(chunk.len()), false);
@@ -88,11 +89,13 @@ impl Table<'_> {
         for start in places.clone().step_by(length) {
             job.check()?;
             let rows = length.min(places.end - start);
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 for number in 0..rows {
                     self.read(simd, start + number, &mut point, Role::Tail);
                     let block = &mut values[number / BLOCK_ROWS * BLOCK_ROWS * width..];
-                    for (column, &value) in block.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(&point[layout.tail..]) {
+                    for (column, &value) in
+                        block.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(&point[layout.tail..])
+                    {
                         column[number % BLOCK_ROWS] = value;
                     }
                 }
@@ -133,7 +136,7 @@ pub fn scan(
         return Ok(());
     }
     table.stripes(places, job, &mut |blocks, start| {
-        with_formula!(metric, formula => dispatch!(job.level, simd => {
+        with_formula!(metric, formula => dispatch!(job.level, |simd| {
             for &number in open {
                 let (query, collector) = (&query(number)[tail..], &mut collectors[number]);
                 let compared = metric.compared(query);

@@ -40,7 +40,7 @@ const TILE_QUERIES: usize = 4;
 
 /// Evaluates the body with `$tile` bound to the norm's 8-bit tile, if it has one.
 macro_rules! with_byte_tile {
-    ($norm:expr, $tile:ident => $body:expr) => {
+    ($norm:expr, |$tile:ident| $body:expr) => {
         match $norm {
             Some(Norm::Euclidean) => Some({
                 let $tile = bytes::Dot;
@@ -66,7 +66,7 @@ use with_byte_tile;
 
 /// The same for its `f32` tile.
 macro_rules! with_float_tile {
-    ($norm:expr, $tile:ident => $body:expr) => {
+    ($norm:expr, |$tile:ident| $body:expr) => {
         match $norm {
             Some(Norm::Euclidean) => Some({
                 let $tile = floats::Squares;
@@ -122,7 +122,7 @@ impl Codes {
             _ if is_streamed => None,
             Some(sets) => Some(Panels::of_table(bits::Common(sets), table, &frame, job)?),
             None => {
-                with_byte_tile!(metric.norm(), tile => Panels::of_table(tile, table, &frame, job)?)
+                with_byte_tile!(metric.norm(), |tile| Panels::of_table(tile, table, &frame, job)?)
             }
         };
         Ok(Self { frame, bytes, is_streamed })
@@ -146,9 +146,9 @@ pub fn scan(
         if let Some(sets) = table.points.metric.sets() {
             screen.run(bits::Common(sets), bytes.as_ref(), &mut open, collectors)?;
         }
-        with_byte_tile!(norm, tile => screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
+        with_byte_tile!(norm, |tile| screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
         if open.len() >= TILE_QUERIES || (bytes.is_none() && !is_streamed) {
-            with_float_tile!(norm, tile => screen.run(tile, None, &mut open, collectors)?);
+            with_float_tile!(norm, |tile| screen.run(tile, None, &mut open, collectors)?);
         }
     }
     exact::scan(table, places, queries, &open, collectors, job)

@@ -34,7 +34,7 @@ pub fn pairwise_distances(
         let queries = queries.gather(job.level, task * size..task * size + out.len() / rows, Role::Query)?;
         let mut spare = vec![0.0; width];
         Table { points, lineup: &lineup }.stripes(0..rows, job, &mut |blocks, start| {
-            with_formula!(metric, formula => dispatch!(job.level, simd => {
+            with_formula!(metric, formula => dispatch!(job.level, |simd| {
                 for (query, out) in queries.chunks_exact(width).zip(out.chunks_exact_mut(rows)) {
                     let (query, compared) = (&query[tail..], metric.compared(&query[tail..]));
                     for (block, out) in blocks.iter().zip(out[start..].chunks_mut(BLOCK_ROWS)) {
@@ -67,7 +67,7 @@ fn one_by_one(queries: Points, points: Points, out: &mut [f64], job: &Job) -> Re
     job.for_each(threads, out.chunks_mut(size).enumerate(), |(task, out)| {
         let (mut query, mut spare) = (vec![0.0; width], vec![0.0; width]);
         let (mut number, mut row) = (task * size / rows, task * size % rows);
-        dispatch!(job.level, simd => {
+        dispatch!(job.level, |simd| {
             for (index, distance) in out.iter_mut().enumerate() {
                 if index == 0 || row == 0 {
                     queries.read(simd, number, &mut query, Role::Query);

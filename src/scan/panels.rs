@@ -87,7 +87,7 @@ fn pack<T: Tile>(
     let (axes, depth) = (frame.axes(), depth::<T>(frame.axes()));
     let (mut point, mut coordinates) = (vec![0.0; table.points.width()], frame.coordinates());
     let mut words = vec![0; words::<T>(axes)];
-    dispatch!(level, simd => {
+    dispatch!(level, |simd| {
         for (number, place) in places.enumerate() {
             table.read(simd, place, &mut point, Role::Row);
             frame.place(simd, &point, &mut coordinates);

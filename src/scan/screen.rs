@@ -184,7 +184,7 @@ impl Screen<'_> {
         all.filter(|(number, _)| open.binary_search(number).is_ok())
             .zip(words.chunks_exact_mut(panels::words::<T>(axes)))
             .map(|((number, (point, collector)), words)| {
-                let (note, start) = dispatch!(self.job.level, simd => {
+                let (note, start) = dispatch!(self.job.level, |simd| {
                     self.frame.place(simd, point, &mut coordinates);
                     tile.encode::<_, true>(simd, &coordinates, axes, words)
                 });
@@ -228,23 +228,40 @@ impl Screen<'_> {
             let passage = &mut passages[member as usize];
             tile.aim(&mut passage.probe, passage.shortlist.limit().max(0.0));
         }
-        dispatch!(self.job.level, simd => {
-            let member = |q: usize| (passages[members[q] as usize].words, passages[members[q] as usize].probe);
+        dispatch!(self.job.level, |simd| {
+            let member = |q: usize| {
+                (passages[members[q] as usize].words, passages[members[q] as usize].probe)
+            };
             sweep_group(simd, tile, stripe, members.len(), member, hits);
-            for (&member, hits) in members.iter().zip(hits.iter_mut()).filter(|(_, hits)| hits.len > 0) {
+            for (&member, hits) in
+                members.iter().zip(hits.iter_mut()).filter(|(_, hits)| hits.len > 0)
+            {
                 let Passage { probe, shortlist, collector, .. } = &mut passages[member as usize];
                 let hits = &mut hits.panels[..hits.len];
                 for hit in hits.iter_mut() {
                     let first = start + hit.panel as usize * PANEL_ROWS;
-                    let below = |place: usize| first_lanes(place.saturating_sub(first).min(PANEL_ROWS));
+                    let below =
+                        |place: usize| first_lanes(place.saturating_sub(first).min(PANEL_ROWS));
                     let wanted = below(places.end) & !below(places.start);
                     // A hidden row can't be one of the k, but it stays, for it may have twins.
-                    let hidden = set_bits(if collector.hides_rows() { wanted } else { 0 })
-                        .filter(|lane| collector.is_hidden(self.table.lineup.row(first + lane) as u32));
+                    let hidden =
+                        set_bits(if collector.hides_rows() { wanted } else { 0 }).filter(|lane| {
+                            collector.is_hidden(self.table.lineup.row(first + lane) as u32)
+                        });
                     let counted = hidden.fold(wanted, |lanes, lane| lanes & !(1 << lane));
-                    let [lower, guess] = tile.estimate(hit.values.simd_into(simd), &stripe.notes[hit.panel as usize], probe);
-                    hit.values = mask32x16::from_bitmask(simd, wanted).select(lower, f32x16::splat(simd, f32::NAN)).to_bits().to_array();
-                    hit.guesses = mask32x16::from_bitmask(simd, counted).select(guess * looseness, f32x16::splat(simd, f32::INFINITY)).to_bits().to_array();
+                    let [lower, guess] = tile.estimate(
+                        hit.values.simd_into(simd),
+                        &stripe.notes[hit.panel as usize],
+                        probe,
+                    );
+                    hit.values = mask32x16::from_bitmask(simd, wanted)
+                        .select(lower, f32x16::splat(simd, f32::NAN))
+                        .to_bits()
+                        .to_array();
+                    hit.guesses = mask32x16::from_bitmask(simd, counted)
+                        .select(guess * looseness, f32x16::splat(simd, f32::INFINITY))
+                        .to_bits()
+                        .to_array();
                 }
                 shortlist.absorb(simd, hits, start, rank);
             }
@@ -262,7 +279,7 @@ impl Screen<'_> {
         let mut lists: Vec<_> = passages.iter().map(|p| (p.shortlist.limit(), 0..0)).collect();
         for likely in [true, false] {
             places.clear();
-            dispatch!(self.job.level, simd => {
+            dispatch!(self.job.level, |simd| {
                 for (passage, (guess, list)) in passages.iter().zip(&mut lists) {
                     list.start = places.len();
                     passage.shortlist.places(simd, *guess, likely, &mut places);
@@ -289,7 +306,7 @@ impl Screen<'_> {
                 }
             }
             for Passage { shortlist, collector, point, .. } in passages.iter_mut() {
-                dispatch!(self.job.level, simd => collector.sharpen(simd));
+                dispatch!(self.job.level, |simd| collector.sharpen(simd));
                 shortlist.proven = self.proven_limit(tile, point, collector);
             }
         }

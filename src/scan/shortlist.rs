@@ -133,7 +133,7 @@ impl Shortlist {
 
     /// Drops the rows beyond the limit, and returns how many of the others are probably beyond it.
     pub fn prune(&mut self, level: Level, rank: usize, spare: &mut Vec<u32>) -> usize {
-        dispatch!(level, simd => self.prune_with(simd, rank, spare))
+        dispatch!(level, |simd| self.prune_with(simd, rank, spare))
     }
 
     #[inline(always)]

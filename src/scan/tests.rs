@@ -86,7 +86,7 @@ fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job
     let (mut coordinates, mut words) = (frame.coordinates(), vec![0; panels::words::<T>(axes)]);
     let mut hits = [Hits { panels: vec![Default::default(); stripe.notes.len()], len: 0 }];
     let distances = true_distances(query, points, job);
-    dispatch!(job.level, simd => {
+    dispatch!(job.level, |simd| {
         frame.place(simd, &point, &mut coordinates);
         let (note, start) = tile.encode::<_, true>(simd, &coordinates, axes, &mut words);
         for (row, &distance) in distances.iter().enumerate() {
@@ -119,8 +119,8 @@ proptest! {
             let job = Job::new(level, Some(1), None);
             for query in values.chunks(width).take(2) {
                 metric.sets().inspect(|&sets| assert_no_row_is_dropped(bits::Common(sets), points, query, &job));
-                with_byte_tile!(metric.norm(), tile => assert_no_row_is_dropped(tile, points, query, &job));
-                with_float_tile!(metric.norm(), tile => assert_no_row_is_dropped(tile, points, query, &job));
+                with_byte_tile!(metric.norm(), |tile| assert_no_row_is_dropped(tile, points, query, &job));
+                with_float_tile!(metric.norm(), |tile| assert_no_row_is_dropped(tile, points, query, &job));
             }
         }
     }
@@ -141,7 +141,7 @@ proptest! {
             collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
             scan(table, Some(&Codes::new(table, seed % 3 == 0, &job)?), 0..lineup.len(), &prepared, &mut collectors, &job)?;
             for (collector, distances) in collectors.iter_mut().zip(true_distances(queries, points, &job).chunks(rows)) {
-                dispatch!(level, simd => collector.conclude(simd, &mut Default::default()))?;
+                dispatch!(level, |simd| collector.conclude(simd, &mut Default::default()))?;
                 let mut expected: Vec<u32> = (0..rows as u32).collect();
                 expected.sort_by(|&a, &b| distances[a as usize].total_cmp(&distances[b as usize]));
                 prop_assert_eq!(collector.rows(), &expected[..k]);

@@ -272,7 +272,7 @@ impl<'a> Search<'a> {
             batch.search(slots.clone(), Part { number, count }, collectors, job)
         })?;
         for (whole, part) in parts.iter().flat_map(|part| part.iter().enumerate()) {
-            dispatch!(job.level, simd => collectors[whole].merge(simd, part));
+            dispatch!(job.level, |simd| collectors[whole].merge(simd, part));
         }
         self.finish(&queries, &mut collectors, &mut Scratch::default(), job, deliver)
     }
@@ -310,7 +310,7 @@ impl<'a> Search<'a> {
         job: &Job,
         deliver: Deliver,
     ) -> Result<()> {
-        dispatch!(job.level, simd => {
+        dispatch!(job.level, |simd| {
             for collector in collectors.iter_mut() {
                 collector.finish(simd, spare)?;
             }

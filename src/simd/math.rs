@@ -109,7 +109,7 @@ mod tests {
             for p in [0.01, 0.5, 1.5, 3.0, 7.25, 20.0] {
                 for step in -3000..3000 {
                     let x = 1.001f64.powi(step);
-                    let (exact, rough) = dispatch!(level, simd => (
+                    let (exact, rough) = dispatch!(level, |simd| (
                         power(f64x8::splat(simd, x), p)[0],
                         rough_power(f32x16::splat(simd, x as f32), p as f32, 0.0)[0],
                     ));

@@ -83,7 +83,7 @@ impl Level {
 
 /// Evaluates the body with `$simd` bound to the level's token and its CPU features enabled.
 macro_rules! dispatch {
-    ($level:expr, $simd:ident => $body:expr) => {
+    ($level:expr, |$simd:ident| $body:expr) => {
         match $level {
             #[cfg(target_arch = "x86_64")]
             $crate::simd::Level::Avx512($simd) => $crate::simd::outlined!($simd, $body),

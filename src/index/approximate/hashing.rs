@@ -124,8 +124,10 @@ impl Hashes {
             point = &scratch.reduced;
         }
         self.projections.apply(level, point, &mut scratch.projected);
-        dispatch!(level, _simd => {
-            for (out, values) in out.iter_mut().zip(scratch.projected.chunks_exact(self.family.outputs())) {
+        dispatch!(level, |_simd| {
+            for (out, values) in
+                out.iter_mut().zip(scratch.projected.chunks_exact(self.family.outputs()))
+            {
                 *out = self.family.hash(values);
             }
         });

@@ -59,16 +59,24 @@ impl Members {
         };
         let tasks =
             shapes.centres.chunks_mut(16 * axes).zip(shapes.spreads.chunks_mut(16)).enumerate();
-        job.for_each(job.threads_for(0.2 * (self.rows.len() * axes) as f64), tasks, |(task, (centres, spreads))| {
-            let (mut point, mut leads) = (vec![0.0; points.width()], vec![0.0; axes]);
-            for ((ends, centre), spread) in self.starts[16 * task..].windows(2).zip(centres.chunks_mut(axes)).zip(spreads) {
-                let rows = &self.rows[ends[0] as usize..ends[1] as usize];
-                if !rows.is_empty() {
-                    *spread = dispatch!(job.level, simd => summarise(simd, points, rows, centre, &mut point, &mut leads));
+        job.for_each(
+            job.threads_for(0.2 * (self.rows.len() * axes) as f64),
+            tasks,
+            |(task, (centres, spreads))| {
+                let (mut point, mut leads) = (vec![0.0; points.width()], vec![0.0; axes]);
+                for ((ends, centre), spread) in
+                    self.starts[16 * task..].windows(2).zip(centres.chunks_mut(axes)).zip(spreads)
+                {
+                    let rows = &self.rows[ends[0] as usize..ends[1] as usize];
+                    if !rows.is_empty() {
+                        *spread = dispatch!(job.level, |simd| summarise(
+                            simd, points, rows, centre, &mut point, &mut leads
+                        ));
+                    }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         Ok(shapes)
     }
 }
@@ -127,22 +135,32 @@ pub fn keep_nearest(
             (filled(0, rows.div_ceil(step))?, filled(0, rows.div_ceil(step))?);
         let (size, centres) = ((1usize << 16).div_ceil(axes), &shapes.centres[..]);
         let threads = job.threads_for(0.2 * (first.len() * homes.len() * axes) as f64);
-        job.for_each(threads, first.chunks_mut(size).zip(second.chunks_mut(size)).enumerate(), |(task, (first, second))| {
-            let mut point = vec![0.0; points.width()];
-            dispatch!(job.level, simd => {
-                for ((row, first), second) in (task * size * step..).step_by(step).zip(first).zip(second) {
-                    points.read(simd, row, &mut point, Role::Row);
-                    let mut best = [u64::MAX; 2];
-                    for bucket in homes.iter().map(|list| list[row]) {
-                        let square = Euclidean.along_row(simd, &centres[bucket as usize * axes..][..axes], &point);
-                        let entry = square.to_bits() & !0xffff_ffff | u64::from(bucket);
-                        best = [best[0].min(entry), best[1].min(best[0].max(entry))];
+        job.for_each(
+            threads,
+            first.chunks_mut(size).zip(second.chunks_mut(size)).enumerate(),
+            |(task, (first, second))| {
+                let mut point = vec![0.0; points.width()];
+                dispatch!(job.level, |simd| {
+                    for ((row, first), second) in
+                        (task * size * step..).step_by(step).zip(first).zip(second)
+                    {
+                        points.read(simd, row, &mut point, Role::Row);
+                        let mut best = [u64::MAX; 2];
+                        for bucket in homes.iter().map(|list| list[row]) {
+                            let square = Euclidean.along_row(
+                                simd,
+                                &centres[bucket as usize * axes..][..axes],
+                                &point,
+                            );
+                            let entry = square.to_bits() & !0xffff_ffff | u64::from(bucket);
+                            best = [best[0].min(entry), best[1].min(best[0].max(entry))];
+                        }
+                        (*first, *second) = (best[0] as u32, best[1] as u32);
                     }
-                    (*first, *second) = (best[0] as u32, best[1] as u32);
-                }
-            });
-            Ok(())
-        })?;
+                });
+                Ok(())
+            },
+        )?;
         kept = vec![first, second];
         kept.truncate(homes.len());
         shapes = Members::new(&kept, step, count, job)?.shapes(points, Some(shapes), job)?;

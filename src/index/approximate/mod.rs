@@ -224,10 +224,21 @@ impl Batch for Probing<'_> {
                 (filled(0, slots.len() * self.probes)?, Default::default(), Vec::new());
             let mut keys = Vec::new();
             buckets.centres.measure(&queries, points.width(), job, &mut |number, squares| {
-                dispatch!(job.level, simd => {
+                dispatch!(job.level, |simd| {
                     buckets.centres.keys(squares, self.index.tuned.spread_share, &mut keys);
-                    partition.favour_own(job.level, &queries[number * points.width()..], &mut keys, self.index.tuned.copies, &mut spare);
-                    smallest(simd, &keys, &mut probes[number * self.probes..][..self.probes], &mut entries);
+                    partition.favour_own(
+                        job.level,
+                        &queries[number * points.width()..],
+                        &mut keys,
+                        self.index.tuned.copies,
+                        &mut spare,
+                    );
+                    smallest(
+                        simd,
+                        &keys,
+                        &mut probes[number * self.probes..][..self.probes],
+                        &mut entries,
+                    );
                 });
             })?;
             open = buckets.scan(points, &queries, &probes, collectors, job)?;

@@ -117,7 +117,7 @@ fn width_of_data(points: Points, rng: &mut Pcg64Mcg, job: &Job) -> Result<f64> {
         let [first, second] = [(); 2].map(|()| rng.random_range(0..points.matrix.rows()));
         let query = points.gather(job.level, std::iter::once(first), Role::Query)?;
         let distance =
-            dispatch!(job.level, simd => points.distance(simd, &query, second, &mut spare));
+            dispatch!(job.level, |simd| points.distance(simd, &query, second, &mut spare));
         lengths.extend(lengths_from(points, first, &[second as u32], &[distance], job)?);
     }
     Ok(*lengths.select_nth_unstable_by(190, f64::total_cmp).1)
@@ -138,7 +138,7 @@ fn lengths_from(
     }
     let theirs = points.gather(job.level, others.iter().map(|&row| row as usize), Role::Row)?;
     let own = &own[..points.axes()];
-    let length = |point| dispatch!(job.level, simd => Euclidean.along_row(simd, own, point).sqrt());
+    let length = |point| dispatch!(job.level, |simd| Euclidean.along_row(simd, own, point).sqrt());
     Ok(theirs.chunks(points.width()).map(length).collect())
 }
 
@@ -162,7 +162,7 @@ fn search(
         }
         search_exactly(exact, points.matrix, rows, &mut collectors, job)?;
         let each = collectors.iter_mut().zip(rows).map(|(collector, &row)| {
-            dispatch!(job.level, simd => collector.conclude(simd, &mut scratch))?;
+            dispatch!(job.level, |simd| collector.conclude(simd, &mut scratch))?;
             let lengths = lengths_from(points, row, collector.rows(), collector.distances(), job)?;
             Ok(Neighbors { rows: collector.rows().to_vec(), lengths })
         });

@@ -45,7 +45,7 @@ pub struct Band {
 
 /// Evaluates the body with `$term` bound to what a column adds to an overlap.
 macro_rules! with_term {
-    ($overlap:expr, $simd:expr, $term:ident => $body:expr) => {
+    ($overlap:expr, $simd:expr, |$term:ident| $body:expr) => {
         if $overlap.takes_minimum() {
             let $term = Overlap::shared;
             outlined!($simd, $body)
@@ -94,13 +94,15 @@ impl Band {
         let (mut wholes, mut sizes) = (Buffer::zeroed(whole)?, Buffer::<f64>::zeroed(height)?);
         let (mut prepared, outputs) =
             (Vec::new(), (&mut places[..], &mut values[..], &mut wholes[..]));
-        dispatch!(job.level, simd => {
+        dispatch!(job.level, |simd| {
             for (place, row) in rows.clone().enumerate() {
                 if place % 256 == 255 {
                     job.check()?;
                 }
                 sizes[place] = overlap.prepare(simd, source.row(row), Role::Row, &mut prepared);
-                for (&number, &value) in numbered[source.starts[row] - own.start..].iter().zip(&prepared) {
+                for (&number, &value) in
+                    numbered[source.starts[row] - own.start..].iter().zip(&prepared)
+                {
                     match &mut lists[number as usize] {
                         List::Whole(start) => outputs.2[*start + place] = value,
                         List::Postings(_, end) => {
@@ -152,10 +154,11 @@ impl Band {
         terms: &Terms,
         sums: &mut [f64; BAND],
     ) {
-        with_term!(overlap, simd, term => {
+        with_term!(overlap, simd, |term| {
             for &(query, list) in terms {
                 let List::Postings(start, end) = list else { continue };
-                for (&place, &value) in self.places[start..end].iter().zip(&self.values[start..end]) {
+                for (&place, &value) in self.places[start..end].iter().zip(&self.values[start..end])
+                {
                     sums[usize::from(place)] += term(query, value);
                 }
             }
@@ -173,18 +176,21 @@ impl Band {
         start: usize,
         sums: &mut [f64; STRETCH],
     ) -> u64 {
-        with_term!(overlap, simd, term => {
+        with_term!(overlap, simd, |term| {
             let (places, values, mut touched) = (&self.places[..], &self.values[..], 0);
             for (query, list) in terms.iter_mut() {
                 let query = *query;
                 match list {
                     List::Whole(first) => {
-                        add_whole(sums, &self.wholes[*first + start..][..STRETCH], |value| term(query, value));
+                        add_whole(sums, &self.wholes[*first + start..][..STRETCH], |value| {
+                            term(query, value)
+                        });
                         touched = u64::MAX;
                     }
                     List::Postings(next, end) => {
                         let mut taken = 0;
-                        for (&place, &value) in places[*next..*end].iter().zip(&values[*next..*end]) {
+                        for (&place, &value) in places[*next..*end].iter().zip(&values[*next..*end])
+                        {
                             let place = usize::from(place).wrapping_sub(start);
                             let Some(sum) = sums.get_mut(place) else { break };
                             *sum += term(query, value);

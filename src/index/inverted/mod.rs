@@ -65,20 +65,38 @@ impl Inverted {
         let size = ((1 << 20) / rows.max(1)).clamp(1, BLOCK);
         let tasks = out.chunks_mut((size * rows).max(1)).enumerate();
         job.for_each(job.threads_for(2.0 * (queries.rows() * rows) as f64), tasks, |(task, out)| {
-            let mut passages = self.passages(queries, task * size..task * size + out.len() / rows, job)?;
+            let mut passages =
+                self.passages(queries, task * size..task * size + out.len() / rows, job)?;
             let mut sums = Aligned([0.0; STRETCH]);
             for band in &self.bands {
                 passages.iter_mut().for_each(|passage| _ = passage.enter(band));
                 for start in (0..band.rows.len()).step_by(STRETCH) {
                     job.check()?;
-                    dispatch!(job.level, simd => {
+                    dispatch!(job.level, |simd| {
                         for (passage, out) in passages.iter_mut().zip(out.chunks_mut(rows)) {
-                            band.add_stretch(simd, &self.overlap, &mut passage.terms, start, &mut sums);
-                            let groups = sums.as_chunks_mut().0.iter_mut().zip(band.sizes[start..].as_chunks().0);
+                            band.add_stretch(
+                                simd,
+                                &self.overlap,
+                                &mut passage.terms,
+                                start,
+                                &mut sums,
+                            );
+                            let groups = sums
+                                .as_chunks_mut()
+                                .0
+                                .iter_mut()
+                                .zip(band.sizes[start..].as_chunks().0);
                             let firsts = (band.rows.start + start..).step_by(GROUP);
-                            let outs = out[band.rows.clone()][start..].chunks_mut(GROUP).zip(firsts);
+                            let outs =
+                                out[band.rows.clone()][start..].chunks_mut(GROUP).zip(firsts);
                             for ((sums, sizes), (out, first)) in groups.zip(outs) {
-                                let distances = passage.distances(simd, sums, sizes, first_lanes(out.len()), |lane| first + lane);
+                                let distances = passage.distances(
+                                    simd,
+                                    sums,
+                                    sizes,
+                                    first_lanes(out.len()),
+                                    |lane| first + lane,
+                                );
                                 out.copy_from_slice(&distances[..out.len()]);
                                 *sums = [0.0; GROUP];
                             }
@@ -144,21 +162,31 @@ impl Batch for Sweep<'_> {
         for band in self.index.bands.iter().skip(part.number).step_by(part.count) {
             job.check()?;
             sweeping.clear();
-            dispatch!(job.level, simd => {
-                for (number, (passage, collector)) in passages.iter_mut().zip(&mut *collectors).enumerate() {
+            dispatch!(job.level, |simd| {
+                for (number, (passage, collector)) in
+                    passages.iter_mut().zip(&mut *collectors).enumerate()
+                {
                     let is_light = passage.enter(band);
                     if is_light {
                         passage.visit_overlaps(simd, band, sums, collector)?;
                     }
-                    if !is_light || passage.wants_strangers(simd, band, band.rows.start, collector) {
+                    if !is_light || passage.wants_strangers(simd, band, band.rows.start, collector)
+                    {
                         sweeping.push((number, is_light));
                     }
                 }
                 let sums = &mut sums.as_chunks_mut::<STRETCH>().0[0];
-                for start in (0..band.rows.len()).step_by(STRETCH).filter(|_| !sweeping.is_empty()) {
+                for start in (0..band.rows.len()).step_by(STRETCH).filter(|_| !sweeping.is_empty())
+                {
                     job.check()?;
                     for &(number, only_strangers) in &sweeping {
-                        passages[number].sweep(simd, (band, start), only_strangers, sums, &mut collectors[number])?;
+                        passages[number].sweep(
+                            simd,
+                            (band, start),
+                            only_strangers,
+                            sums,
+                            &mut collectors[number],
+                        )?;
                     }
                 }
                 Result::Ok(())

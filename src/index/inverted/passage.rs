@@ -37,7 +37,8 @@ impl<'a> Passage<'a> {
         let (mut prepared, mut terms) = (Vec::new(), Terms::new());
         prepared.try_reserve_exact(query.0.len())?;
         terms.try_reserve_exact(query.0.len())?;
-        let size = dispatch!(level, simd => index.overlap.prepare(simd, query, Role::Query, &mut prepared));
+        let size =
+            dispatch!(level, |simd| index.overlap.prepare(simd, query, Role::Query, &mut prepared));
         Ok(Self { index, query, prepared, size, terms, ceiling: (f64::INFINITY, u32::MAX) })
     }
 

@@ -63,8 +63,10 @@ impl<'a, T: Element> Visit<'a, T> {
         let groups = points.chunks(LANES * tree.width).zip(homes.chunks(LANES));
         for ((points, homes), collectors) in groups.zip(collectors.chunks_mut(LANES)) {
             packet.search(points, homes, &collectors[0], job)?;
-            with_norm!(tree.norm, norm => dispatch!(job.level, simd => {
-                for (lane, (query, collector)) in points.chunks_exact(tree.width).zip(&mut *collectors).enumerate() {
+            with_norm!(tree.norm, |norm| dispatch!(job.level, |simd| {
+                for (lane, (query, collector)) in
+                    points.chunks_exact(tree.width).zip(&mut *collectors).enumerate()
+                {
                     let Some(found) = packet.found(lane) else {
                         left += 1;
                         continue;
@@ -72,18 +74,22 @@ impl<'a, T: Element> Visit<'a, T> {
                     collector.expect_final();
                     let (mut farthest, mut largest_sum) = (0.0, 0.0);
                     for (rank, (sum, place)) in found.enumerate() {
-                        let mut distance = if sums_give_distances { norm.finish(sum) } else { f64::NAN };
+                        let mut distance =
+                            if sums_give_distances { norm.finish(sum) } else { f64::NAN };
                         if distance.is_nan() {
                             distance = tree.careful_distance(simd, query, sum, place, &mut point);
                             if !sums_give_distances && rank < collector.rows_needed() {
-                                (farthest, largest_sum) = (distance.max(farthest), sum.max(largest_sum));
+                                (farthest, largest_sum) =
+                                    (distance.max(farthest), sum.max(largest_sum));
                             }
                         }
                         collector.offer_one(simd, distance, tree.rows[place]);
                     }
                     // Where sums only bound distances, the nearest by sum may not be the nearest.
                     let covered = largest_sum * (1.0 + 1e-6) + 0.1 * f64::from(LEAST_SLACK);
-                    if !sums_give_distances && norm.sum_bound(tree.metric.reach(query, farthest)) > covered {
+                    if !sums_give_distances
+                        && norm.sum_bound(tree.metric.reach(query, farthest)) > covered
+                    {
                         collector.restart(collector.bound());
                         left += 1;
                     }

@@ -100,7 +100,7 @@ impl<T: Element> KdTree<T> {
                         (edge[lane], edge[8 + lane]) = edges(column, column);
                     }
                 }
-                if dispatch!(job.level, _simd => has_tiny(points)) {
+                if dispatch!(job.level, |_simd| has_tiny(points)) {
                     any_tiny.store(true, Relaxed);
                 }
                 Ok(())

@@ -120,7 +120,7 @@ pub fn build(
         ensure!(options.periods.len() == matrix.width(), "boxsize needs a size for each column");
     } else if metric.is_plain() {
         domain.check(matrix, job)?;
-        return with_values!(matrix, values => {
+        return with_values!(matrix, |values| {
             Ok(Box::new(KdTree::new(values, layout, metric, options, job)?))
         });
     }

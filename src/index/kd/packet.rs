@@ -143,7 +143,8 @@ impl<'a, T: Element> Packet<'a, T> {
     ) -> Result<()> {
         macro_rules! search {
             ($norm:expr) => {
-                dispatch!(job.level, simd => self.search_in(simd, $norm, queries, homes, filter, job))
+                dispatch!(job.level, |simd| self
+                    .search_in(simd, $norm, queries, homes, filter, job))
             };
         }
         match self.tree.norm {

@@ -138,7 +138,7 @@ impl<T: Element> Splitter<'_, T> {
         spreads: &mut Vec<f64>,
         job: &Job,
     ) -> Result<()> {
-        dispatch!(job.level, simd => self.divide_with(simd, node, spare, spreads, job))
+        dispatch!(job.level, |simd| self.divide_with(simd, node, spare, spreads, job))
     }
 
     /// The number of entries in the left half.

@@ -48,14 +48,20 @@ pub fn search<T: Element>(
     };
     let sums_give_distances = matches!(tree.metric, Metric::Minkowski(own) if own == norm);
     let shrink = match sums_give_distances {
-        true if eps > 0.0 => with_norm!(norm, formula => formula.sum_bound((1.0 + eps).recip())),
+        true if eps > 0.0 => with_norm!(norm, |formula| formula.sum_bound((1.0 + eps).recip())),
         _ => 1.0,
     };
     macro_rules! walk {
         ($columns:expr) => {
-            dispatch!(job.level, simd => {
+            dispatch!(job.level, |simd| {
                 let mut walk = Walk::<_, T, $columns> {
-                    simd, tree, norm, job, sums_give_distances, shrink, budget,
+                    simd,
+                    tree,
+                    norm,
+                    job,
+                    sums_give_distances,
+                    shrink,
+                    budget,
                     query: &[],
                     pile: Pile::new(),
                     spare: Vec::new(),
@@ -99,16 +105,16 @@ struct Walk<'a, S, T, const D: usize> {
 
 /// Evaluates the body with `$formula` bound to the walk's norm, and `$periods` to the tree's.
 macro_rules! with_space {
-    ($walk:expr, $formula:ident, $periods:ident => $body:expr) => {
+    ($walk:expr, |$formula:ident, $periods:ident| $body:expr) => {
         if const { D != ANY } {
             let ($formula, $periods) = (Euclidean, &[]);
             $body
         } else if $walk.tree.options.periods.is_empty() {
             let $periods = &[];
-            with_norm!($walk.norm, $formula => $body)
+            with_norm!($walk.norm, |$formula| $body)
         } else {
             let $periods = &$walk.tree.options.periods[..];
-            outlined!($walk.simd, with_norm!($walk.norm, $formula => $body))
+            outlined!($walk.simd, with_norm!($walk.norm, |$formula| $body))
         }
     };
 }
@@ -158,7 +164,8 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         if const { D != ANY } {
             return Euclidean.sum_bound(collector.bound());
         }
-        with_norm!(self.norm, formula => formula.sum_bound(self.tree.metric.reach(self.query, collector.bound())))
+        with_norm!(self.norm, |formula| formula
+            .sum_bound(self.tree.metric.reach(self.query, collector.bound())))
     }
 
     /// Starts at the query's own leaf, then searches the other children of each ancestor.
@@ -254,16 +261,22 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         let width = if D == ANY { self.tree.width } else { D };
         let edges = &self.tree.boxes.as_chunks::<16>().0[node * width..][..axes.len()];
         let zero = f64x8::splat(simd, 0.0);
-        let [sums] = with_space!(self, formula, periods => {
-            formula.down_columns(simd, axes.len(), #[inline(always)] |axis, _| {
-                let query = f64x8::splat(simd, axes[axis]);
-                let (low, high) = (T::load(simd, &edges[axis]), T::load(simd, &edges[axis][8..]));
-                let gap = (low - query).max(query - high).max(zero);
-                match <[f64]>::get(periods, axis) {
-                    Some(&period) => (gap.min(way_round(query, high.max(-low), period)), zero),
-                    None => (gap, zero),
-                }
-            })
+        let [sums] = with_space!(self, |formula, periods| {
+            formula.down_columns(
+                simd,
+                axes.len(),
+                #[inline(always)]
+                |axis, _| {
+                    let query = f64x8::splat(simd, axes[axis]);
+                    let (low, high) =
+                        (T::load(simd, &edges[axis]), T::load(simd, &edges[axis][8..]));
+                    let gap = (low - query).max(query - high).max(zero);
+                    match <[f64]>::get(periods, axis) {
+                        Some(&period) => (gap.min(way_round(query, high.max(-low), period)), zero),
+                        None => (gap, zero),
+                    }
+                },
+            )
         });
         sums
     }
@@ -271,11 +284,17 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     #[inline(always)]
     fn point_sums(&self, block: Block<T>) -> [f64x8<S>; 4] {
         let simd = self.simd;
-        with_space!(self, formula, periods => {
-            block.sums(simd, formula, self.axes(), #[inline(always)] |axis, query, points| {
-                let Some(&period) = <[f64]>::get(periods, axis) else { return (query, points) };
-                (periodic_gap(query, points, period), f64x8::splat(simd, 0.0))
-            })
+        with_space!(self, |formula, periods| {
+            block.sums(
+                simd,
+                formula,
+                self.axes(),
+                #[inline(always)]
+                |axis, query, points| {
+                    let Some(&period) = <[f64]>::get(periods, axis) else { return (query, points) };
+                    (periodic_gap(query, points, period), f64x8::splat(simd, 0.0))
+                },
+            )
         })
     }
 
@@ -374,7 +393,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         if const { D != ANY } {
             finish!(|sum| Euclidean.finish(sum));
         } else if self.sums_give_distances {
-            with_norm!(self.norm, formula => finish!(|sum| formula.finish(sum)));
+            with_norm!(self.norm, |formula| finish!(|sum| formula.finish(sum)));
         } else {
             finish!(|_| f64::NAN);
         }

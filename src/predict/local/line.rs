@@ -81,29 +81,43 @@ impl LocalModel<'_> {
         let (width, cost) = (self.targets.outputs * self.depth(), self.nanoseconds(k.max(200)));
         let size = ((200_000.0 / cost) as usize).min(queries.len() / 8).max(1);
         let tasks = queries.chunks(size).zip(out.chunks_mut(size * width)).enumerate();
-        job.for_each(job.threads_for(cost * queries.len() as f64), tasks, |(task, (queries, out))| {
-            let mut scratch = Scratch { query: vec![0.0], ..Scratch::default() };
-            for (number, (&query, out)) in queries.iter().zip(out.chunks_exact_mut(width)).enumerate() {
-                // A query's own row is its nearest, so leaving it out moves every rank on by one.
-                let own = own.get(task * size + number).and_then(|&row| usize::try_from(row).ok());
-                let place = Place { xs, query, below: xs.partition_point(|&x| x < query) };
-                let ranked = |k: usize| place.nearest(k + usize::from(own.is_some()));
-                let (first, nearest) = ranked(1);
-                let (known, reach) = match window {
-                    Window::Count(k) => ranked(k),
-                    Window::Bandwidth(bandwidth) => (first, Weighting::radius(self.weighting.kernel, bandwidth, nearest)),
-                };
-                let run = place.within(reach, known);
-                let members = Members::Run(run.start, run.len());
-                dispatch!(job.level, _simd => members.gather(xs, 1, &mut scratch.weights, |_, x| (x - query).abs()))?;
-                if let Some(own) = own {
-                    flat(&mut scratch.weights)[own - run.start] = f64::INFINITY;
+        job.for_each(
+            job.threads_for(cost * queries.len() as f64),
+            tasks,
+            |(task, (queries, out))| {
+                let mut scratch = Scratch { query: vec![0.0], ..Scratch::default() };
+                for (number, (&query, out)) in
+                    queries.iter().zip(out.chunks_exact_mut(width)).enumerate()
+                {
+                    // A query's own row is its nearest, so leaving it out moves every rank on by one.
+                    let own =
+                        own.get(task * size + number).and_then(|&row| usize::try_from(row).ok());
+                    let place = Place { xs, query, below: xs.partition_point(|&x| x < query) };
+                    let ranked = |k: usize| place.nearest(k + usize::from(own.is_some()));
+                    let (first, nearest) = ranked(1);
+                    let (known, reach) = match window {
+                        Window::Count(k) => ranked(k),
+                        Window::Bandwidth(bandwidth) => {
+                            (first, Weighting::radius(self.weighting.kernel, bandwidth, nearest))
+                        }
+                    };
+                    let run = place.within(reach, known);
+                    let members = Members::Run(run.start, run.len());
+                    dispatch!(job.level, |_simd| members.gather(
+                        xs,
+                        1,
+                        &mut scratch.weights,
+                        |_, x| (x - query).abs()
+                    ))?;
+                    if let Some(own) = own {
+                        flat(&mut scratch.weights)[own - run.start] = f64::INFINITY;
+                    }
+                    scratch.query[0] = query;
+                    self.fit(members, nearest, reach, out, &mut scratch, job)?;
                 }
-                scratch.query[0] = query;
-                self.fit(members, nearest, reach, out, &mut scratch, job)?;
-            }
-            job.advance(queries.len());
-            Ok(())
-        })
+                job.advance(queries.len());
+                Ok(())
+            },
+        )
     }
 }

@@ -179,13 +179,19 @@ impl LocalModel<'_> {
             scale = self.weighting.weigh_in_place(flat(weights), nearest, reach, job.level);
         }
         around.height = weights.len();
-        dispatch!(job.level, simd => {
-            with_values!(self.rows, rows => {
-                members.gather(rows, units.len(), &mut around.offsets, #[inline(always)] |axis, x| {
-                    // Where a value is missing, the row counts as level with the query.
-                    let offset = (x - query[axis]) * units[axis].recip();
-                    if offset.is_nan() { 0.0 } else { offset }
-                })?;
+        dispatch!(job.level, |simd| {
+            with_values!(self.rows, |rows| {
+                members.gather(
+                    rows,
+                    units.len(),
+                    &mut around.offsets,
+                    #[inline(always)]
+                    |axis, x| {
+                        // Where a value is missing, the row counts as level with the query.
+                        let offset = (x - query[axis]) * units[axis].recip();
+                        if offset.is_nan() { 0.0 } else { offset }
+                    },
+                )?;
             });
             members.gather(self.targets.values, outputs, &mut around.targets, |_, y| y)?;
             if !self.weighting.row_weights.is_empty() {
@@ -197,7 +203,8 @@ impl LocalModel<'_> {
                 members.gather(self.robustness, outputs, robustness, |_, weight| weight)?;
             }
             let mut own_weights = robustness.chunks_exact_mut(around.height);
-            let each_target = around.targets.chunks_exact(around.height).zip(out.chunks_exact_mut(self.depth()));
+            let each_target =
+                around.targets.chunks_exact(around.height).zip(out.chunks_exact_mut(self.depth()));
             for (number, (targets, out)) in each_target.enumerate() {
                 let own = own_weights.next().map(|own| {
                     multiply(simd, own, weights);
