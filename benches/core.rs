@@ -35,8 +35,8 @@ fn search(criterion: &mut Criterion, name: &str, index: &dyn Index, count: usize
 fn brute_force(criterion: &mut Criterion) {
     let (job, values) = (Job::new(Level::chosen().unwrap(), None, None), uniform(0, 50_000 * 128));
     for norm in [Norm::Euclidean, Norm::Manhattan, Norm::Chebyshev, Norm::Power(3.0)] {
-        let metric = Metric::Minkowski(norm);
-        let rows = metric.domain("X", 128).copy(Matrix::new(&values, 128), &job).unwrap();
+        let metric = Metric::plain(norm, 128);
+        let rows = metric.domain.copy(Matrix::new(&values, 128), &job).unwrap();
         let index = BruteForce::new(rows, metric);
         for count in [1, 240] {
             search(criterion, &format!("brute 50000x128 {norm:?}"), &index, count, &job);
@@ -48,7 +48,7 @@ fn kd_tree(criterion: &mut Criterion) {
     let job = Job::new(Level::chosen().unwrap(), None, None);
     for width in [3, 8] {
         let (name, values) = (format!("kd 200000x{width}"), uniform(0, 200_000 * width));
-        let (matrix, metric) = (Matrix::new(&values, width), Metric::Minkowski(Norm::Euclidean));
+        let (matrix, metric) = (Matrix::new(&values, width), Metric::plain(Norm::Euclidean, width));
         let build = || kd::build(matrix, metric.clone(), TreeOptions::default(), &job).unwrap();
         criterion.bench_function(&format!("{name}, build"), |bencher| bencher.iter(build));
         for count in [1, 1000, 20_000] {

@@ -15,7 +15,6 @@ __all__ = [
     "LocalModel",
     "Metric",
     "Options",
-    "Overlap",
     "Sparse",
     "Summary",
     "Weighting",
@@ -23,8 +22,10 @@ __all__ = [
     "coordinates",
     "describe_tree",
     "forest",
+    "idf",
     "losses",
     "merge",
+    "metrics",
     "predict",
     "predict_from_weights",
     "prefers_tree",
@@ -69,25 +70,17 @@ class Sparse:
 
 _Rows: TypeAlias = _Array | Sparse
 
+def metrics() -> list[dict[str, Any]]: ...
+def idf(count: float, holders: _Floats) -> _Floats: ...
+
 @final
 class Metric:
     def __new__(
-        cls, name: str, number: float, width: int, table: _Floats | None = None
+        cls, name: str, width: int, params: Sequence[tuple[str, _Floats]] = ...
     ) -> Self: ...
     def fitted(self, rows: _Array, options: Options) -> Metric: ...
     def check(self, rows: _Array, name: str, options: Options) -> None: ...
-    def for_sparse(self) -> Overlap: ...
-    def pairwise(self, x: _Array, y: _Array, options: Options) -> _Floats: ...
-
-@final
-class Overlap:
-    @staticmethod
-    def bm25(
-        k1: float, b: float, mean_length: float, terms: _Array, rarities: _Floats
-    ) -> Overlap: ...
-    @staticmethod
-    def idf(count: float, holders: _Floats) -> _Floats: ...
-    def pairwise(self, x: Sparse, y: Sparse, options: Options) -> _Floats: ...
+    def pairwise(self, x: _Rows, y: _Rows, options: Options) -> _Floats: ...
 
 def describe_tree(
     index: Index, search: tuple[list[float], int] | None, options: Options
@@ -97,15 +90,13 @@ def prefers_tree(rows: _Array, metric: Metric, k: int, options: Options) -> bool
 @final
 class Index:
     @staticmethod
-    def brute(rows: _Array, metric: Metric, copy: bool, options: Options) -> Index: ...
+    def brute(rows: _Rows, metric: Metric, copy: bool, options: Options) -> Index: ...
     @staticmethod
     def kd_tree(
         rows: _Array, metric: Metric, tree: Mapping[str, Any], options: Options
     ) -> Index: ...
     @staticmethod
     def stack(layers: Sequence[Index], rows: _Rows | None) -> Index: ...
-    @staticmethod
-    def inverted(rows: Sparse, overlap: Overlap, options: Options) -> Index: ...
     @staticmethod
     def precomputed(table: _Rows, options: Options) -> Index: ...
     @staticmethod

@@ -1,6 +1,5 @@
 //! Checking the values of a table.
 
-use std::f64::consts::{FRAC_PI_2, PI};
 use std::sync::Arc;
 
 use super::{Buffer, Element, Matrix, NO_ROW, Owned, Rows, Sparse, with_values};
@@ -10,9 +9,6 @@ use crate::simd::dispatch;
 
 /// Values in one task of a pass over the data: about a tenth of a millisecond.
 const TASK_VALUES: usize = 1 << 18;
-/// The largest latitude, with room for float32's rounding, and the largest longitude, with room for
-/// one that has been unwrapped.
-const LARGEST_ANGLES: [f64; 2] = [FRAC_PI_2 * (1.0 + 1e-6), 4.0 * PI];
 
 /// What the values of a table must satisfy, and what to call it when they don't.
 #[derive(Clone, Copy)]
@@ -23,14 +19,39 @@ pub struct Domain<'a> {
     pub has_negatives: bool,
     /// Whether values may be NaN. Then so may distances, which are infinite until they are reported.
     pub has_missing: bool,
-    /// Whether each row is a latitude and a longitude, in radians.
-    pub is_geographic: bool,
+    pub limits: Option<&'static ColumnLimits>,
 }
 
-impl<'a> Domain<'a> {
+/// For rows of two columns: the sizes beyond which their values can only be in the wrong unit.
+pub struct ColumnLimits {
+    pub largest: [f64; 2],
+    pub advice: &'static str,
+}
+
+impl Domain<'_> {
     /// Any number up to this size.
-    pub fn up_to(name: &'a str, largest: f64) -> Self {
-        Self { name, largest, has_negatives: true, has_missing: false, is_geographic: false }
+    pub fn up_to(largest: f64) -> Self {
+        Self { name: "X", largest, has_negatives: true, has_missing: false, limits: None }
+    }
+
+    /// For a distance that can be `growth` times the largest gap.
+    pub fn for_sums(growth: f64) -> Self {
+        Self::up_to(0.25 * f64::MAX / growth)
+    }
+
+    /// For a sum of `width` squares or products.
+    pub fn for_products(width: usize) -> Self {
+        Self::up_to(0.5 * Self::for_sums(width as f64).largest.sqrt())
+    }
+
+    pub fn named(self, name: &str) -> Domain<'_> {
+        Domain { name, ..self }
+    }
+
+    /// For building an index. New rows are checked against the limits before that, and stored rows
+    /// are not, so that a stored index always opens.
+    pub fn without_limits(self) -> Self {
+        Self { limits: None, ..self }
     }
 
     /// Turns the distances that stand for none into NaN.
@@ -109,7 +130,7 @@ impl<'a> Domain<'a> {
             }
             fine
         }) {
-            return if self.is_geographic { self.check_angles(values, position) } else { Ok(()) };
+            return self.limits.map_or(Ok(()), |limits| limits.check(self.name, values, position));
         }
         let at = values.iter().take_while(|value| is_fine(value)).count();
         let value: f64 = values.get(at).map_or(f64::NAN, |&value| value.into());
@@ -128,21 +149,20 @@ impl<'a> Domain<'a> {
             "{name} contains {what} at row {row}, column {column}: {remedy}"
         )))
     }
+}
 
+impl ColumnLimits {
     /// `values` are finite, and are whole rows.
-    fn check_angles<T: Element>(
-        self,
+    fn check<T: Element>(
+        &self,
+        name: &str,
         values: &[T],
         position: impl Fn(usize) -> (usize, usize),
     ) -> Result<()> {
-        let is_beyond = |value: T, column: usize| value.into().abs() > LARGEST_ANGLES[column];
-        let is_bad = |row: &[T; 2]| is_beyond(row[0], 0) | is_beyond(row[1], 1);
-        let Some(at) = values.as_chunks().0.iter().position(is_bad) else { return Ok(()) };
-        let (name, row) = (self.name, position(2 * at).0);
-        let (latitude, longitude): (f64, f64) = (values[2 * at].into(), values[2 * at + 1].into());
-        Err(Error::Invalid(format!(
-            "{name} contains ({latitude}, {longitude}) at row {row}, but haversine takes a \
-             latitude up to π/2 and then a longitude, in radians: convert degrees with np.radians"
-        )))
+        let rows = values.as_chunks::<2>().0.iter().map(|row| row.map(Into::<f64>::into));
+        let is_bad = |[a, b]: [f64; 2]| (a.abs() > self.largest[0]) | (b.abs() > self.largest[1]);
+        let Some((at, [a, b])) = rows.enumerate().find(|row| is_bad(row.1)) else { return Ok(()) };
+        let (row, advice) = (position(2 * at).0, self.advice);
+        Err(Error::Invalid(format!("{name} contains ({a}, {b}) at row {row}, but {advice}")))
     }
 }

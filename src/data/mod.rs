@@ -4,13 +4,15 @@ mod buffer;
 mod domain;
 mod linear;
 mod matrix;
+mod scan_order;
 mod sparse;
 
 pub use buffer::{Buffer, filled};
-pub use domain::Domain;
+pub use domain::{ColumnLimits, Domain};
 pub use linear::Linear;
 pub(crate) use matrix::with_values;
 pub use matrix::{Element, Matrix, Values};
+pub use scan_order::{Duplicates, ScanOrder};
 pub use sparse::{Entries, Sparse};
 
 /// Row numbers are 32-bit inside the library, and the largest stands for "no row".

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, Goal};
-use crate::data::{Matrix, Rows, scattered};
+use crate::data::{Matrix, Rows, ScanOrder};
 use crate::error::Result;
-use crate::metric::{Metric, Points, Role};
+use crate::metric::{Bound, Metric, Points, Role, Table};
 use crate::parallel::{Job, Lazy};
-use crate::scan::{self, Codes, Lineup, Table};
+use crate::scan::{self, Codes};
 
 /// Packing costs about as much as this many queries without it.
 const QUERIES_BEFORE_PACKING: usize = 3;
@@ -23,27 +23,16 @@ const TWIN_BYTES: usize = 96;
 pub struct BruteForce {
     rows: Arc<dyn Rows>,
     metric: Metric,
-    in_order: Lineup,
+    in_order: ScanOrder,
     queries_seen: AtomicUsize,
-    packed: Lazy<(Lineup, Codes)>,
-}
-
-fn looks_binary(matrix: Matrix) -> bool {
-    let mut values = vec![0.0; matrix.width()];
-    scattered(matrix.rows()).take(64).all(|row| {
-        matrix.read(row, &mut values);
-        values.iter().all(|&value| value == 0.0 || value == 1.0)
-    })
+    packed: Lazy<(ScanOrder, Codes)>,
 }
 
 impl BruteForce {
     /// `rows` must have been checked against the metric's domain.
     pub fn new(rows: Arc<dyn Rows>, metric: Metric) -> Self {
-        let in_order = Lineup::in_order(rows.matrix().rows());
-        let metric = match metric {
-            Metric::Hamming(width) if looks_binary(rows.matrix()) => Metric::Flags(width),
-            metric => metric,
-        };
+        let in_order = ScanOrder::in_order(rows.matrix().rows());
+        let metric = metric.for_scanning(rows.matrix());
         Self { rows, metric, in_order, queries_seen: 0.into(), packed: Lazy::default() }
     }
 
@@ -52,7 +41,7 @@ impl BruteForce {
     }
 
     /// The order and the codes of the rows, which are made on first use.
-    pub fn pack(&self, job: &Job) -> Result<&(Lineup, Codes)> {
+    pub fn pack(&self, job: &Job) -> Result<&(ScanOrder, Codes)> {
         self.packed.get_or_make(job, || {
             let points = Points { matrix: self.matrix(), metric: &self.metric };
             // Borrowed rows may be a file that memory can't hold, so each gets a share of its size.
@@ -60,10 +49,12 @@ impl BruteForce {
                 (self.rows.is_borrowed(), points.matrix.row_bytes(0).len());
             let is_large = is_borrowed && row_bytes * points.matrix.rows() > LARGE_BYTES;
             let affords = |bytes: usize| !is_large || 5 * bytes <= 2 * row_bytes;
-            let code_bytes = points.axes() * if self.metric.sets().is_some() { 2 } else { 1 } + 12;
-            let lineup = Lineup::new(points.matrix, !is_borrowed, affords(TWIN_BYTES), job)?;
-            let codes = Codes::new(Table { points, lineup: &lineup }, !affords(code_bytes), job)?;
-            Ok((lineup, codes))
+            let code_bytes = points.axes()
+                * if matches!(self.metric.bound, Bound::Bits(_)) { 2 } else { 1 }
+                + 12;
+            let order = ScanOrder::new(points.matrix, !is_borrowed, affords(TWIN_BYTES), job)?;
+            let codes = Codes::new(Table { points, order: &order }, !affords(code_bytes), job)?;
+            Ok((order, codes))
         })
     }
 }
@@ -74,7 +65,7 @@ impl Index for BruteForce {
     }
 
     fn rules(&self) -> Rules {
-        Rules::of(&self.metric, self.matrix().width())
+        Rules::of(&self.metric)
     }
 
     fn rows(&self) -> Result<Arc<dyn Rows>> {
@@ -92,10 +83,10 @@ impl Index for BruteForce {
         let count = queries.matrix.rows();
         let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
         let mut batch =
-            Scan { table: Table { points, lineup: &self.in_order }, codes: None, queries };
+            Scan { table: Table { points, order: &self.in_order }, codes: None, queries };
         if seen >= QUERIES_BEFORE_PACKING && Codes::suit(points, goal.k().unwrap_or(0)) {
-            let (lineup, codes) = self.pack(job)?;
-            (batch.table.lineup, batch.codes) = (lineup, Some(codes));
+            let (order, codes) = self.pack(job)?;
+            (batch.table.order, batch.codes) = (order, Some(codes));
         }
         Ok(Box::new(batch))
     }
@@ -109,10 +100,10 @@ struct Scan<'a> {
 
 impl Batch for Scan<'_> {
     fn plan(&self) -> Plan<'_> {
-        let (rows, width) = (self.table.lineup.len(), self.table.points.width());
+        let (rows, width) = (self.table.order.len(), self.table.points.width());
         // A lone query waits for memory, and the exact scan for arithmetic.
         let per_value =
-            if self.codes.is_some() { 0.015 } else { self.table.points.metric.column_cost() };
+            if self.codes.is_some() { 0.015 } else { self.table.points.metric.column_cost };
         Plan {
             order: None,
             block: ((1 << 19) / width).clamp(6, 504),
@@ -129,7 +120,7 @@ impl Batch for Scan<'_> {
         job: &Job,
     ) -> Result<()> {
         let queries = self.queries.gather(job.level, slots, Role::Query)?;
-        let places = scan::part_of(self.table.lineup, part.number, part.count);
+        let places = scan::part_of(self.table.order, part.number, part.count);
         scan::scan(self.table, self.codes, places, &queries, collectors, job)
     }
 }

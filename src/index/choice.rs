@@ -5,11 +5,11 @@
 //! the other is carried on to the full size. No clock is read: the same data gives the same choice.
 
 use super::kd;
-use crate::data::scattered;
+use crate::data::{Duplicates, scattered};
 use crate::error::Result;
 use crate::metric::{Norm, Points, Role};
 use crate::parallel::Job;
-use crate::scan::{Codes, Duplicates};
+use crate::scan::Codes;
 
 const LEAF_ROWS: f64 = 32.0;
 /// Sample trees have leaves, and queries for neighbours, a quarter of the real size.
@@ -73,7 +73,7 @@ pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
 
 fn prunes_enough(points: Points, k: usize, job: &Job) -> Result<bool> {
     let (rows, width, axes) = (points.matrix.rows(), points.width(), points.axes());
-    let Some(norm) = kd::norm_for(points.metric).filter(|_| rows > 64) else { return Ok(false) };
+    let Some(norm) = points.metric.tree_norm().filter(|_| rows > 64) else { return Ok(false) };
     let costs = Costs::new(points, norm, k, job.level.has_dot_product());
     let leaves = rows as f64 / LEAF_ROWS;
     let fewest = (2.5 + k as f64 / LEAF_ROWS).min(leaves);

@@ -32,7 +32,7 @@ pub struct Given {
 impl Given {
     /// What a table or a graph may hold.
     pub fn domain(name: &str) -> Domain<'_> {
-        Domain { has_negatives: false, ..Domain::up_to(name, f64::MAX) }
+        Domain { has_negatives: false, ..Domain::up_to(f64::MAX).named(name) }
     }
 }
 
@@ -44,7 +44,7 @@ impl Index for Given {
     fn rules(&self) -> Rules {
         match self.distances {
             Distances::Function { has_missing, .. } => Rules {
-                domain: Domain { has_missing, ..Domain::up_to(Rules::NAME, f64::MAX) },
+                domain: Domain { has_missing, ..Domain::up_to(f64::MAX).named(Rules::NAME) },
                 is_signed: true,
             },
             _ => Rules { domain: Self::domain(Rules::NAME), is_signed: false },

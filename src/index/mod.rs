@@ -75,8 +75,8 @@ pub struct Rules {
 impl Rules {
     const NAME: &str = "the query array";
 
-    fn of(metric: &Metric, width: usize) -> Self {
-        Self { domain: metric.input_domain(Self::NAME, width), is_signed: metric.is_signed() }
+    fn of(metric: &Metric) -> Self {
+        Self { domain: metric.domain.named(Self::NAME), is_signed: metric.is_signed }
     }
 }
 

@@ -1,47 +1,53 @@
 //! Rows as a metric sees them.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use super::{Layout, Metric, Role};
-use crate::data::{Matrix, filled, with_values};
+use super::{Distance, Form, Metric, Role, Source, with_kind};
+use crate::data::{Matrix, ScanOrder, filled, with_values};
 use crate::error::Result;
 use crate::parallel::Job;
 use crate::simd::*;
 
-/// A table whose rows are prepared as they are read.
+/// A matrix whose rows are prepared as they are read.
 #[derive(Clone, Copy)]
 pub struct Points<'a> {
     pub matrix: Matrix<'a>,
     pub metric: &'a Metric,
 }
 
-impl Points<'_> {
-    #[inline(always)]
-    pub fn layout(self) -> Layout {
-        self.metric.layout(self.matrix.width())
-    }
+/// Points in the order in which they are scanned. A *place* is a position in that order.
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    pub points: Points<'a>,
+    pub order: &'a ScanOrder,
+}
 
+impl Points<'_> {
     /// The length of a point.
     #[inline(always)]
     pub fn width(self) -> usize {
-        self.layout().width
+        self.metric.layout.width
     }
 
     /// How many of a point's coordinates indexes prune by.
     #[inline(always)]
     pub fn axes(self) -> usize {
-        self.layout().axes
+        self.metric.layout.axes
     }
 
     #[inline(always)]
     pub fn read<S: Isa>(self, simd: S, row: usize, point: &mut [f64], role: Role) {
-        if self.metric.is_plain() {
-            self.matrix.read(row, point);
-        } else if role == Role::Tail && self.metric.has_plain_tail() {
-            self.matrix.read(row, &mut point[self.layout().tail..]);
-        } else {
-            self.metric.prepare(simd, self.matrix, row, point, role);
+        match (self.metric.form, role) {
+            (Form::Row, _) | (Form::RowAsTail, Role::Tail) => {
+                self.matrix.read(row, &mut point[self.metric.layout.tail..])
+            }
+            _ => self.prepare(simd, row, point, role),
         }
+    }
+
+    fn prepare<S: Isa>(self, simd: S, row: usize, point: &mut [f64], role: Role) {
+        let Self { matrix, metric } = self;
+        let source = Source { matrix, row, role, largest_size: metric.largest_size };
+        let point = &mut point[..self.width()];
+        outlined!(simd, with_kind!(metric, |kind| kind.prepare(simd, source, point)))
     }
 
     /// The points of some rows, end to end.
@@ -62,51 +68,68 @@ impl Points<'_> {
 
     /// A rough time for [`Points::distance`], in nanoseconds.
     pub fn distance_cost(self) -> f64 {
-        let outputs = if let Metric::Mahalanobis(..) = self.metric { self.axes() } else { 2 };
-        5.0 + self.metric.column_cost() * (outputs * self.matrix.width()) as f64
+        let passes = if self.metric.form == Form::BoundOnly { self.axes() } else { 2 };
+        5.0 + self.metric.column_cost * (passes * self.matrix.width()) as f64
     }
 
     /// The distance from a query's point to a row. `spare` is scratch space for one point.
     #[inline(always)]
     pub fn distance<S: Isa>(self, simd: S, query: &[f64], row: usize, spare: &mut [f64]) -> f64 {
-        let (metric, width, tail) = (self.metric, self.matrix.width(), self.layout().tail);
-        let own = row * width..(row + 1) * width;
-        if metric.has_plain_tail() {
-            with_values!(self.matrix, |values| metric.distance(simd, &query[tail..], &values[own]))
-        } else if let Metric::Mahalanobis(..) = metric {
-            with_values!(self.matrix, |values| metric.careful_distance(simd, query, &values[own]))
-        } else {
-            metric.prepare(simd, self.matrix, row, spare, Role::Tail);
-            metric.distance(simd, &query[tail..], &spare[tail..])
+        let (Self { matrix, metric }, tail) = (self, self.metric.layout.tail);
+        let (query, own) = (&query[tail..], row * matrix.width()..(row + 1) * matrix.width());
+        match metric.form {
+            Form::Row | Form::RowAsTail => {
+                with_values!(matrix, |values| metric.distance(simd, query, &values[own]))
+            }
+            Form::BoundOnly => {
+                with_values!(matrix, |values| metric.precise_distance(simd, query, &values[own]))
+            }
+            Form::Prepared => {
+                self.prepare(simd, row, spare, Role::Tail);
+                metric.distance(simd, query, &spare[tail..])
+            }
         }
     }
 }
 
+impl Table<'_> {
+    /// Reads the point at a place, as part of a run of places.
+    #[inline(always)]
+    pub fn read<S: Isa>(self, simd: S, place: usize, point: &mut [f64], role: Role) {
+        const AHEAD: usize = 8;
+        if self.order.is_scattered() && place + AHEAD < self.order.len() {
+            self.points.matrix.prefetch(self.order.row(place + AHEAD));
+        }
+        self.points.read(simd, self.order.row(place), point, role);
+    }
+}
+
 impl Metric {
-    /// The metric with its [`Extent`](super::Extent), if it has one, taken from these rows. They need
-    /// not have been checked.
+    /// The metric that an index of these rows needs, unless it is that already. The rows need not
+    /// have been checked.
     pub fn fitted(&self, matrix: Matrix, job: &Job) -> Result<Self> {
         let mut fitted = self.clone();
-        if let Self::Mahalanobis(_, extent) | Self::InnerProduct(extent) | Self::Kl(_, extent) =
-            &mut fitted
-        {
-            let (rows, width, largest) = (matrix.rows(), matrix.width(), AtomicU64::new(0));
-            let size = (1usize << 16).div_ceil(width);
-            job.for_each(
-                job.threads_for(0.5 * (rows * width) as f64),
-                (0..rows).step_by(size),
-                |start| {
-                    let mut point = vec![0.0; width];
-                    let sizes = (start..rows.min(start + size)).map(|row| {
-                        dispatch!(job.level, |simd| self.size(simd, matrix, row, &mut point))
-                    });
-                    // The bits of a number that is not negative sort as it does.
-                    largest.fetch_max(sizes.fold(0.0, f64::max).to_bits(), Relaxed);
-                    Ok(())
-                },
-            )?;
-            extent.largest = f64::from_bits(largest.into_inner());
+        if self.needs_largest_size && self.largest_size.is_infinite() {
+            let (rows, width) = (matrix.rows(), matrix.width());
+            let (size, threads) =
+                (65_536usize.div_ceil(width), job.threads_for(0.5 * (rows * width) as f64));
+            let sizes = job.map(threads, rows.div_ceil(size), |task| {
+                let mut values = vec![0.0; width];
+                let sizes = (task * size..rows.min((task + 1) * size)).map(|row| {
+                    dispatch!(job.level, |simd| {
+                        matrix.read(row, &mut values);
+                        with_kind!(self, |kind| kind.row_size(simd, &mut values))
+                    })
+                });
+                Ok(sizes.fold(0.0, f64::max))
+            })?;
+            fitted.largest_size = sizes.into_iter().fold(0.0, f64::max);
         }
         Ok(fitted)
+    }
+
+    /// See [`Distance::for_scanning`].
+    pub fn for_scanning(self, rows: Matrix) -> Self {
+        with_kind!(self, |kind| kind.for_scanning(rows)).unwrap_or(self)
     }
 }

@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{Fresh, matrix, slice};
 use super::call::Options;
 use super::index::PyIndex;
@@ -12,7 +13,6 @@ use crate::index::approximate::{
 };
 use crate::metric::Points;
 
-type Object<'py> = Bound<'py, PyAny>;
 /// Weights with a row for each output, and offsets.
 type Map<'py> = (Object<'py>, Object<'py>);
 /// An index, and its tuning unless it is exact.
@@ -65,7 +65,7 @@ fn build(
     promise: PyPromise,
     options: &Options,
 ) -> PyResult<Built> {
-    let (matrix, metric) = (matrix(rows)?, metric.0.clone());
+    let matrix = matrix(rows)?;
     let PyPromise { recall, k, probes, storage, seed, tuned } = promise;
     let storage = match storage.as_str() {
         "nearest" => Storage::Nearest,
@@ -73,7 +73,8 @@ fn build(
         _ => Storage::AllTables,
     };
     let (index, tuned) = options.run(rows.py(), |job| {
-        let rows = metric.domain("X", matrix.width()).copy(matrix, job)?;
+        let metric = metric.fitted(matrix, job)?;
+        let rows = metric.domain.without_limits().copy(matrix, job)?;
         approximate::build(
             rows,
             metric,
@@ -111,12 +112,13 @@ impl PyHashes {
         metric: &PyMetric,
         options: &Options,
     ) -> PyResult<Object<'py>> {
-        let (hashes, points) = (&self.0, Points { matrix: matrix(rows)?, metric: &metric.0 });
+        let (hashes, points) =
+            (&self.0, Points { matrix: matrix(rows)?, metric: metric.0.dense()? });
         let mut table =
             Fresh::new(rows.py(), &[points.matrix.rows(), hashes.tables, hashes.per_table])?;
         let out = table.values();
         options.run(rows.py(), |job| {
-            metric.0.domain("X", points.matrix.width()).check(points.matrix, job)?;
+            points.metric.domain.without_limits().check(points.matrix, job)?;
             map_points(points, out, hashes.nanoseconds(), job, |point, out, scratch| {
                 hashes.hash(job.level, point, out, scratch)
             })
@@ -162,8 +164,8 @@ pub fn coordinates<'py>(
     metric: &PyMetric,
     options: &Options,
 ) -> PyResult<Object<'py>> {
-    let points = Points { matrix: matrix(rows)?, metric: &metric.0 };
-    crate::scan::Centres::check(points)?;
+    let points = Points { matrix: matrix(rows)?, metric: metric.0.dense()? };
+    crate::scan::Centres::check(points.metric)?;
     let mut table = Fresh::<f64>::new(rows.py(), &[points.matrix.rows(), points.axes()])?;
     let out = table.values();
     options.run(rows.py(), |job| {

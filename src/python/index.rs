@@ -6,11 +6,12 @@ use numpy::{PyArray1, PyUntypedArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{
     BorrowedRows, Fresh, as_matrix, check_rows, matrix, show_rows, slice, values_if,
 };
 use super::call::{Options, call_back};
-use super::metric::{PyMetric, PyOverlap};
+use super::metric::PyMetric;
 use super::sparse::{PySparse, show_row};
 use crate::collect::Goal;
 use crate::data::{Domain, Rows};
@@ -20,8 +21,6 @@ use crate::index::kd::{self, SplitRule, TreeOptions};
 use crate::index::{BruteForce, Distances, Given, Index, Queries, Stack, Whole};
 use crate::metric::Points;
 use crate::search::Search;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -104,15 +103,24 @@ impl PyIndex {
 impl PyIndex {
     #[staticmethod]
     fn brute(rows: &Object, metric: &PyMetric, copy: bool, options: &Options) -> PyResult<Self> {
-        let (py, matrix, metric) = (rows.py(), matrix(rows)?, metric.0.clone());
-        let domain = metric.domain("X", matrix.width());
-        let rows: Arc<dyn Rows> = if copy {
-            options.run(py, |job| domain.copy(matrix, job))?
-        } else {
-            options.run(py, |job| domain.check(matrix, job))?;
-            Arc::new(BorrowedRows::new(rows)?)
-        };
-        Ok(Self(Arc::new(BruteForce::new(rows, metric))))
+        let py = rows.py();
+        if let Ok(rows) = rows.cast::<PySparse>() {
+            let (rows, metric) = (Arc::clone(&rows.get().0), metric.0.sparse()?.clone());
+            return Ok(Self(Arc::new(
+                options.run(py, |job| Inverted::new(rows, metric, "X", job))?,
+            )));
+        }
+        let matrix = matrix(rows)?;
+        let borrowed = (!copy).then(|| BorrowedRows::new(rows)).transpose()?;
+        options.run(py, |job| {
+            let metric = metric.fitted(matrix, job)?;
+            let domain = metric.domain.without_limits();
+            let rows: Arc<dyn Rows> = match borrowed {
+                Some(rows) => domain.check(matrix, job).map(|()| Arc::new(rows))?,
+                None => domain.copy(matrix, job)?,
+            };
+            Ok(Self(Arc::new(BruteForce::new(rows, metric))))
+        })
     }
 
     #[staticmethod]
@@ -122,7 +130,7 @@ impl PyIndex {
         tree: PyTreeOptions,
         options: &Options,
     ) -> PyResult<Self> {
-        let (matrix, metric) = (matrix(rows)?, metric.0.clone());
+        let matrix = matrix(rows)?;
         let PyTreeOptions { leaf_size, max_depth, split, seed, max_leaves, eps, periods } = tree;
         let usual = TreeOptions::default();
         let tree = TreeOptions {
@@ -134,18 +142,11 @@ impl PyIndex {
             eps,
             periods,
         };
-        Ok(Self(options.run(rows.py(), |job| kd::build(matrix, metric, tree, job))?.into()))
-    }
-
-    #[staticmethod]
-    fn inverted(
-        py: Python,
-        rows: &PySparse,
-        overlap: &PyOverlap,
-        options: &Options,
-    ) -> PyResult<Self> {
-        let (rows, overlap) = (Arc::clone(&rows.0), overlap.0.clone());
-        Ok(Self(Arc::new(options.run(py, |job| Inverted::new(rows, overlap, "X", job))?)))
+        Ok(Self(
+            options
+                .run(rows.py(), |job| kd::build(matrix, metric.fitted(matrix, job)?, tree, job))?
+                .into(),
+        ))
     }
 
     /// From the dense or sparse distances between the training rows.
@@ -323,6 +324,6 @@ pub fn prefers_tree(
     k: usize,
     options: &Options,
 ) -> PyResult<bool> {
-    let points = Points { matrix: matrix(rows)?, metric: &metric.0 };
+    let points = Points { matrix: matrix(rows)?, metric: metric.0.dense()? };
     options.run(rows.py(), |job| crate::index::prefers_tree(points, k, job))
 }

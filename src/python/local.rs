@@ -3,6 +3,7 @@
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{Fresh, check_rows, matrix, slice};
 use super::call::{Options, call_back};
 use super::index::PyIndex;
@@ -14,8 +15,6 @@ use crate::metric::{Metric, Norm};
 use crate::parallel::Job;
 use crate::predict::Targets;
 use crate::predict::local::{CustomKernel, Extra, LocalModel, Polynomial, Solver, Window};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -81,9 +80,7 @@ impl PyLocalModel {
         let (py, queries) = (queries.py(), slice::<f64>(queries)?);
         let (xs, own) = (slice(self.0.rows.bind(py))?, own.as_ref().map_or(Ok(&[][..]), slice)?);
         self.run(py, queries.len(), options, |model, out, job| {
-            Metric::Minkowski(Norm::Manhattan)
-                .domain("X", 1)
-                .check(Matrix::new(queries, 1), job)?;
+            Metric::plain(Norm::Manhattan, 1).domain.check(Matrix::new(queries, 1), job)?;
             let window = k
                 .map_or(Window::Bandwidth(model.weighting.bandwidth.unwrap_or(0.0)), Window::Count);
             model.predict_on_line(xs, window, queries, own, out, job)

@@ -4,11 +4,10 @@ use numpy::PyUntypedArray;
 use numpy::prelude::*;
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{Fresh, check_rows, slice};
 use super::call::Options;
 use crate::search::{self, Answers};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// See [`search::merge`]. Each part is a table of distances and one of rows.
 #[pyfunction]

@@ -5,42 +5,105 @@ use std::sync::Arc;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{Fresh, matrix, slice};
 use super::call::Options;
 use super::sparse::PySparse;
+use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::index::inverted::Inverted;
-use crate::metric::{Bm25, Metric, Overlap, Points};
+use crate::metric::{AnyMetric, Bm25, Entry, Metric, Norm, Params, Points, catalog};
+use crate::parallel::Job;
 use crate::scan;
 
-type Object<'py> = Bound<'py, PyAny>;
+/// What a metric takes and allows. `Capabilities` in `_metrics/catalog.py` explains each field.
+#[derive(IntoPyObject)]
+pub struct Capabilities {
+    names: &'static [&'static str],
+    parameters: Vec<(&'static str, usize)>,
+    learns: Option<&'static str>,
+    scale_matters: bool,
+    growth: String,
+    takes_dense: bool,
+    takes_sparse: bool,
+    takes_negative: bool,
+    takes_missing: bool,
+    has_limits: bool,
+    is_signed: bool,
+    p: Option<f64>,
+    compares_rows: bool,
+    suits_tree: bool,
+    suits_buckets: bool,
+    counts_mismatches: bool,
+}
 
-/// A metric for dense rows.
+fn capabilities(entry: &Entry) -> Result<Capabilities> {
+    let metric = (entry.build)(&Params { width: 2, values: &[] })?;
+    let has = |test: fn(&Metric) -> bool| metric.dense().is_ok_and(test);
+    let domain =
+        metric.dense().map_or_else(|_| metric.sparse().map(|m| m.domain(2)), |m| Ok(m.domain))?;
+    Ok(Capabilities {
+        names: entry.names,
+        parameters: entry.parameters.iter().map(|&(name, shape)| (name, shape as usize)).collect(),
+        learns: entry.learns,
+        scale_matters: entry.scale_matters,
+        growth: format!("{:?}", entry.growth).to_lowercase(),
+        takes_dense: has(|_| true),
+        takes_sparse: metric.sparse().is_ok(),
+        takes_negative: domain.has_negatives,
+        takes_missing: domain.has_missing,
+        has_limits: domain.limits.is_some(),
+        is_signed: has(|metric| metric.is_signed),
+        p: metric
+            .dense()
+            .ok()
+            .filter(|metric| metric.is_norm)
+            .and_then(Metric::tree_norm)
+            .map(Norm::p),
+        compares_rows: has(|metric| metric.form == crate::metric::Form::Row),
+        suits_tree: has(|metric| metric.tree_norm().is_some()),
+        suits_buckets: has(|metric| scan::Centres::check(metric).is_ok()),
+        counts_mismatches: has(|metric| metric.bound == crate::metric::Bound::Mismatches),
+    })
+}
+
+#[pyfunction]
+pub fn metrics() -> PyResult<Vec<Capabilities>> {
+    Ok(catalog().map(capabilities).collect::<Result<_>>()?)
+}
+
+/// BM25's inverse document frequency, for terms that `holders` of `count` documents hold.
+#[pyfunction]
+pub fn idf<'py>(count: f64, holders: &Object<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let each = slice(holders)?.iter().map(|&holders| Bm25::idf(count, holders));
+    Ok(PyArray1::from_iter(holders.py(), each))
+}
+
 #[pyclass(frozen, name = "Metric", module = "knnrs._knnrs")]
-pub struct PyMetric(pub Metric);
+pub struct PyMetric(pub AnyMetric);
 
 #[pymethods]
 impl PyMetric {
-    /// See [`Metric::named`].
+    /// `params` are pairs of a name and an array of float64.
     #[new]
-    #[pyo3(signature = (name, number, width, table=None))]
-    fn new(name: &str, number: f64, width: usize, table: Option<Object>) -> PyResult<Self> {
-        Ok(Self(Metric::named(name, number, table.as_ref().map_or(Ok(&[][..]), slice)?, width)?))
+    #[pyo3(signature = (name, width, params=Vec::new()))]
+    fn new(name: &str, width: usize, params: Vec<(String, Object)>) -> PyResult<Self> {
+        let values = params.iter().map(|(name, values)| Ok((&name[..], slice(values)?)));
+        let values = &values.collect::<PyResult<Vec<_>>>()?;
+        Ok(Self(AnyMetric::named(name, &Params { width, values })?))
     }
 
-    /// The metric that an index of these rows needs.
-    fn fitted(&self, rows: &Object, options: &Options) -> PyResult<Self> {
+    /// The metric whose points are those of an index of these rows.
+    #[pyo3(name = "fitted")]
+    fn for_index(&self, rows: &Object, options: &Options) -> PyResult<Self> {
         let matrix = matrix(rows)?;
-        Ok(Self(options.run(rows.py(), |job| self.0.fitted(matrix, job))?))
+        Ok(Self(AnyMetric::Dense(options.run(rows.py(), |job| self.fitted(matrix, job))?)))
     }
 
+    /// Fails unless the metric takes these dense rows.
     fn check(&self, rows: &Object, name: &str, options: &Options) -> PyResult<()> {
-        let matrix = matrix(rows)?;
-        options.run(rows.py(), |job| self.0.input_domain(name, matrix.width()).check(matrix, job))
-    }
-
-    fn for_sparse(&self) -> PyResult<PyOverlap> {
-        Ok(PyOverlap(Overlap::of(&self.0)?))
+        let (matrix, metric) = (matrix(rows)?, self.0.dense()?);
+        options.run(rows.py(), |job| metric.domain.named(name).check(matrix, job))
     }
 
     fn pairwise<'py>(
@@ -49,65 +112,38 @@ impl PyMetric {
         y: &Object,
         options: &Options,
     ) -> PyResult<Object<'py>> {
-        let (py, x, y, metric) = (x.py(), matrix(x)?, matrix(y)?, &self.0);
-        check_widths(x.width(), y.width())?;
-        let mut distances = Fresh::new(py, &[x.rows(), y.rows()])?;
+        let py = x.py();
+        let mut distances = Fresh::new(py, &[x.len()?, y.len()?])?;
         let out = distances.values();
-        options.run(py, |job| {
-            metric.input_domain("X", x.width()).check(x, job)?;
-            let domain = metric.domain("Y", y.width());
-            domain.check(y, job)?;
-            scan::pairwise_distances(x, Points { matrix: y, metric }, out, job)?;
-            job.in_steps(out.len(), |step| domain.report(&mut out[step]))
-        })?;
+        if let (Ok(x), Ok(y)) = (x.cast::<PySparse>(), y.cast::<PySparse>()) {
+            let (x, y, metric) = (&x.get().0, &y.get().0, self.0.sparse()?);
+            check_widths(x.width, y.width)?;
+            options.run(py, |job| {
+                Inverted::new(Arc::clone(y), metric.clone(), "Y", job)?
+                    .pairwise_distances(x, out, job)
+            })?;
+        } else {
+            let (x, y, metric) = (matrix(x)?, matrix(y)?, self.0.dense()?);
+            check_widths(x.width(), y.width())?;
+            options.run(py, |job| {
+                metric.domain.check(x, job)?;
+                metric.domain.named("Y").check(y, job)?;
+                scan::pairwise_distances(x, Points { matrix: y, metric }, out, job)?;
+                job.in_steps(out.len(), |step| metric.domain.report(&mut out[step]))
+            })?;
+        }
         Ok(distances.done())
+    }
+}
+
+impl PyMetric {
+    /// See [`Metric::fitted`].
+    pub fn fitted(&self, rows: Matrix, job: &Job) -> Result<Metric> {
+        self.0.dense()?.fitted(rows, job)
     }
 }
 
 fn check_widths(x: usize, y: usize) -> Result<()> {
     ensure!(x == y, "X has {x} columns, but Y has {y}: pass the same columns");
     Ok(())
-}
-
-/// A metric for sparse rows.
-#[pyclass(frozen, name = "Overlap", module = "knnrs._knnrs")]
-pub struct PyOverlap(pub Overlap);
-
-#[pymethods]
-impl PyOverlap {
-    #[staticmethod]
-    fn bm25(
-        k1: f64,
-        b: f64,
-        mean_length: f64,
-        terms: &Object,
-        rarities: &Object,
-    ) -> PyResult<Self> {
-        let (terms, rarities) = (slice(terms)?.to_vec(), slice(rarities)?.to_vec());
-        Ok(Self(Overlap::bm25(Bm25 { k1, b, mean_length, terms, rarities })?))
-    }
-
-    /// BM25's inverse document frequency, for terms that `holders` of `count` documents hold.
-    #[staticmethod]
-    fn idf<'py>(count: f64, holders: &Object<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let each = slice(holders)?.iter().map(|&holders| Bm25::idf(count, holders));
-        Ok(PyArray1::from_iter(holders.py(), each))
-    }
-
-    fn pairwise<'py>(
-        &self,
-        py: Python<'py>,
-        x: &PySparse,
-        y: &PySparse,
-        options: &Options,
-    ) -> PyResult<Object<'py>> {
-        check_widths(x.0.width, y.0.width)?;
-        let mut distances = Fresh::new(py, &[x.0.rows(), y.0.rows()])?;
-        let out = distances.values();
-        options.run(py, |job| {
-            Inverted::new(Arc::clone(&y.0), self.0.clone(), "Y", job)?
-                .pairwise_distances(&x.0, out, job)
-        })?;
-        Ok(distances.done())
-    }
 }

@@ -21,6 +21,8 @@ use crate::error::Error;
 use crate::parallel;
 use crate::simd::Level;
 
+type Object<'py> = Bound<'py, PyAny>;
+
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
@@ -69,7 +71,7 @@ mod _knnrs {
         index::{PyIndex, prefers_tree},
         local::PyLocalModel,
         merge::merge,
-        metric::{PyMetric, PyOverlap},
+        metric::{PyMetric, idf, metrics},
         predict::{PySummary, PyWeighting, predict, predict_from_weights},
         simd_level, simd_levels,
         sparse::PySparse,

@@ -2,14 +2,13 @@
 
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{Fresh, check_rows, matrix, slice};
 use super::call::Options;
 use super::index::PyIndex;
 use crate::collect::Goal;
 use crate::error::Error;
 use crate::predict::{self as core, Kernel, Labels, Summary, Targets, Weighting};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// The values of an array that may be `None`.
 pub fn optional<'a>(py: Python<'a>, array: &'a Option<Py<PyAny>>) -> PyResult<&'a [f64]> {

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{Fresh, slice};
 use super::call::Options;
 use crate::data::Sparse;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// A checked copy of a CSR matrix.
 #[pyclass(frozen, name = "Sparse", module = "knnrs._knnrs")]

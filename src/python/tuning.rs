@@ -3,14 +3,13 @@
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arrays::{Fresh, check_rows, matrix, slice};
 use super::call::Options;
 use super::index::PyIndex;
 use super::predict::{PySummary, PyWeighting, optional};
 use crate::collect::Goal;
 use crate::predict::{self, Series, SoftLoss, Targets, Truth};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// See [`predict::losses`]. Each series is a weighting, a summary and its ascending values of `k`.
 #[pyfunction]

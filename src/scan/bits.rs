@@ -1,7 +1,7 @@
 //! The tile for packed bits.
 
 use super::tile::{Note, Notes, Probe, Tile};
-use crate::metric::formula::{SetRule, Sets};
+use crate::metric::{SetRule, Sets};
 use crate::simd::*;
 
 /// Covers the few roundings between the counts and the distance.

@@ -41,7 +41,7 @@ impl<T: Element> Block<'_, T> {
 
     /// The distance to one point whose sum did not give it. `query` and the block hold tails.
     #[inline(never)]
-    pub fn careful_distance<S: Isa>(
+    pub fn precise_distance<S: Isa>(
         self,
         simd: S,
         metric: &Metric,
@@ -51,7 +51,7 @@ impl<T: Element> Block<'_, T> {
     ) -> f64 {
         let spare = &mut spare[..query.len()];
         self.read(lane, spare);
-        metric.careful_distance(simd, query, spare)
+        metric.precise_distance(simd, query, spare)
     }
 
     #[inline(always)]

@@ -9,11 +9,11 @@ use super::frame::Frame;
 use super::panels::{self, Panels};
 use super::screen::{self, Screen};
 use super::tile::{GROUP, PANEL_ROWS, Probe, TILE_ROWS, Tile};
-use super::{Lineup, SCREEN_AXES, Table, bytes, with_byte_tile};
+use super::{SCREEN_AXES, ScanOrder, Table, bytes, with, with_byte_tile};
 use crate::collect::Collector;
 use crate::data::{Matrix, filled};
 use crate::error::{Error, Result};
-use crate::metric::{Metric, Norm, Points};
+use crate::metric::{Bound, Metric, Norm, Points};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -27,7 +27,7 @@ fn unsupported() -> Error {
 /// One point for each bucket, which stands for it when a query chooses where to look.
 pub struct Centres {
     frame: Frame,
-    norm: Option<Norm>,
+    bound: Bound,
     panels: Panels,
     /// The mean squared distance from each centre to its bucket's rows, in the frame.
     spreads: Vec<f32>,
@@ -38,23 +38,23 @@ impl Centres {
     /// Smaller keys are free for buckets that must be probed first.
     pub const LEAST_KEY: u32 = 1024;
 
-    pub fn check(points: Points) -> Result<()> {
-        let has_tile = with_byte_tile!(points.metric.norm(), |_tile| ()).is_some();
-        if has_tile && points.axes() <= SCREEN_AXES { Ok(()) } else { Err(unsupported()) }
+    pub fn check(metric: &Metric) -> Result<()> {
+        let has_tile = with_byte_tile!(metric.bound, |_tile| ()).is_some();
+        if has_tile && metric.layout.axes <= SCREEN_AXES { Ok(()) } else { Err(unsupported()) }
     }
 
     /// `centres` has a column for each axis of `points`.
     pub fn new(points: Points, centres: Matrix, spreads: &[f64], job: &Job) -> Result<Self> {
-        let (frame, norm, count) = (Frame::fit(points, job)?, points.metric.norm(), centres.rows());
+        let (frame, bound, count) = (Frame::fit(points, job)?, points.metric.bound, centres.rows());
         let points =
-            Points { matrix: centres, metric: &Metric::Minkowski(norm.ok_or_else(unsupported)?) };
-        let table = Table { points, lineup: &Lineup::in_order(count) };
-        let panels = with_byte_tile!(norm, |tile| Panels::of_table(tile, table, &frame, job)?);
+            Points { matrix: centres, metric: &Metric::plain(Norm::Euclidean, centres.width()) };
+        let table = Table { points, order: &ScanOrder::in_order(count) };
+        let panels = with_byte_tile!(bound, |tile| Panels::of_table(tile, table, &frame, job)?);
         let spreads = spreads
             .iter()
             .map(|spread| frame.length(spread.sqrt()).powi(2).min(1e30) as f32)
             .collect();
-        Ok(Self { frame, norm, panels: panels.ok_or_else(unsupported)?, spreads, count })
+        Ok(Self { frame, bound, panels: panels.ok_or_else(unsupported)?, spreads, count })
     }
 
     /// Makes keys that sort as the `squares` of [`Centres::measure`] do, once each has had
@@ -75,7 +75,7 @@ impl Centres {
         job: &Job,
         each: &mut dyn FnMut(usize, &[f32]),
     ) -> Result<()> {
-        with_byte_tile!(self.norm, |tile| self.measure_with(tile, queries, width, job, each))
+        with_byte_tile!(self.bound, |tile| self.measure_with(tile, queries, width, job, each))
             .ok_or_else(unsupported)?
     }
 
@@ -145,9 +145,9 @@ impl Centres {
 /// The codes of every bucket of every table.
 pub struct Buckets {
     pub centres: Centres,
-    lineup: Lineup,
+    order: ScanOrder,
     panels: Panels,
-    /// Where each bucket starts in the lineup, and where the last ends.
+    /// Where each bucket starts in the order, and where the last ends.
     starts: Vec<u32>,
 }
 
@@ -160,15 +160,15 @@ impl Buckets {
         starts: Vec<u32>,
         job: &Job,
     ) -> Result<Self> {
-        let lineup = Lineup::listed(rows, points.matrix.rows());
-        let table = Table { points, lineup: &lineup };
-        let panels = with_byte_tile!(centres.norm, |tile| Panels::of_table(
+        let order = ScanOrder::listed(rows, points.matrix.rows());
+        let table = Table { points, order: &order };
+        let panels = with_byte_tile!(centres.bound, |tile| Panels::of_table(
             tile,
             table,
             &centres.frame,
             job
         )?);
-        Ok(Self { panels: panels.ok_or_else(unsupported)?, centres, lineup, starts })
+        Ok(Self { panels: panels.ok_or_else(unsupported)?, centres, order, starts })
     }
 
     /// Offers each query the nearest rows of the buckets that `probes` names for it: the same
@@ -196,17 +196,13 @@ impl Buckets {
             self.starts.windows(2).zip(firsts.zip(&ends)).map(|(places, (&first, &end))| {
                 (places[0] as usize..places[1] as usize, &visitors[first as usize..end as usize])
             });
-        let table = Table { points, lineup: &self.lineup };
-        let screen = Screen {
-            table,
-            frame: &self.centres.frame,
-            places: 0..self.lineup.len(),
-            queries,
-            job,
-        };
+        let table = Table { points, order: &self.order };
+        let screen =
+            Screen { table, frame: &self.centres.frame, places: 0..self.order.len(), queries, job };
         let visits = visits.filter(|visit| !visit.1.is_empty());
-        with_byte_tile!(self.centres.norm, |tile| self.scan_with(tile, &screen, visits, collectors))
-            .ok_or_else(unsupported)?
+        with_byte_tile!(self.centres.bound, |tile| self
+            .scan_with(tile, &screen, visits, collectors))
+        .ok_or_else(unsupported)?
     }
 
     fn scan_with<'a, T: Tile>(
@@ -221,7 +217,7 @@ impl Buckets {
         let allowance = 256 + 8 * k + screen.table.points.matrix.rows() / 64;
         let mut words = filled(0, count * panels::words::<T>(axes))?;
         let mut passages = screen.enter(tile, &Vec::from_iter(0..count), &mut words, collectors);
-        let longest = screen::longest_stripe::<T>(axes, self.lineup.len());
+        let longest = screen::longest_stripe::<T>(axes, self.order.len());
         let (mut hits, mut spare, mut since_check) =
             (screen::room_for_hits(count, longest), Vec::new(), 0);
         for (places, visitors) in visits {

@@ -8,7 +8,7 @@ use crate::collect::{Collector, GROUP, first_lanes, lanes_within};
 use crate::data::Buffer;
 use crate::error::Result;
 use crate::metric::formula::Formula;
-use crate::metric::{Role, with_formula};
+use crate::metric::{Distance, Role, with_kind};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -28,15 +28,6 @@ fn keep_distinct(sorted: &mut [u32]) -> usize {
 }
 
 impl Table<'_> {
-    /// Reads the point at a place, as part of a run of places.
-    #[inline(always)]
-    pub(super) fn read<S: Isa>(self, simd: S, place: usize, point: &mut [f64], role: Role) {
-        if self.lineup.is_scattered() && place + 2 * AHEAD < self.lineup.len() {
-            self.points.matrix.prefetch(self.lineup.row(place + 2 * AHEAD));
-        }
-        self.points.read(simd, self.lineup.row(place), point, role);
-    }
-
     /// Offers the rows at some places, one at a time. The places are overwritten.
     pub(super) fn offer(
         self,
@@ -46,9 +37,9 @@ impl Table<'_> {
         spare: &mut [f64],
         job: &Job,
     ) -> Result<()> {
-        places.iter_mut().for_each(|place| *place = self.lineup.row(*place as usize) as u32);
+        places.iter_mut().for_each(|place| *place = self.order.row(*place as usize) as u32);
         let mut count = places.len();
-        if self.lineup.repeats {
+        if self.order.repeats {
             places.sort_unstable();
             count = keep_distinct(places);
         }
@@ -66,7 +57,9 @@ impl Table<'_> {
                     }
                     (distances[lane], group[lane]) =
                         (self.points.distance(simd, query, row as usize, spare), row);
-                    self.lineup.offer_twins(simd, distances[lane], row as usize, collector);
+                    if let Some(duplicates) = self.order.duplicates_of(row as usize) {
+                        collector.offer_twins(simd, distances[lane], duplicates);
+                    }
                 }
                 collector.offer(simd, &distances, &group, first_lanes(chunk.len()), false);
             });
@@ -81,7 +74,7 @@ impl Table<'_> {
         job: &Job,
         visit: &mut dyn FnMut(&[Block<f64>], usize),
     ) -> Result<()> {
-        let layout = self.points.layout();
+        let layout = self.points.metric.layout;
         let width = layout.width - layout.tail;
         let length =
             (STRIPE_VALUES / width).clamp(1, places.len().max(1)).next_multiple_of(BLOCK_ROWS);
@@ -121,7 +114,7 @@ pub fn scan(
     job: &Job,
 ) -> Result<()> {
     let (width, tail, metric) =
-        (table.points.width(), table.points.layout().tail, table.points.metric);
+        (table.points.width(), table.points.metric.layout.tail, table.points.metric);
     let query = |number: usize| &queries[number * width..][..width];
     let mut spare = vec![0.0; width];
     if open.len() < TILE_QUERIES {
@@ -136,24 +129,30 @@ pub fn scan(
         return Ok(());
     }
     table.stripes(places, job, &mut |blocks, start| {
-        with_formula!(metric, formula => dispatch!(job.level, |simd| {
+        with_kind!(metric, |kind| dispatch!(job.level, |simd| {
+            let formula = kind.formula();
             for &number in open {
                 let (query, collector) = (&query(number)[tail..], &mut collectors[number]);
-                let compared = metric.compared(query);
+                let compared = &query[..metric.layout.compared];
                 for (block, first) in blocks.iter().zip((start..).step_by(BLOCK_ROWS)) {
                     let sums = block.sums(simd, formula, compared, |_, q, x| (q, x));
-                    let near = lanes_within(&sums, formula.sum_bound(collector.bound())) & first_lanes(block.len);
+                    let near = lanes_within(&sums, formula.sum_bound(collector.bound()))
+                        & first_lanes(block.len);
                     if near == 0 {
                         continue;
                     }
                     let (mut distances, mut rows) = (flatten(sums), [0; GROUP]);
                     for lane in set_bits(near).map(|lane| lane % GROUP) {
-                        let (mut distance, row) = (formula.finish(distances[lane]), table.lineup.row(first + lane));
+                        let (mut distance, row) =
+                            (formula.finish(distances[lane]), table.order.row(first + lane));
                         if distance.is_nan() {
-                            distance = block.careful_distance(simd, metric, query, lane, &mut spare);
+                            distance =
+                                block.precise_distance(simd, metric, query, lane, &mut spare);
                         }
                         (distances[lane], rows[lane]) = (distance, row as u32);
-                        table.lineup.offer_twins(simd, distance, row, collector);
+                        if let Some(duplicates) = table.order.duplicates_of(row) {
+                            collector.offer_twins(simd, distance, duplicates);
+                        }
                     }
                     collector.offer(simd, &distances, &rows, near, false);
                 }

@@ -2,7 +2,7 @@
 
 use crate::data::scattered;
 use crate::error::Result;
-use crate::metric::{Norm, Points, Role};
+use crate::metric::{Bound, Norm, Points, Role};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -19,14 +19,14 @@ pub struct Frame {
 impl Frame {
     pub fn fit(points: Points, job: &Job) -> Result<Self> {
         let (width, axes) = (points.width(), points.axes());
-        let norm = points.metric.norm();
+
         // Categories and bits must stay as they are.
-        if matches!(norm, None | Some(Norm::Power(0.0))) {
+        let Bound::Norm(norm) = points.metric.bound else {
             return Ok(Self { centre: vec![0.0; axes], scale: 1.0 });
-        }
+        };
         let sample =
             points.gather(job.level, scattered(points.matrix.rows()).take(SAMPLE), Role::Row)?;
-        if norm != Some(Norm::Euclidean)
+        if norm != Norm::Euclidean
             && width == axes
             && let Some(frame) = Self::of_small_integers(&sample, width)
         {
@@ -46,7 +46,7 @@ impl Frame {
                 .extend(column.iter().map(|value| (value - middle).abs()).filter(|&gap| gap > 0.0));
         }
         // For a sum of gaps, rounding and clamping cost the same when 1 value in 500 is clamped.
-        let clamped = if norm == Some(Norm::Chebyshev) { 0 } else { offsets.len() / 500 };
+        let clamped = if norm == Norm::Chebyshev { 0 } else { offsets.len() / 500 };
         let spread = match offsets.is_empty() {
             true => 1.0,
             false => *offsets.select_nth_unstable_by(clamped, |a, b| b.total_cmp(a)).1,

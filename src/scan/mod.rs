@@ -11,7 +11,6 @@ mod bytes;
 mod exact;
 mod floats;
 mod frame;
-mod lineup;
 mod pairwise;
 mod panels;
 mod screen;
@@ -23,14 +22,14 @@ use std::ops::Range;
 pub use block::{BLOCK_ROWS, Block, flatten};
 pub use buckets::{Buckets, Centres};
 use frame::Frame;
-pub use lineup::{Duplicates, Lineup};
 pub use pairwise::pairwise_distances;
 use panels::Panels;
 use screen::Screen;
 
 use crate::collect::Collector;
+use crate::data::ScanOrder;
 use crate::error::Result;
-use crate::metric::{Norm, Points};
+use crate::metric::{Bound, Norm, Points, Table};
 use crate::parallel::Job;
 
 /// Wider rows would overflow the 32-bit sums of the screens, or their rounding slack.
@@ -38,66 +37,44 @@ const SCREEN_AXES: usize = 100_000;
 /// With fewer queries than this, laying rows out for a tile costs more than it saves.
 const TILE_QUERIES: usize = 4;
 
-/// Evaluates the body with `$tile` bound to the norm's 8-bit tile, if it has one.
+/// Evaluates the body with the packed tile of a [`Bound`], if it has one.
 macro_rules! with_byte_tile {
-    ($norm:expr, |$tile:ident| $body:expr) => {
-        match $norm {
-            Some(Norm::Euclidean) => Some({
-                let $tile = bytes::Dot;
-                $body
-            }),
-            Some(Norm::Manhattan) => Some({
-                let $tile = bytes::Gaps::<false>;
-                $body
-            }),
-            Some(Norm::Chebyshev) => Some({
-                let $tile = bytes::Gaps::<true>;
-                $body
-            }),
-            Some(Norm::Power(0.0)) => Some({
-                let $tile = bytes::Mismatches;
-                $body
-            }),
-            _ => None,
+    ($bound:expr, |$tile:ident| $body:expr) => {
+        match $bound {
+            Bound::Norm(Norm::Euclidean) => with!($tile = bytes::Dot, $body),
+            Bound::Norm(Norm::Manhattan) => with!($tile = bytes::Gaps::<false>, $body),
+            Bound::Norm(Norm::Chebyshev) => with!($tile = bytes::Gaps::<true>, $body),
+            Bound::Mismatches => with!($tile = bytes::Mismatches, $body),
+            Bound::Norm(Norm::Power(_)) | Bound::Bits(_) | Bound::None => None,
         }
     };
 }
-use with_byte_tile;
 
 /// The same for its `f32` tile.
 macro_rules! with_float_tile {
-    ($norm:expr, |$tile:ident| $body:expr) => {
-        match $norm {
-            Some(Norm::Euclidean) => Some({
-                let $tile = floats::Squares;
-                $body
-            }),
-            Some(Norm::Manhattan) => Some({
-                let $tile = floats::Gaps::<false>;
-                $body
-            }),
-            Some(Norm::Chebyshev) => Some({
-                let $tile = floats::Gaps::<true>;
-                $body
-            }),
-            Some(Norm::Power(p)) if floats::Powers::suit(p) => Some({
-                let $tile = floats::Powers::new(p);
-                $body
-            }),
-            _ => None,
+    ($bound:expr, |$tile:ident| $body:expr) => {
+        match $bound {
+            Bound::Norm(Norm::Euclidean) => with!($tile = floats::Squares, $body),
+            Bound::Norm(Norm::Manhattan) => with!($tile = floats::Gaps::<false>, $body),
+            Bound::Norm(Norm::Chebyshev) => with!($tile = floats::Gaps::<true>, $body),
+            Bound::Norm(Norm::Power(p)) if floats::Powers::suit(p) => {
+                with!($tile = floats::Powers::new(p), $body)
+            }
+            Bound::Norm(Norm::Power(_)) | Bound::Mismatches | Bound::Bits(_) | Bound::None => None,
         }
     };
 }
 
+macro_rules! with {
+    ($name:ident = $value:expr, $body:expr) => {{
+        let $name = $value;
+        Some($body)
+    }};
+}
+use {with, with_byte_tile};
+
 #[cfg(test)]
 mod tests;
-
-/// The rows to scan, in the order to scan them.
-#[derive(Clone, Copy)]
-pub struct Table<'a> {
-    pub points: Points<'a>,
-    pub lineup: &'a Lineup,
-}
 
 /// What the screens keep of a table.
 pub struct Codes {
@@ -111,25 +88,25 @@ impl Codes {
     /// Whether screening this table can be right, and beat the exact scan.
     pub fn suit(points: Points, k: usize) -> bool {
         let (rows, width) = (points.matrix.rows(), points.matrix.width());
-        let has_bound = points.metric.norm().is_some() || points.metric.sets().is_some();
+        let has_bound = points.metric.bound != Bound::None;
         has_bound && points.axes() <= SCREEN_AXES && rows >= 8 * k + 128 && rows * width >= 8192
     }
 
     pub fn new(table: Table, is_streamed: bool, job: &Job) -> Result<Self> {
         let frame = Frame::fit(table.points, job)?;
         let metric = table.points.metric;
-        let bytes = match metric.sets() {
+        let bytes = match metric.bound {
             _ if is_streamed => None,
-            Some(sets) => Some(Panels::of_table(bits::Common(sets), table, &frame, job)?),
-            None => {
-                with_byte_tile!(metric.norm(), |tile| Panels::of_table(tile, table, &frame, job)?)
+            Bound::Bits(sets) => Some(Panels::of_table(bits::Common(sets), table, &frame, job)?),
+            bound => {
+                with_byte_tile!(bound, |tile| Panels::of_table(tile, table, &frame, job)?)
             }
         };
         Ok(Self { frame, bytes, is_streamed })
     }
 }
 
-/// Offers the rows at `places` of the lineup to one fresh collector for each point of `queries`.
+/// Offers the rows at `places` of the order to one fresh collector for each point of `queries`.
 pub fn scan(
     table: Table,
     codes: Option<&Codes>,
@@ -142,20 +119,20 @@ pub fn scan(
     let codes = codes.filter(|codes| !codes.is_streamed || open.len() >= TILE_QUERIES);
     if let Some(Codes { frame, bytes, is_streamed }) = codes {
         let screen = Screen { table, frame, places: places.clone(), queries, job };
-        let norm = table.points.metric.norm();
-        if let Some(sets) = table.points.metric.sets() {
+        let bound = table.points.metric.bound;
+        if let Bound::Bits(sets) = bound {
             screen.run(bits::Common(sets), bytes.as_ref(), &mut open, collectors)?;
         }
-        with_byte_tile!(norm, |tile| screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
+        with_byte_tile!(bound, |tile| screen.run(tile, bytes.as_ref(), &mut open, collectors)?);
         if open.len() >= TILE_QUERIES || (bytes.is_none() && !is_streamed) {
-            with_float_tile!(norm, |tile| screen.run(tile, None, &mut open, collectors)?);
+            with_float_tile!(bound, |tile| screen.run(tile, None, &mut open, collectors)?);
         }
     }
     exact::scan(table, places, queries, &open, collectors, job)
 }
 
-/// Divides a lineup into `parts` ranges that start on tile boundaries, and gives one of them.
-pub fn part_of(lineup: &Lineup, part: usize, parts: usize) -> Range<usize> {
-    let size = lineup.len().div_ceil(parts).next_multiple_of(tile::TILE_ROWS);
-    part * size..lineup.len().min((part + 1) * size)
+/// Divides a order into `parts` ranges that start on tile boundaries, and gives one of them.
+pub fn part_of(order: &ScanOrder, part: usize, parts: usize) -> Range<usize> {
+    let size = order.len().div_ceil(parts).next_multiple_of(tile::TILE_ROWS);
+    part * size..order.len().min((part + 1) * size)
 }

@@ -1,11 +1,11 @@
 //! The full table of distances between two sets of rows.
 
 use super::block::{BLOCK_ROWS, flatten};
-use super::{Lineup, TILE_QUERIES, Table};
+use super::{ScanOrder, TILE_QUERIES, Table};
 use crate::data::Matrix;
 use crate::error::Result;
 use crate::metric::formula::Formula;
-use crate::metric::{Metric, Points, Role, with_formula};
+use crate::metric::{Distance, Form, Points, Role, with_kind};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -22,21 +22,25 @@ pub fn pairwise_distances(
         return Ok(());
     }
     let threads =
-        job.threads_for(out.len() as f64 * (1.0 + points.metric.column_cost() * width as f64));
-    // Mahalanobis's formula is only a bound, so blocks would gain nothing.
-    if count < TILE_QUERIES * threads || matches!(points.metric, Metric::Mahalanobis(..)) {
+        job.threads_for(out.len() as f64 * (1.0 + points.metric.column_cost * width as f64));
+    // Where the formula is only a bound, blocks would gain nothing.
+    if count < TILE_QUERIES * threads || points.metric.form == Form::BoundOnly {
         return one_by_one(queries, points, out, job);
     }
-    let (lineup, tail, metric) = (Lineup::in_order(rows), points.layout().tail, points.metric);
+    let (order, tail, metric) =
+        (ScanOrder::in_order(rows), points.metric.layout.tail, points.metric);
     let most = ((1 << 17) / width).clamp(TILE_QUERIES, 256);
     let size = count.div_ceil(count.div_ceil(most).next_multiple_of(threads));
     job.for_each(threads, out.chunks_mut(size * rows).enumerate(), |(task, out)| {
-        let queries = queries.gather(job.level, task * size..task * size + out.len() / rows, Role::Query)?;
+        let queries =
+            queries.gather(job.level, task * size..task * size + out.len() / rows, Role::Query)?;
         let mut spare = vec![0.0; width];
-        Table { points, lineup: &lineup }.stripes(0..rows, job, &mut |blocks, start| {
-            with_formula!(metric, formula => dispatch!(job.level, |simd| {
+        Table { points, order: &order }.stripes(0..rows, job, &mut |blocks, start| {
+            with_kind!(metric, |kind| dispatch!(job.level, |simd| {
+                let formula = kind.formula();
                 for (query, out) in queries.chunks_exact(width).zip(out.chunks_exact_mut(rows)) {
-                    let (query, compared) = (&query[tail..], metric.compared(&query[tail..]));
+                    let (query, compared) =
+                        (&query[tail..], &query[tail..][..metric.layout.compared]);
                     for (block, out) in blocks.iter().zip(out[start..].chunks_mut(BLOCK_ROWS)) {
                         let sums = flatten(block.sums(simd, formula, compared, |_, q, x| (q, x)));
                         let mut imprecise = false;
@@ -44,9 +48,11 @@ pub fn pairwise_distances(
                             *distance = formula.finish(sum);
                             imprecise |= distance.is_nan();
                         }
-                        for (lane, distance) in out.iter_mut().enumerate().take_while(|_| imprecise) {
+                        for (lane, distance) in out.iter_mut().enumerate().take_while(|_| imprecise)
+                        {
                             if distance.is_nan() {
-                                *distance = block.careful_distance(simd, metric, query, lane, &mut spare);
+                                *distance =
+                                    block.precise_distance(simd, metric, query, lane, &mut spare);
                             }
                         }
                     }

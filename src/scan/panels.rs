@@ -36,7 +36,7 @@ impl Panels {
 
     /// Packs a whole table.
     pub fn of_table<T: Tile>(tile: T, table: Table, frame: &Frame, job: &Job) -> Result<Self> {
-        let (rows, axes) = (table.lineup.len(), frame.axes());
+        let (rows, axes) = (table.order.len(), frame.axes());
         // A stripe may start at any panel, so the last one needs a whole tile after it.
         let mut panels = Self::with_room::<T>(rows + TILE_ROWS, axes)?;
         let size = ((1 << 18) / (axes + 64)).max(1).next_multiple_of(TILE_ROWS);

@@ -134,7 +134,7 @@ impl Screen<'_> {
                 }
             };
             let share = (places.end - self.places.start) as f64 / self.places.len() as f64;
-            let rank = if self.table.lineup.is_shuffled() { rank_in_sample(k, share) } else { k };
+            let rank = if self.table.order.is_shuffled() { rank_in_sample(k, share) } else { k };
             let last = places.end == self.places.end;
             for group in passages.chunks_mut(GROUP) {
                 let members = &[0, 1, 2, 3, 4, 5][..group.len()];
@@ -195,7 +195,7 @@ impl Screen<'_> {
                     probe: Probe { start, note, ..Probe::default() },
                     shortlist: Shortlist::new(
                         self.proven_limit(tile, point, collector),
-                        self.table.lineup.repeats,
+                        self.table.order.repeats,
                     ),
                     collector,
                     given_up: false,
@@ -205,7 +205,7 @@ impl Screen<'_> {
     }
 
     fn proven_limit(&self, tile: impl Tile, query: &[f64], collector: &Collector) -> f32 {
-        let reach = self.table.points.metric.reach(query, collector.bound());
+        let reach = self.table.points.metric.pruning_radius(query, collector.bound());
         tile.measure(self.frame.length(reach.max(0.0)))
     }
 
@@ -223,7 +223,7 @@ impl Screen<'_> {
         hits: &mut [Hits],
     ) {
         let (start, looseness) =
-            (places.start / PANEL_ROWS * PANEL_ROWS, self.table.points.metric.looseness());
+            (places.start / PANEL_ROWS * PANEL_ROWS, self.table.points.metric.looseness);
         for &member in members {
             let passage = &mut passages[member as usize];
             tile.aim(&mut passage.probe, passage.shortlist.limit().max(0.0));
@@ -246,7 +246,7 @@ impl Screen<'_> {
                     // A hidden row can't be one of the k, but it stays, for it may have twins.
                     let hidden =
                         set_bits(if collector.hides_rows() { wanted } else { 0 }).filter(|lane| {
-                            collector.is_hidden(self.table.lineup.row(first + lane) as u32)
+                            collector.is_hidden(self.table.order.row(first + lane) as u32)
                         });
                     let counted = hidden.fold(wanted, |lanes, lane| lanes & !(1 << lane));
                     let [lower, guess] = tile.estimate(

@@ -9,7 +9,7 @@ use super::tile::{Hits, PANEL_ROWS, Probe, Tile, sweep};
 use super::*;
 use crate::collect::Goal;
 use crate::data::Matrix;
-use crate::metric::{Metric, Role};
+use crate::metric::{AnyMetric, Metric, Params, Role};
 use crate::simd::*;
 
 const QUERIES: usize = 7;
@@ -53,13 +53,16 @@ fn case(
     width: usize,
 ) -> (Metric, Vec<f64>) {
     let mut values = hard_rows(seed, queries + rows, width);
-    let (name, table) = match name {
-        "weighted" => ("minkowski", hard_rows(!seed, 1, width).iter().map(|w| w.abs()).collect()),
-        "mahalanobis" => (name, hard_rows(!seed, width.div_ceil(2), width)),
-        _ => (name, Vec::new()),
+    let (name, key, table) = match name {
+        "weighted" => {
+            ("minkowski", "w", hard_rows(!seed, 1, width).iter().map(|w| w.abs()).collect())
+        }
+        "mahalanobis" => (name, "factors", hard_rows(!seed, width.div_ceil(2), width)),
+        _ => (name, "", Vec::new()),
     };
-    let metric = Metric::named(name, number, &table, width).unwrap();
-    if !metric.domain("X", width).has_negatives || metric.sets().is_some() {
+    let params = Params { width, values: &[("p", &[number]), (key, &table)] };
+    let metric = AnyMetric::named(name, &params).unwrap().dense().unwrap().clone();
+    if !metric.domain.has_negatives || matches!(metric.bound, Bound::Bits(_)) {
         values.iter_mut().for_each(|value| *value = value.max(0.0));
     }
     let job = Job::new(Level::chosen().unwrap(), Some(1), None);
@@ -77,7 +80,7 @@ fn true_distances(queries: &[f64], points: Points, job: &Job) -> Vec<f64> {
 fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job: &Job) {
     let (rows, axes) = (points.matrix.rows(), points.axes());
     let frame = Frame::fit(points, job).unwrap();
-    let table = Table { points, lineup: &Lineup::in_order(rows) };
+    let table = Table { points, order: &ScanOrder::in_order(rows) };
     let panels = Panels::of_table(tile, table, &frame, job).unwrap();
     let stripe = panels.stripe(0..rows);
     let point = Points { matrix: Matrix::new(query, query.len()), ..points }
@@ -90,7 +93,7 @@ fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job
         frame.place(simd, &point, &mut coordinates);
         let (note, start) = tile.encode::<_, true>(simd, &coordinates, axes, &mut words);
         for (row, &distance) in distances.iter().enumerate() {
-            let limit = tile.measure(frame.length(points.metric.reach(&point, distance)));
+            let limit = tile.measure(frame.length(points.metric.pruning_radius(&point, distance)));
             let mut probe = Probe { start, note, ..Probe::default() };
             tile.aim(&mut probe, limit);
             sweep(simd, tile, stripe, [(&words[..panels::depth::<T>(axes)], probe)], &mut hits);
@@ -118,9 +121,11 @@ proptest! {
         for level in Level::available() {
             let job = Job::new(level, Some(1), None);
             for query in values.chunks(width).take(2) {
-                metric.sets().inspect(|&sets| assert_no_row_is_dropped(bits::Common(sets), points, query, &job));
-                with_byte_tile!(metric.norm(), |tile| assert_no_row_is_dropped(tile, points, query, &job));
-                with_float_tile!(metric.norm(), |tile| assert_no_row_is_dropped(tile, points, query, &job));
+                if let Bound::Bits(sets) = metric.bound {
+                    assert_no_row_is_dropped(bits::Common(sets), points, query, &job);
+                }
+                with_byte_tile!(metric.bound, |tile| assert_no_row_is_dropped(tile, points, query, &job));
+                with_float_tile!(metric.bound, |tile| assert_no_row_is_dropped(tile, points, query, &job));
             }
         }
     }
@@ -134,12 +139,12 @@ proptest! {
         let points = Points { matrix: Matrix::new(values, width), metric: &metric };
         for level in Level::available() {
             let job = Job::new(level, Some(1), None);
-            let lineup = Lineup::new(points.matrix, seed % 2 == 0, true, &job)?;
-            let table = Table { points, lineup: &lineup };
+            let order = ScanOrder::new(points.matrix, seed % 2 == 0, true, &job)?;
+            let table = Table { points, order: &order };
             let prepared = Points { matrix: Matrix::new(queries, width), ..points }.gather(level, 0..QUERIES, Role::Query)?;
             let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); QUERIES];
             collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
-            scan(table, Some(&Codes::new(table, seed % 3 == 0, &job)?), 0..lineup.len(), &prepared, &mut collectors, &job)?;
+            scan(table, Some(&Codes::new(table, seed % 3 == 0, &job)?), 0..order.len(), &prepared, &mut collectors, &job)?;
             for (collector, distances) in collectors.iter_mut().zip(true_distances(queries, points, &job).chunks(rows)) {
                 dispatch!(level, |simd| collector.conclude(simd, &mut Default::default()))?;
                 let mut expected: Vec<u32> = (0..rows as u32).collect();

@@ -52,7 +52,7 @@ def _of_values(report: Diagnosis, space: Space) -> Iterator[Finding]:
 
 
 def _reduction(space: Space) -> str:
-    if space.spec.name in ("precomputed", "callable", "gower", "nan_euclidean"):
+    if space.spec.is_precomputed or space.spec.is_function or space.spec.traits.takes_missing:
         return "Base the distance on fewer columns: those that bear on the target."
     if space.is_sparse:
         return "Put TruncatedSVD before the estimator, and tune its size with NeighborsSearchCV."
@@ -83,7 +83,7 @@ def _of_geometry(report: Diagnosis, space: Space) -> Iterator[Finding]:
             f"Lower n_neighbors, use fewer columns, or {other}.",
         )
     if report.hubness and report.hubness > 2:
-        is_norm = space.spec.name in ("minkowski", "sqeuclidean", "inner_product")
+        is_norm = space.spec.traits.p or space.spec.name in ("sqeuclidean", "inner_product")
         centred = "" if space.is_sparse else " on centred columns"
         yield Finding(
             "hubness",

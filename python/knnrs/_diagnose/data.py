@@ -16,11 +16,6 @@ from .._metrics import DEFAULT_METRIC, MetricSpec, Space, fit_space
 from .._metrics.choice import fitting_metric
 from .._sparse import as_sparse_rows, to_scipy
 
-# These grow with the square of a small gap, so their roots are what compares with other distances.
-_SQUARED = ("sqeuclidean", "cosine", "correlation", "kl")
-# Under these, a row is not at 0 from itself, so a ratio of distances means nothing.
-_SCORES = ("inner_product", "bm25", "russellrao")
-
 
 @dataclass(frozen=True)
 class Data:
@@ -57,7 +52,7 @@ class Data:
     @property
     def is_graph(self) -> bool:
         """Whether only some of the distances are known."""
-        return self.space.spec.name == "precomputed" and self.space.is_sparse
+        return self.space.is_graph
 
     @cached_property
     def most_neighbors(self) -> int:
@@ -71,12 +66,12 @@ class Data:
     def pairs_allowed(self) -> float:
         """How many distances take about a second. No clock is read, so that results repeat."""
         spec = self.space.spec
-        if spec.name == "callable":
+        if spec.is_function:
             return 1e5
         if self.space.is_sparse:
             return 2e9 / float(self.table.nnz / len(self) + 4)
-        is_screened = spec.suits("lsh") and spec.p == 2
-        width = 1 if spec.name == "precomputed" else self.rows.shape[1]
+        is_screened = spec.traits.suits_buckets and spec.p == 2
+        width = 1 if spec.is_precomputed else self.rows.shape[1]
         return (5e10 if is_screened else 3e9) / (width + 4)
 
     def _as_rows(self, table: Any) -> Rows:
@@ -89,7 +84,7 @@ class Data:
         if len(numbers) == len(self):
             return self
         table = self.table[numbers]
-        if self.space.spec.name == "precomputed":
+        if self.space.spec.is_precomputed:
             table = table[:, numbers]
         return replace(self, rows=self._as_rows(table))
 
@@ -107,7 +102,7 @@ class Data:
 
     def lengths(self, distances: Floats) -> Floats:
         """Distances on a scale that doubles when a small gap does, or NaN if there is none."""
-        name = self.space.spec.name
-        if name in _SCORES or (distances < 0).any():
+        growth = self.space.spec.traits.growth
+        if growth == "score" or (distances < 0).any():
             return np.full_like(distances, np.nan)
-        return np.sqrt(distances) if name in _SQUARED else distances
+        return np.sqrt(distances) if growth == "quadratic" else distances

@@ -28,7 +28,7 @@ def _sample(rng: np.random.Generator, rows: int, size: float) -> Integers:
 
 
 def _query_count(data: Data, k: int) -> float:
-    least = 30 if data.space.spec.name == "callable" else 200
+    least = 30 if data.space.spec.is_function else 200
     affordable = max(data.pairs_allowed / len(data), least)
     return min(_MOST_QUERIES, affordable, max(_MOST_NEIGHBORS / k, 10))
 
@@ -144,7 +144,7 @@ def diagnose(
             score, baseline = targets.scores(kept[asked_rows], far, kept[near])
         else:
             score, baseline = targets.scores(queries, distances[:, :k], rows[:, :k])
-    has_columns = data.space.spec.name != "precomputed"
+    has_columns = not data.space.spec.is_precomputed
     report = Diagnosis(
         n_rows=n,
         n_columns=d if has_columns else None,

@@ -10,10 +10,6 @@ from .._copies import blocks, row_hashes
 from .._input import Array, Floats, Integers
 from .data import Data
 
-# The metrics in which a column counts for more when its numbers are larger.
-_SCALE_MATTERS = ("minkowski", "sqeuclidean", "nan_euclidean", "braycurtis", "inner_product")
-_ANGULAR = ("cosine", "correlation")
-
 
 def distinct_rows(table: Any) -> Integers:
     """The number of one copy of each row, ascending."""
@@ -56,7 +52,7 @@ def dominant_columns(data: Data) -> dict[int, float] | None:
     None where the metric evens out scales, or has no columns.
     """
     spec = data.space.spec
-    if spec.name not in (*_SCALE_MATTERS, *_ANGULAR):
+    if not spec.traits.scale_matters:
         return None
     if data.space.is_sparse:
         columns, spreads = _sparse_spreads(data.table)

@@ -18,9 +18,9 @@ from .. import _knnrs
 from .._index import Index, build_index
 from .._index.auto import AUTOMATIC, INDEXES, OPTIONS
 from .._input import Array, Rows, aligned, check_length, is_frame, is_sparse, refuse_lazy
-from .._metrics import VALID_METRICS, VALID_METRICS_SPARSE, Metric, Space, fit_space
+from .._metrics import PRECOMPUTED, VALID_METRICS, Metric, Space, fit_space, traits_of
 from .._metrics.mixed import as_cells
-from .._metrics.names import is_function
+from .._metrics.spec import is_function
 from .._runtime import Hidden, as_n_jobs, core_options
 from .._sparse import same_rows
 
@@ -61,7 +61,7 @@ def checked_rows(model: Any, X: Any, space: Space, convert: Callable[[Any], Any]
     # scikit-learn's check costs many times a search, so it runs only if it will speak.
     has_names = "feature_names_in_" in model.__dict__
     if not is_checked and (rows.shape[1] != model.n_features_in_ or has_names):
-        if space.spec.name == "precomputed" and isinstance(rows, np.ndarray):
+        if space.spec.is_precomputed and isinstance(rows, np.ndarray):
             assert_all_finite(rows, input_name="X")  # scikit-learn's checks expect this first.
         validate_data(model, rows, reset=False, skip_check_array=True)
     check_length(rows)
@@ -160,7 +160,7 @@ class IndexedEstimator(BaseEstimator):
 
     def _check_params(self) -> None:
         self._validate_params()
-        if self.metric == "inner_product" and getattr(self, "weights", None) not in (
+        if traits_of(self.metric).is_signed and getattr(self, "weights", None) not in (
             None,
             "uniform",
         ):
@@ -268,10 +268,9 @@ class IndexedEstimator(BaseEstimator):
         return np.flatnonzero(~self._hidden[0]) if self._hidden else np.arange(self.n_samples_fit_)
 
     def __sklearn_tags__(self) -> Any:
-        tags, name = super().__sklearn_tags__(), self.metric if isinstance(self.metric, str) else ""
-        tags.input_tags.sparse = not name or name in (*VALID_METRICS_SPARSE["brute"], "minkowski")
-        tags.input_tags.pairwise = name == "precomputed"
-        tags.input_tags.positive_only = name in ("precomputed", "kl", "jensenshannon", "bm25")
-        tags.input_tags.allow_nan = name in ("nan_euclidean", "gower")
-        tags.input_tags.string = name == "gower"
+        tags, metric = super().__sklearn_tags__(), traits_of(self.metric)
+        tags.input_tags.sparse, tags.input_tags.string = metric.takes_sparse, metric.takes_mixed
+        tags.input_tags.pairwise = metric is PRECOMPUTED
+        tags.input_tags.positive_only = not metric.takes_negative
+        tags.input_tags.allow_nan = metric.takes_missing
         return tags

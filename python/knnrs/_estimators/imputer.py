@@ -125,9 +125,7 @@ class KNNImputer(_BaseImputer):
         mark, array = self._mark(), as_array(X, "X")
         rows = as_rows(array if array.dtype.kind in "biuf" else X)
         rows = rows.astype(np.float32 if array.dtype in ("f2", "f4") else np.float64, copy=False)
-        metric = _knnrs.Metric(
-            "nan_euclidean" if math.isnan(mark) else "minkowski", 2, rows.shape[1]
-        )
+        metric = _knnrs.Metric("nan_euclidean" if math.isnan(mark) else "euclidean", rows.shape[1])
         # The name makes scikit-learn's message, which programs match.
         metric.check(rows, "Input X", _knnrs.Options(as_n_jobs(self.n_jobs)))
         return rows

@@ -59,7 +59,7 @@ def _originals(model: Any) -> Integers:
     """For each row, the first row that it is an exact or near copy of, or else itself."""
     space = model.index_._space
     # A graph may hold too few neighbours to leave any more out.
-    if space.is_sparse and space.spec.name == "precomputed":
+    if space.is_graph:
         return np.arange(len(model._y))
     firsts = originals(model.index_.data, model._y)
     _join_near_copies(model, firsts)

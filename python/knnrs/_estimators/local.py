@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from .. import _knnrs
 from .._input import Array, Floats, Rows, computed
-from .._metrics import Metric, Space
+from .._metrics import Metric
 from .._metrics.mixed import UNSEEN
 from .atomic import all_or_nothing
 from .base import COUNT, Constraints, IndexedEstimator
@@ -28,10 +28,6 @@ _MOST_TERMS = 10_000
 _NEEDS_COORDINATES = (
     "a local polynomial needs dense columns: for sparse or precomputed X, use degree=0"
 )
-
-
-def _has_coordinates(space: Space) -> bool:
-    return not space.is_sparse and space.spec.name != "precomputed"
 
 
 def _units(rows: Array) -> Floats:
@@ -188,7 +184,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
         rows = training.rows
         targets, self._target_form = numeric_targets(y, len(rows)), target_form(y)
         weights, hidden, unit = RowWeights.of(sample_weight, len(rows))
-        if self.degree and not _has_coordinates(training.space):
+        if self.degree and not training.space.has_coordinates:
             raise ValueError(_NEEDS_COORDINATES)
         weightless = hidden[1] if hidden else 0
         k = self._neighborhood_size(len(rows) - weightless, rows.shape[1], weightless)
@@ -215,7 +211,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
     def _coordinates(self, rows: Any) -> Array:
         """What the polynomial is fitted to. Categories without an order take no part."""
         space = self.index_._space
-        if not _has_coordinates(space):
+        if not space.has_coordinates:
             return np.zeros((len(rows), 1))
         if space.columns:
             return np.where(space.columns.kinds("category") | (rows == UNSEEN), np.nan, rows)
@@ -244,7 +240,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
         return checked_weights(self.weights(table.copy()), table, starts)
 
     def _retune(self) -> None:
-        if self.degree and not _has_coordinates(self.index_._space):
+        if self.degree and not self.index_._space.has_coordinates:
             raise ValueError(_NEEDS_COORDINATES)
         self.n_neighbors_ = self._size_without(0)
 

@@ -117,7 +117,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
                 "Expected n_neighbors < n_samples_fit, but n_neighbors = 1, n_samples_fit = 1, "
                 "n_samples = 1: an outlier needs rows to differ from"
             )
-        if self.metric == "inner_product":
+        if training.space.spec.traits.is_signed:
             raise ValueError("a density needs distances of 0 or more: use metric='cosine'")
         if self.n_neighbors > count:
             warnings.warn(

@@ -27,7 +27,7 @@ class _Copies:
 
     def __init__(self, index: Index, largest_distance: float) -> None:
         self.data, self.noise = index.data, _NOISE * min(1, largest_distance)
-        self._has_cells = not index._space.is_sparse and index._space.spec.name != "precomputed"
+        self._has_cells = index._space.has_coordinates
 
     def among(self, rows: Integers, others: Integers, distances: Floats) -> Array:
         found = distances <= self.noise
@@ -73,7 +73,7 @@ def _nearest_groups(
 ) -> tuple[Floats, Integers]:
     """The nearest groups to each pile, itself included, from an index of one row of each."""
     space, table, n_jobs = index._space, data[firsts], index.params["n_jobs"]
-    table = table[:, firsts] if space.spec.name == "precomputed" else table
+    table = table[:, firsts] if space.spec.is_precomputed else table
     distinct = build_index(space.restore(table), metric=space, k=k, n_jobs=n_jobs)
     queries, options = space.restore(table[piles]), _knnrs.Options(n_jobs)
     found: tuple[Floats, Integers] = distinct._core.nearest(
@@ -113,7 +113,7 @@ def k_distances(index: Index, distances: Floats, neighbors: Integers) -> Floats:
     groups = _groups(piled, neighbors)
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     piles, places = np.unique(groups[piled], return_inverse=True)
-    if index._space.is_sparse and index._space.spec.name == "precomputed":
+    if index._space.is_graph:
         outward, others = _nearest_in_graph(copies.data, groups, piles, k + 1)
     else:
         outward, others = _nearest_groups(index, copies.data, firsts, piles, k + 1)

@@ -121,7 +121,7 @@ class ApproximateIndex(Index):
         return 0 if has_doubled else self._layers.staying(more, 1)
 
     def _rebuild(self, space: Space, rows: Any) -> None:
-        params, metric = self._params, space.fitted_metric(rows, self._options)
+        params, metric = self._params, space.metric(rows.shape[1]).fitted(rows, self._options)
         rng = np.random.default_rng(params["random_state"])
         size = min(len(rows), max(512, min(8192, 2**22 // rows.shape[1])))
         sample = _knnrs.coordinates(
@@ -141,7 +141,7 @@ class ApproximateIndex(Index):
         )
 
     def _restored(self, space: Space, rows: Any, state: Mapping[str, Any]) -> Layer:
-        metric = state["tuned"] and space.fitted_metric(rows, self._options)
+        metric = state["tuned"] and space.metric(rows.shape[1]).fitted(rows, self._options)
         return self._first_layer(space, rows, metric, state["draws"], state["tuned"])
 
     def _first_layer(

@@ -15,7 +15,7 @@ from .scikit_trees import Tree, with_keywords
 
 
 def prefers_tree(space: Space, rows: Any, k: int, options: _knnrs.Options) -> bool:
-    if space.is_sparse or not space.spec.suits("kd_tree"):
+    if space.is_sparse or not space.spec.traits.suits_tree:
         return False
     return _knnrs.prefers_tree(rows, space.metric(rows.shape[1]), k, options)
 

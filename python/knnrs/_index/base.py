@@ -45,7 +45,10 @@ class Index:
         """Notes the options, and returns the metric's space and the rows as the core takes them."""
         self._configure(params)
         space, rows = fit_space(X, metric, p, metric_params, self._options)
-        if not space.spec.suits(self._algorithm):
+        if (
+            self._algorithm not in ("brute", "ball_tree")
+            and space.spec.name not in VALID_METRICS[self._algorithm]
+        ):
             raise ValueError(
                 f"Metric {space.spec.given['metric']!r} not valid for {type(self).__name__}: use "
                 f"BruteForce (algorithm='brute'), or one of {VALID_METRICS[self._algorithm]}"
@@ -194,7 +197,7 @@ class Index:
 
     def _add(self, X: Any) -> None:
         layers, table = self._layers, as_table(X)[0]
-        if layers.space.spec.name == "precomputed":
+        if layers.space.spec.is_precomputed:
             raise ValueError("a new row would add a column of precomputed distances: build anew")
         space = layers.space.widened(table)
         rows, width = space.encode_training(table, self._options, layers.rows), self.shape[1]
@@ -213,7 +216,7 @@ class Index:
         merged = [layer.rows() for layer in layers.all[staying:]]
         if not staying:
             rows = joined([*merged, rows])
-            self._rebuild(space.taught(rows, self._options) if space.spec.learns else space, rows)
+            self._rebuild(space.fit(rows, self._options) if space.spec.learns else space, rows)
         else:
             newest = self._layer(space, joined([*merged, rows])) if merged else newest
             self._start(space, *layers.all[:staying], newest)

@@ -16,18 +16,16 @@ from .layers import Layer
 def scan_layer(space: Space, rows: Any, options: _knnrs.Options, copy: bool = True) -> Layer:
     """The core that looks at every row, under any metric."""
     kept = rows if space.is_sparse else None
-    if space.spec.name == "precomputed":
+    if space.spec.is_precomputed:
         is_graph = isinstance(rows, _knnrs.Sparse)
         return Layer(_knnrs.Index.precomputed(rows, options), rows if is_graph else None)
-    if space.spec.name == "callable":
+    if space.spec.is_function:
         measure = Measure(space.spec, rows)
         # Python's collector can't see into the core, and the function may refer back to the index.
         core = _knnrs.Index.custom(rows, weakref.proxy(measure), measure.has_missing, options)
         measure.check()
         return Layer(core, measure.rows if kept is None else kept, measure)
-    if space.is_sparse:
-        return Layer(_knnrs.Index.inverted(rows, space.overlap(rows.shape[1]), options), kept)
-    return Layer(_knnrs.Index.brute(rows, space.fitted_metric(rows, options), copy, options))
+    return Layer(_knnrs.Index.brute(rows, space.metric(rows.shape[1]), copy, options), kept)
 
 
 class BruteForce(Index):

@@ -39,7 +39,7 @@ def tree_layer(space: Space, rows: Any, options: _knnrs.Options, **params: Any) 
         "periods": params.get("boxsize") or [],
         "seed": params.get("random_state", 0),
     }
-    return Layer(_knnrs.Index.kd_tree(rows, space.fitted_metric(rows, options), tree, options))
+    return Layer(_knnrs.Index.kd_tree(rows, space.metric(rows.shape[1]), tree, options))
 
 
 class KDTree(Tree):

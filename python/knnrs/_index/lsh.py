@@ -178,7 +178,7 @@ class LSH(ApproximateIndex):
             metric="manhattan" if space.spec.p == 1 else space.spec.name,
         )
         if params["n_hashes"] is None and family != "cross_polytope":
-            plain = _knnrs.Metric("minkowski", 2, sample.shape[1])
+            plain = _knnrs.Metric("euclidean", sample.shape[1])
             tried = draws.first(1).core().hash(sample, plain, self._options)
             draws = draws.first(tables, hashes_needed(tried[:, 0], buckets))
         return {"storage": storage, **draws._asdict()}
@@ -189,7 +189,7 @@ class LSH(ApproximateIndex):
         shifts = np.zeros(weights.shape[:2]) if offsets is None else offsets
         self._table_count(len(weights), "n_tables", rows)
         is_angular = spec.name == "cosine" and family == "hyperplane" and not shifts.any()
-        if not (spec.is_plain_norm or spec.name in ("hamming", "sqeuclidean") or is_angular):
+        if not ((spec.traits.compares_rows and not spec.params) or is_angular):
             raise ValueError(
                 f"hashes of the raw rows don't suit metric={spec.given['metric']!r}, unless they "
                 "are hyperplanes through the origin under 'cosine': leave out projections"
@@ -208,7 +208,7 @@ class LSH(ApproximateIndex):
 
     def _first_layer(self, space: Space, rows: Array, *how: Any) -> Layer:
         layer = super()._first_layer(space, rows, *how)
-        self._metric = space.fitted_metric(rows, self._options)
+        self._metric = space.metric(rows.shape[1]).fitted(rows, self._options)
         return layer
 
     @property

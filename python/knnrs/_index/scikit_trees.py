@@ -22,8 +22,8 @@ def with_keywords(metric: Any, params: Mapping[str, Any] | None, keywords: dict[
         return params
     # A space has its parameters already.
     spec = None if isinstance(metric, Space) else MetricSpec(metric)
-    if not spec or spec.name != "callable":
-        for name in keywords.keys() - (spec.parameters if spec else set()):
+    if not spec or not spec.is_function:
+        for name in keywords.keys() - (dict(spec.traits.parameters if spec else ()).keys()):
             raise TypeError(f"got an unexpected keyword argument {name!r}")
     return {**(params or {}), **keywords}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._input import Floats, Rows
 from .._sparse import to_scipy
-from .names import MetricSpec
+from .spec import MetricSpec
 
 
 def _as_distances(found: Any, count: int) -> Floats:

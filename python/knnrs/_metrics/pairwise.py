@@ -12,8 +12,8 @@ from .._input import Floats, as_rows, is_sparse
 from .._runtime import as_n_jobs, core_options
 from .._sparse import as_dense, to_scipy
 from .function import Measure
-from .names import DEFAULT_METRIC, Metric, MetricSpec
 from .space import Space
+from .spec import DEFAULT_METRIC, Metric, MetricSpec
 
 
 def pairwise_distances(
@@ -51,19 +51,17 @@ def pairwise_distances(
            [5., 0.]])
     """
     spec, name = MetricSpec(metric, p, metric_params), "X" if Y is None else "Y"
-    if spec.name == "precomputed":
+    if spec.is_precomputed:
         return np.array(as_dense(X, "X") if is_sparse(X) else as_rows(X), float)
     space, threads = Space.of(spec, X if Y is None else Y, name), _knnrs.Options(as_n_jobs(n_jobs))
     rows: Any = space.encode_training(X if Y is None else Y, threads, name=name)
     queries: Any = rows if Y is None else space.encode(X, "X", threads)
     if not len(rows):
         return np.empty((len(queries), 0))
-    space, width = space.taught(rows, threads), rows.shape[1]
-    if spec.name == "callable":
+    space, width = space.fit(rows, threads), rows.shape[1]
+    if spec.is_function:
         return _from_function(Measure(spec, rows), queries)
     with core_options(n_jobs, verbose, len(queries)) as options:
-        if space.is_sparse:
-            return space.overlap(width).pairwise(queries, rows, options)
         return space.metric(width).pairwise(queries, rows, options)
 
 

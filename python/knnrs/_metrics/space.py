@@ -25,7 +25,7 @@ from .._input import (
 )
 from .._sparse import as_dense, as_sparse_rows
 from .mixed import Column, Columns
-from .names import MetricSpec
+from .spec import MetricSpec
 from .statistics import Frequencies, Ranges, Spread, whitening
 
 
@@ -67,8 +67,9 @@ class Space:
                 f"VALID_METRICS_SPARSE['brute'] without weights, or pass {name}.toarray()"
             )
         refuse_lazy(X, name)
-        columns, names = Columns.of(X, name) if spec.name == "gower" else None, column_names(X)
-        return cls(spec.in_order_of(names), is_sparse(X) or spec.name == "bm25", columns, {}, names)
+        columns, names = Columns.of(X, name) if spec.traits.takes_mixed else None, column_names(X)
+        keeps_sparse = is_sparse(X) or not spec.traits.takes_dense
+        return cls(spec.in_order_of(names), keeps_sparse, columns, {}, names)
 
     def state(self) -> dict[str, Any]:
         """Plain values, bar a function of the user's."""
@@ -100,6 +101,15 @@ class Space:
         )
 
     @property
+    def is_graph(self) -> bool:
+        """Whether the rows are distances, of which only some are known."""
+        return self.is_sparse and self.spec.is_precomputed
+
+    @property
+    def has_coordinates(self) -> bool:
+        return not (self.is_sparse or self.spec.is_precomputed)
+
+    @property
     def takes_arrays(self) -> bool:
         """Whether an array of floats needs no conversion."""
         return not (self.is_sparse or self.columns or "missing_values" in self.spec.params)
@@ -109,7 +119,7 @@ class Space:
         if self.names is not None and type(X) is not np.ndarray:
             refuse_lazy(X, name)
             check_names(column_names(X), self.names, name)
-        if self.spec.name == "precomputed":
+        if self.spec.is_precomputed:
             return as_sparse_rows(X, name, options, True) if is_sparse(X) else as_rows(X, name)
         if self.is_sparse:
             return as_sparse_rows(X, name, options)
@@ -118,7 +128,7 @@ class Space:
         if self.columns:
             return self.columns.encode(X, name)
         rows, mark = as_rows(X, name), self.spec.params.get("missing_values", math.nan)
-        if self.spec.name == "nan_euclidean" and not math.isnan(as_real(mark, "missing_values")):
+        if self.spec.traits.takes_missing and not math.isnan(as_real(mark, "missing_values")):
             return np.where(rows == mark, np.float32(np.nan), rows)
         return rows
 
@@ -133,7 +143,7 @@ class Space:
         rows = self.encode(X, name, options)
         if isinstance(rows, np.ndarray) and not self.columns and not is_sparse(X):
             check_integers(X, rows, earlier)
-            if self.spec.name == "haversine":
+            if self.spec.traits.has_limits:
                 self.metric(rows.shape[1]).check(rows, name, options)
         return rows
 
@@ -143,64 +153,48 @@ class Space:
 
     def statistics(self, rows: Any, options: _knnrs.Options, earlier: Any = None) -> Any:
         """What a metric that learns needs to know of these rows, and of the `earlier` ones."""
-        if self.spec.name != "bm25":
-            stand_in = "nan_euclidean" if self.columns else "minkowski"
-            _knnrs.Metric(stand_in, 2, rows.shape[1]).check(rows, "X", options)
-        if self.spec.name in ("seuclidean", "mahalanobis"):
-            return (earlier or Spread(self.spec.name == "mahalanobis")).after(rows)
-        own = Ranges.of(rows) if self.columns else Frequencies.of(rows)
+        kind = self.spec.traits.learns
+        if kind == "frequencies":
+            own: Any = Frequencies.of(rows)
+        else:
+            stand_in = "nan_euclidean" if self.columns else "euclidean"
+            _knnrs.Metric(stand_in, rows.shape[1]).check(rows, "X", options)
+            if kind != "ranges":
+                return (earlier or Spread(kind == "covariance")).after(rows)
+            own = Ranges.of(rows)
         return own if earlier is None else earlier + own
 
-    def taught(self, rows: Rows, options: _knnrs.Options) -> Space:
+    def fit(self, rows: Rows, options: _knnrs.Options) -> Space:
         """The space once it has learnt from the rows, and from nothing else."""
-        params, width = self.spec.params, rows.shape[1]
+        if not self.spec.traits.learns:
+            return self
         if self.spec.learns:
             return replace(self, learnt=self.statistics(rows, options).learnt())
-        if self.spec.name == "mahalanobis":
+        if self.spec.traits.learns == "covariance":
+            params, width = self.spec.params, rows.shape[1]
             name, power = ("VI", 0.5) if "VI" in params else ("V", -0.5)
             factors = whitening(_table(params, name, (width, width)), power, name)
             return replace(self, learnt={"factors": factors})
         return self
 
-    def fitted_metric(self, rows: Any, options: _knnrs.Options) -> _knnrs.Metric:
-        """The core's metric for an index of these dense rows."""
-        return self.metric(rows.shape[1]).fitted(rows, options)
-
     def metric(self, width: int) -> _knnrs.Metric:
-        """The core's metric for dense rows."""
-        name, number, table = self.spec.name, self.spec.p, None
-        known = {**self.spec.params, **self.learnt}
-        if name == "seuclidean":
-            variances = _table(known, "V", (width,))
-            with np.errstate(over="ignore"):  # The core reports a weight that is out of range.
-                table = np.divide(1, variances, np.zeros(width), where=variances > 0)
-            name = "minkowski"
-        elif name == "mahalanobis":
-            table = np.require(known["factors"], np.float64, ["C", "A"])
-        elif name == "kl":
-            number = as_real(known.get("smoothing", 1e-6), "smoothing")
-        elif self.columns:
-            table = _gower_table(self.columns, known, width)
-        elif "w" in known:
-            table = _table(known, "w", (width,))
-        return _knnrs.Metric(name, number, width, table)
-
-    def overlap(self, width: int) -> _knnrs.Overlap:
-        """The core's metric for sparse rows."""
-        if self.spec.name != "bm25":
-            return self.metric(width).for_sparse()
-        k1, b = (
-            as_real(self.spec.params.get(n, usual), n) for n, usual in [("k1", 1.5), ("b", 0.75)]
-        )
-        if not (0 <= k1 < 1e100 and 0 <= b <= 1):
-            raise ValueError(f"bm25 needs k1 of 0 or more and b from 0 to 1, not {k1} and {b}")
-        terms, rarities = (
-            np.require(self.learnt[name], None, ["C", "A"]) for name in ("terms", "rarities")
-        )
-        return _knnrs.Overlap.bm25(k1, b, self.learnt["mean_length"], terms, rarities)
+        """The core's metric for rows of this width."""
+        spec = self.spec
+        if not (spec.params or self.learnt or "p" in spec.traits.names):
+            return _knnrs.Metric(spec.name, width)
+        # Stored indexes have the older name for BM25's inverse document frequencies.
+        values = {"idf" if key == "rarities" else key: self.learnt[key] for key in self.learnt}
+        known = {"p": spec.p, **spec.params, **self.learnt}
+        for name, ndim in spec.traits.parameters:
+            if name in known and ndim < 2:
+                values[name] = _table(known, name, (width,)) if ndim else as_real(known[name], name)
+        if self.columns:
+            values = _gower_tables(self.columns, known, width)
+        arrays = [(name, np.array(value, np.float64, order="C")) for name, value in values.items()]
+        return _knnrs.Metric(spec.name, width, arrays)
 
 
-def _gower_table(columns: Columns, known: Mapping[str, Any], width: int) -> Floats:
+def _gower_tables(columns: Columns, known: Mapping[str, Any], width: int) -> dict[str, Any]:
     """For each column: the factor for its gaps, the most that they count, and its weight."""
     weights = _table(known, "w", (width,)) if "w" in known else np.ones(width)
     if not weights.any():
@@ -211,7 +205,7 @@ def _gower_table(columns: Columns, known: Mapping[str, Any], width: int) -> Floa
     if len(tiny := np.flatnonzero((ranges > 0) & (ranges < 1e-290))):
         raise ValueError(f"the range of column {tiny[0]} is too small to divide by: rescale it")
     scales = np.divide(weights, ranges, np.zeros(width), where=ranges > 0)
-    return np.stack([scales, np.where(has_levels, weights, np.inf), weights])
+    return {"scales": scales, "caps": np.where(has_levels, weights, np.inf), "w": weights}
 
 
 def fit_space(
@@ -223,4 +217,4 @@ def fit_space(
     space = Space.of(MetricSpec(metric, p, params), X)
     rows = space.encode_training(X, options)
     check_length(rows)
-    return space.taught(rows, options), rows
+    return space.fit(rows, options), rows

@@ -186,10 +186,10 @@ class Frequencies:
         return Frequencies(self.count + other.count, self.length + other.length, terms, holders)
 
     def learnt(self) -> dict[str, Any]:
-        rarities = _knnrs.Overlap.idf(self.count, self.holders.astype(np.float64))
+        idf = _knnrs.idf(self.count, self.holders.astype(np.float64))
         mean_length = self.length / self.count or 1.0
         return {
             "mean_length": mean_length,
             "terms": self.terms.astype(np.uint32),
-            "rarities": rarities,
+            "rarities": idf,
         }

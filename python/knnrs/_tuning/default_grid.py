@@ -18,17 +18,12 @@ from sklearn.utils.validation import _num_features
 from .._estimators import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegressor
 from .._estimators.voting import KERNELS
 from .._input import as_rows, is_frame, is_sparse
-from .._metrics import VALID_METRICS
+from .._metrics import traits_of
 from .._metrics.choice import fitting_metric
 from .._robust import has_wild_scale
 from .feature_weighter import FeatureWeighter
 from .pipelines import final_step
 
-# The metrics under which standardised columns make sense, and may give other neighbours.
-_SCALE_MATTERS = [
-    *{*VALID_METRICS["kd_tree"], "inner_product", "canberra", "nan_euclidean"}
-    - {"haversine", "jensenshannon", "seuclidean", "mahalanobis"}
-]
 _USUAL_K = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100)
 # Where the largest k wins, these multiples of it are tried next, up to a limit.
 _FURTHER, _MOST_K = (1.5, 2, 3, 5), 2500
@@ -82,7 +77,7 @@ class DefaultGrid:
         made = cls(estimator, rows, {_named(estimator, name): own[name] for name in own})
         # A scaler would take the mark of a missing value for a number.
         is_marked = not np.isnan((final.metric_params or {}).get("missing_values", np.nan))
-        is_wanted = final.metric in _SCALE_MATTERS and not any(map(_learns_scales, steps))
+        is_wanted = traits_of(final.metric).scale_matters and not any(map(_learns_scales, steps))
         if may_scale and is_wanted and not is_marked and _is_scalable(inputs[-1]):
             made._offer_scalers(steps, inputs)
         return made
@@ -142,7 +137,7 @@ def _own_grid(final: Any, X: Any, rows: int) -> dict[str, list[Any]]:
     else:
         grid["n_neighbors"] = [k for k in _USUAL_K if k <= max(1, rows // 2)]
         grid["weights"] = ["uniform", *sorted(KERNELS - {"uniform"})]
-    if final.metric == "inner_product":
+    if traits_of(final.metric).is_signed:
         grid["weights"] = ["uniform"]
     if final.metric == "minkowski" and not final.metric_params:
         metric = fitting_metric(X)[0]

@@ -40,13 +40,13 @@ def _statistics(earlier: Any, block: Any, start: int, space: Space) -> Any:
         return space.statistics(space.encode(block, "X", ONE_THREAD), ONE_THREAD, earlier)
 
 
-def _taught(space: Space, statistics: Any) -> Space:
+def _with_statistics(space: Space, statistics: Any) -> Space:
     return replace(space, learnt=statistics.learnt())
 
 
 def _with_parameters(space: Space, block: Any) -> Space:
     """For a metric that does not learn, and needs only the width of the rows."""
-    return space.taught(block, ONE_THREAD)
+    return space.fit(block, ONE_THREAD)
 
 
 def in_a_tree(combine: Any, parts: Sequence[Any], *leading: Any) -> Any:
@@ -107,7 +107,7 @@ class ShardedIndex:
     @staticmethod
     def _cut(X: Any, spec: MetricSpec, **columns: Any) -> tuple[Blocks, dict[str, list[Any]]]:
         """The blocks that have rows, and the same rows of each of the `columns`."""
-        if spec.name == "precomputed":
+        if spec.is_precomputed:
             raise ValueError("precomputed distances can't be divided by rows: use knnrs.BruteForce")
         return aligned(X, lambda _: _BLOCK, spec.learns, **columns)
 
@@ -120,14 +120,14 @@ class ShardedIndex:
     ) -> None:
         """`values` are each block's weights, or None, and then its targets."""
         placed, given = list(zip(blocks.parts, blocks.starts(), strict=True)), constant(spec)
-        seen = placed if spec.name == "gower" else placed[:1]
+        seen = placed if spec.traits.takes_mixed else placed[:1]
         space = in_a_tree(_united, [task(_space_of, *pair, given) for pair in seen])
         if spec.learns:
             # In order, so that every sum is rounded as it is on one machine.
             statistics = None
             for pair in placed:
                 statistics = task(_statistics, statistics, *pair, space)
-            space = task(_taught, space, statistics)
+            space = task(_with_statistics, space, statistics)
         else:
             space = task(_with_parameters, space, blocks.parts[0])
         each, own = zip(placed, values or [[None]] * len(placed), strict=True), constant(options)

@@ -3,7 +3,7 @@
 use crate::data::{Buffer, filled};
 use crate::error::Result;
 use crate::metric::formula::{Euclidean, Formula};
-use crate::metric::{Metric, Norm, Points, Role};
+use crate::metric::{Bound, Norm, Points, Role};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -100,7 +100,7 @@ fn summarise<S: Isa>(
             points.matrix.prefetch(later as usize);
         }
         points.read(simd, rows[at] as usize, point, Role::Row);
-        if matches!(points.metric, Metric::Hamming(_)) {
+        if points.metric.bound == Bound::Mismatches {
             // Boyer and Moore's vote.
             for ((centre, lead), &value) in centre.iter_mut().zip(leads.iter_mut()).zip(&*point) {
                 *centre = if *lead == 0.0 { value } else { *centre };
@@ -111,7 +111,8 @@ fn summarise<S: Isa>(
         }
     }
     let mut spread = 0.0;
-    for &row in rows.iter().step_by(step).filter(|_| points.metric.norm() == Some(Norm::Euclidean))
+    for &row in
+        rows.iter().step_by(step).filter(|_| points.metric.bound == Bound::Norm(Norm::Euclidean))
     {
         points.read(simd, row as usize, point, Role::Row);
         spread += share * Euclidean.along_row(simd, centre, point);

@@ -89,7 +89,7 @@ pub fn build(
     let exact = BruteForce::new(Arc::clone(&rows), metric.clone());
     let points = Points { matrix: rows.matrix(), metric: &metric };
     let (count, most_tables) = (points.matrix.rows(), scheme.tables());
-    Centres::check(points)?;
+    Centres::check(points.metric)?;
     ensure!(
         count.saturating_mul(most_tables) < NO_ROW as usize,
         "{most_tables} tables of {count} rows are too many"

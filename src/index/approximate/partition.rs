@@ -87,7 +87,7 @@ impl Scheme {
                 let reduced = transform(reduction, points)?;
                 let plain = Points {
                     matrix: Matrix::new(&reduced, reduction.outputs),
-                    metric: &Metric::Minkowski(Norm::Euclidean),
+                    metric: &Metric::plain(Norm::Euclidean, reduction.outputs),
                 };
                 let tree = |rotation: &Linear| {
                     let (leaves, splits) = median_partition(

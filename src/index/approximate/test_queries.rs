@@ -133,8 +133,11 @@ fn lengths_from(
     job: &Job,
 ) -> Result<Vec<f64>> {
     let own = points.gather(job.level, std::iter::once(row), Role::Row)?;
-    if points.metric.is_symmetric() {
-        return Ok(distances.iter().map(|&distance| points.metric.reach(&own, distance)).collect());
+    if points.metric.is_symmetric {
+        return Ok(distances
+            .iter()
+            .map(|&distance| points.metric.pruning_radius(&own, distance))
+            .collect());
     }
     let theirs = points.gather(job.level, others.iter().map(|&row| row as usize), Role::Row)?;
     let own = &own[..points.axes()];

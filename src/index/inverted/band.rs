@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::data::{Buffer, Sparse, filled};
 use crate::error::Result;
-use crate::metric::{Overlap, Role};
+use crate::metric::{Role, SparseMetric};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -45,9 +45,9 @@ pub struct Band {
 
 /// Evaluates the body with `$term` bound to what a column adds to an overlap.
 macro_rules! with_term {
-    ($overlap:expr, $simd:expr, |$term:ident| $body:expr) => {
-        if $overlap.takes_minimum() {
-            let $term = Overlap::shared;
+    ($metric:expr, $simd:expr, |$term:ident| $body:expr) => {
+        if $metric.takes_minimum() {
+            let $term = SparseMetric::shared;
             outlined!($simd, $body)
         } else {
             let $term = |query: f64, row: f64| query * row;
@@ -57,7 +57,12 @@ macro_rules! with_term {
 }
 
 impl Band {
-    pub fn new(source: &Sparse, rows: Range<usize>, overlap: &Overlap, job: &Job) -> Result<Self> {
+    pub fn new(
+        source: &Sparse,
+        rows: Range<usize>,
+        metric: &SparseMetric,
+        job: &Job,
+    ) -> Result<Self> {
         let own = source.starts[rows.start]..source.starts[rows.end];
         let (mut numbers, mut counts) = (HashMap::<u32, u32>::default(), Vec::<usize>::new());
         let mut numbered = Buffer::<u32>::zeroed(own.len())?;
@@ -99,7 +104,7 @@ impl Band {
                 if place % 256 == 255 {
                     job.check()?;
                 }
-                sizes[place] = overlap.prepare(simd, source.row(row), Role::Row, &mut prepared);
+                sizes[place] = metric.prepare(simd, source.row(row), Role::Row, &mut prepared);
                 for (&number, &value) in
                     numbered[source.starts[row] - own.start..].iter().zip(&prepared)
                 {
@@ -150,11 +155,11 @@ impl Band {
     pub fn add_all<S: Isa>(
         &self,
         simd: S,
-        overlap: &Overlap,
+        metric: &SparseMetric,
         terms: &Terms,
         sums: &mut [f64; BAND],
     ) {
-        with_term!(overlap, simd, |term| {
+        with_term!(metric, simd, |term| {
             for &(query, list) in terms {
                 let List::Postings(start, end) = list else { continue };
                 for (&place, &value) in self.places[start..end].iter().zip(&self.values[start..end])
@@ -171,12 +176,12 @@ impl Band {
     pub fn add_stretch<S: Isa>(
         &self,
         simd: S,
-        overlap: &Overlap,
+        metric: &SparseMetric,
         terms: &mut Terms,
         start: usize,
         sums: &mut [f64; STRETCH],
     ) -> u64 {
-        with_term!(overlap, simd, |term| {
+        with_term!(metric, simd, |term| {
             let (places, values, mut touched) = (&self.places[..], &self.values[..], 0);
             for (query, list) in terms.iter_mut() {
                 let query = *query;

@@ -17,7 +17,7 @@ use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, GROUP, Goal, first_lanes};
 use crate::data::{Buffer, Sparse};
 use crate::error::{Error, Result};
-use crate::metric::Overlap;
+use crate::metric::SparseMetric;
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -31,22 +31,22 @@ thread_local! {
 
 pub struct Inverted {
     rows: Arc<Sparse>,
-    overlap: Overlap,
+    metric: SparseMetric,
     bands: Vec<Band>,
 }
 
 impl Inverted {
-    pub fn new(rows: Arc<Sparse>, overlap: Overlap, name: &str, job: &Job) -> Result<Self> {
-        overlap.domain(name, rows.width).check_sparse(&rows, job)?;
+    pub fn new(rows: Arc<Sparse>, metric: SparseMetric, name: &str, job: &Job) -> Result<Self> {
+        metric.domain(rows.width).named(name).check_sparse(&rows, job)?;
         let (count, threads) = (rows.rows(), job.threads_for(10.0 * rows.values.len() as f64));
         // Each band costs a query some time, so threads get one each only if they are not small.
         let bands =
             count.div_ceil(BAND).next_multiple_of(threads.min(count / (4 * STRETCH)).max(1));
         let size = count.div_ceil(bands.max(1)).next_multiple_of(STRETCH).max(1);
         let bands = job.map(threads, count.div_ceil(size), |band| {
-            Band::new(&rows, band * size..count.min((band + 1) * size), &overlap, job)
+            Band::new(&rows, band * size..count.min((band + 1) * size), &metric, job)
         })?;
-        Ok(Self { rows, overlap, bands })
+        Ok(Self { rows, metric, bands })
     }
 
     fn passages<'a>(
@@ -60,7 +60,7 @@ impl Inverted {
 
     /// Fills `out`, which has a row for each query, with the same distances that a search reports.
     pub fn pairwise_distances(&self, queries: &Sparse, out: &mut [f64], job: &Job) -> Result<()> {
-        self.overlap.domain("X", queries.width).check_sparse(queries, job)?;
+        self.metric.domain(queries.width).named("X").check_sparse(queries, job)?;
         let rows = self.rows.rows();
         let size = ((1 << 20) / rows.max(1)).clamp(1, BLOCK);
         let tasks = out.chunks_mut((size * rows).max(1)).enumerate();
@@ -76,7 +76,7 @@ impl Inverted {
                         for (passage, out) in passages.iter_mut().zip(out.chunks_mut(rows)) {
                             band.add_stretch(
                                 simd,
-                                &self.overlap,
+                                &self.metric,
                                 &mut passage.terms,
                                 start,
                                 &mut sums,
@@ -116,8 +116,8 @@ impl Index for Inverted {
     }
 
     fn rules(&self) -> Rules {
-        let domain = self.overlap.domain(Rules::NAME, self.rows.width);
-        Rules { domain, is_signed: matches!(self.overlap, Overlap::Product) }
+        let domain = self.metric.domain(self.rows.width).named(Rules::NAME);
+        Rules { domain, is_signed: matches!(self.metric, SparseMetric::Product) }
     }
 
     fn batch<'a>(&'a self, queries: Queries<'a>, _: Goal, _: &Job) -> Result<Box<dyn Batch + 'a>> {

@@ -38,7 +38,7 @@ impl<'a> Passage<'a> {
         prepared.try_reserve_exact(query.0.len())?;
         terms.try_reserve_exact(query.0.len())?;
         let size =
-            dispatch!(level, |simd| index.overlap.prepare(simd, query, Role::Query, &mut prepared));
+            dispatch!(level, |simd| index.metric.prepare(simd, query, Role::Query, &mut prepared));
         Ok(Self { index, query, prepared, size, terms, ceiling: (f64::INFINITY, u32::MAX) })
     }
 
@@ -57,11 +57,11 @@ impl<'a> Passage<'a> {
         lanes: u64,
         row: impl Fn(usize) -> usize,
     ) -> Group {
-        let (overlap, mut vectors) = (&self.index.overlap, [f64x8::splat(simd, 0.0); 4]);
+        let (metric, mut vectors) = (&self.index.metric, [f64x8::splat(simd, 0.0); 4]);
         for (vector, out) in vectors.iter_mut().enumerate() {
             let (sums, sizes) =
                 (f64::load(simd, &sums[8 * vector..]), f64::load(simd, &sizes[8 * vector..]));
-            *out = overlap.distance(sums, self.size, sizes);
+            *out = metric.distance(sums, self.size, sizes);
         }
         let mut distances = flatten(vectors);
         for lane in set_bits(
@@ -74,7 +74,7 @@ impl<'a> Passage<'a> {
                 ),
         ) {
             distances[lane % GROUP] =
-                overlap.careful_distance(simd, self.query, self.index.rows.row(row(lane)));
+                metric.precise_distance(simd, self.query, self.index.rows.row(row(lane)));
         }
         distances
     }
@@ -90,7 +90,7 @@ impl<'a> Passage<'a> {
         collector: &Collector,
     ) -> bool {
         let (zero, least) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, band.least_size));
-        let nearest = self.index.overlap.distance(zero, self.size, least)[0];
+        let nearest = self.index.metric.distance(zero, self.size, least)[0];
         !(nearest > collector.bound() || (nearest, first as u32) > self.ceiling)
     }
 
@@ -101,7 +101,7 @@ impl<'a> Passage<'a> {
         for vector in 0..4 {
             let (sums, sizes) =
                 (f64::load(simd, &sums[8 * vector..]), f64::load(simd, &sizes[8 * vector..]));
-            beyond &= self.index.overlap.key(sums, self.size, sizes).simd_gt(cut);
+            beyond &= self.index.metric.key(sums, self.size, sizes).simd_gt(cut);
         }
         beyond.all_true()
     }
@@ -142,7 +142,7 @@ impl<'a> Passage<'a> {
                     self.ceiling = (collector.bound(), last);
                 }
             }
-            Ok(self.index.overlap.key_bound(collector.bound()))
+            Ok(self.index.metric.key_bound(collector.bound()))
         })
     }
 
@@ -155,9 +155,9 @@ impl<'a> Passage<'a> {
         sums: &mut [f64; BAND],
         collector: &mut Collector,
     ) -> Result<()> {
-        let overlap = &self.index.overlap;
-        band.add_all(simd, overlap, &self.terms, sums);
-        let (mut cut, mut sizes) = (overlap.key_bound(collector.bound()), [0.0; GROUP]);
+        let metric = &self.index.metric;
+        band.add_all(simd, metric, &self.terms, sums);
+        let (mut cut, mut sizes) = (metric.key_bound(collector.bound()), [0.0; GROUP]);
         for term in 0..self.terms.len() {
             for places in band.places(self.terms[term].1).chunks(GROUP) {
                 // A row that comes again has a sum of 0 by then.
@@ -165,7 +165,7 @@ impl<'a> Passage<'a> {
                 for (sum, &place) in own.iter_mut().zip(places) {
                     *sum = std::mem::take(&mut sums[usize::from(place)]);
                 }
-                if overlap.has_sizes() {
+                if metric.has_sizes() {
                     sizes
                         .iter_mut()
                         .zip(places)
@@ -205,9 +205,9 @@ impl<'a> Passage<'a> {
             // No later stretch will want them either, so the lists need not move on.
             return Ok(());
         }
-        let touched = band.add_stretch(simd, &self.index.overlap, &mut self.terms, start, sums);
+        let touched = band.add_stretch(simd, &self.index.metric, &mut self.terms, start, sums);
         let all = u64::MAX >> (64 - count.div_ceil(GROUP));
-        let mut cut = self.index.overlap.key_bound(collector.bound());
+        let mut cut = self.index.metric.key_bound(collector.bound());
         let sizes = band.sizes[start..][..STRETCH].as_chunks::<GROUP>().0;
         for group in
             set_bits(if wants_strangers { all } else { touched & all }).map(|group| group % 64)

@@ -10,7 +10,7 @@ use crate::data::{Element, Matrix, filled};
 use crate::error::Result;
 use crate::index::{Batch, Part, Plan, Sharing};
 use crate::metric::formula::Formula;
-use crate::metric::{Metric, Points, with_norm};
+use crate::metric::{Points, with_norm};
 use crate::parallel::Job;
 use crate::simd::*;
 
@@ -59,7 +59,7 @@ impl<'a, T: Element> Visit<'a, T> {
             .pop()
             .unwrap_or_else(|| Box::new(Packet::new(tree, collectors[0].rows_needed())));
         let (mut point, mut left) = (Vec::new(), 0);
-        let sums_give_distances = matches!(tree.metric, Metric::Minkowski(_));
+        let sums_give_distances = tree.metric.is_norm;
         let groups = points.chunks(LANES * tree.width).zip(homes.chunks(LANES));
         for ((points, homes), collectors) in groups.zip(collectors.chunks_mut(LANES)) {
             packet.search(points, homes, &collectors[0], job)?;
@@ -77,7 +77,7 @@ impl<'a, T: Element> Visit<'a, T> {
                         let mut distance =
                             if sums_give_distances { norm.finish(sum) } else { f64::NAN };
                         if distance.is_nan() {
-                            distance = tree.careful_distance(simd, query, sum, place, &mut point);
+                            distance = tree.precise_distance(simd, query, sum, place, &mut point);
                             if !sums_give_distances && rank < collector.rows_needed() {
                                 (farthest, largest_sum) =
                                     (distance.max(farthest), sum.max(largest_sum));
@@ -88,7 +88,7 @@ impl<'a, T: Element> Visit<'a, T> {
                     // Where sums only bound distances, the nearest by sum may not be the nearest.
                     let covered = largest_sum * (1.0 + 1e-6) + 0.1 * f64::from(LEAST_SLACK);
                     if !sums_give_distances
-                        && norm.sum_bound(tree.metric.reach(query, farthest)) > covered
+                        && norm.sum_bound(tree.metric.pruning_radius(query, farthest)) > covered
                     {
                         collector.restart(collector.bound());
                         left += 1;

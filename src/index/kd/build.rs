@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::shape::Shape;
 use super::split::Splitter;
-use super::{KdTree, TreeOptions, has_tiny, norm_for};
+use super::{KdTree, TreeOptions, has_tiny};
 use crate::data::{Buffer, Element, filled};
 use crate::error::{Error, Result};
 use crate::metric::{Layout, Metric, Norm};
@@ -24,12 +24,12 @@ impl<T: Element> KdTree<T> {
     /// Builds on row-major points.
     pub(super) fn new(
         source: &[T],
-        Layout { axes, tail, width }: Layout,
         metric: Metric,
         options: TreeOptions,
         job: &Job,
     ) -> Result<Self> {
-        let norm = norm_for(&metric).ok_or_else(|| {
+        let Layout { axes, tail, width, .. } = metric.layout;
+        let norm = metric.tree_norm().ok_or_else(|| {
             // scikit-learn's words, which programs match.
             let message =
                 "algorithm=\"kd_tree\" does not support 0 < p < 1 for the Minkowski metric. To \
@@ -41,7 +41,7 @@ impl<T: Element> KdTree<T> {
         let (rows, splits) =
             Splitter { points: source, width, axes, shape, rule, seed }.run(job)?;
         let mut tree = Self {
-            zero_sums_are_exact: matches!(metric, Metric::Minkowski(Norm::Euclidean)),
+            zero_sums_are_exact: metric.is_norm && norm == Norm::Euclidean,
             metric,
             norm,
             tail,

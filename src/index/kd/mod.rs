@@ -24,7 +24,7 @@ use super::{Batch, Index, Queries, Rules};
 use crate::collect::{Collector, Goal};
 use crate::data::{Buffer, Element, Matrix, Owned, Rows, filled, with_values};
 use crate::error::{Result, ensure};
-use crate::metric::{Metric, Norm, Points, Role};
+use crate::metric::{Form, Metric, Norm, Points, Role};
 use crate::parallel::Job;
 use crate::scan::Block;
 use crate::simd::*;
@@ -102,11 +102,6 @@ fn has_tiny<T: Element>(values: &[T]) -> bool {
     size_of::<T>() == 8 && values.iter().fold(false, |any, &value| any | is_tiny(value.into()))
 }
 
-/// The norm in which a tree would search under this metric, if it can.
-pub fn norm_for(metric: &Metric) -> Option<Norm> {
-    metric.norm().filter(|norm| metric.is_symmetric() && !matches!(norm, Norm::Power(..1.0)))
-}
-
 /// Checks the rows and builds a tree that owns them.
 pub fn build(
     matrix: Matrix,
@@ -114,14 +109,17 @@ pub fn build(
     options: TreeOptions,
     job: &Job,
 ) -> Result<Box<dyn Index>> {
-    let (domain, layout) = (metric.domain("X", matrix.width()), metric.layout(matrix.width()));
+    let domain = metric.domain.without_limits();
     if !options.periods.is_empty() {
-        ensure!(metric.is_plain(), "boxsize needs a Minkowski distance, such as 'euclidean'");
+        ensure!(
+            metric.form == Form::Row,
+            "boxsize needs a Minkowski distance, such as 'euclidean'"
+        );
         ensure!(options.periods.len() == matrix.width(), "boxsize needs a size for each column");
-    } else if metric.is_plain() {
+    } else if metric.form == Form::Row {
         domain.check(matrix, job)?;
         return with_values!(matrix, |values| {
-            Ok(Box::new(KdTree::new(values, layout, metric, options, job)?))
+            Ok(Box::new(KdTree::new(values, metric, options, job)?))
         });
     }
     let given = domain.copy(matrix, job)?;
@@ -134,10 +132,7 @@ pub fn build(
         points.copy_from_slice(&place(source, &options.periods, rows, job.level)?);
         Ok(())
     })?;
-    Ok(Box::new(KdTree {
-        given: Some(given),
-        ..KdTree::new(&points, layout, metric, options, job)?
-    }))
+    Ok(Box::new(KdTree { given: Some(given), ..KdTree::new(&points, metric, options, job)? }))
 }
 
 /// Divides row-major points as a tree would. Returns each row's leaf, and the splits in heap order.
@@ -171,8 +166,7 @@ pub fn mean_visits(
     job: &Job,
 ) -> Result<f64> {
     let options = TreeOptions { leaf_size, ..TreeOptions::default() };
-    let metric = Metric::Minkowski(norm);
-    let tree = KdTree::new(points, metric.layout(width), metric, options, job)?;
+    let tree = KdTree::new(points, Metric::plain(norm, width), options, job)?;
     let homes: Vec<_> = queries.chunks_exact(width).flat_map(|query| tree.homes([query])).collect();
     let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); homes.len()];
     collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
@@ -218,7 +212,7 @@ impl<T: Element> KdTree<T> {
 
     /// The distance to the point at a place, where its `sum` does not give it.
     #[inline(always)]
-    fn careful_distance<S: Isa>(
+    fn precise_distance<S: Isa>(
         &self,
         simd: S,
         query: &[f64],
@@ -254,7 +248,7 @@ impl<T: Element> Index for KdTree<T> {
     }
 
     fn rules(&self) -> Rules {
-        Rules::of(&self.metric, Index::shape(self).1)
+        Rules::of(&self.metric)
     }
 
     fn rows(&self) -> Result<Arc<dyn Rows>> {

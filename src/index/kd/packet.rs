@@ -107,7 +107,7 @@ impl<'a, T: Element> Packet<'a, T> {
             && tree.axes <= MOST_AXES
             && queries >= LANES.max(tree.shape.leaves() / 2)
             && !matches!(tree.norm, Norm::Power(_))
-            && tree.metric.looseness() == 1.0
+            && tree.metric.looseness == 1.0
  && options.periods.is_empty()
             // An approximate answer must not depend on which queries share a packet.
             && options.max_leaves.is_none()

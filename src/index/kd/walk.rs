@@ -12,7 +12,7 @@ use crate::collect::{Collector, GROUP, Goal, Pile, Scratch, first_lanes};
 use crate::data::Element;
 use crate::error::{Error, Result};
 use crate::metric::formula::{Euclidean, Formula};
-use crate::metric::{Metric, Norm, with_norm};
+use crate::metric::{Norm, with_norm};
 use crate::parallel::Job;
 use crate::scan::Block;
 use crate::simd::*;
@@ -46,7 +46,7 @@ pub fn search<T: Element>(
         Norm::Power(p) if p > 8.0 => Norm::Chebyshev,
         norm => norm,
     };
-    let sums_give_distances = matches!(tree.metric, Metric::Minkowski(own) if own == norm);
+    let sums_give_distances = tree.metric.is_norm && tree.norm == norm;
     let shrink = match sums_give_distances {
         true if eps > 0.0 => with_norm!(norm, |formula| formula.sum_bound((1.0 + eps).recip())),
         _ => 1.0,
@@ -165,7 +165,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             return Euclidean.sum_bound(collector.bound());
         }
         with_norm!(self.norm, |formula| formula
-            .sum_bound(self.tree.metric.reach(self.query, collector.bound())))
+            .sum_bound(self.tree.metric.pruning_radius(self.query, collector.bound())))
     }
 
     /// Starts at the query's own leaf, then searches the other children of each ancestor.
@@ -379,7 +379,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
                     values.iter_mut().for_each(|value| *value = $finish(*value));
                     let imprecise = f64x8::simd_from(simd, *values).is_nan().to_bitmask();
                     for lane in set_bits(imprecise & first_lanes(count - start)) {
-                        values[lane] = tree.careful_distance(
+                        values[lane] = tree.precise_distance(
                             simd,
                             query,
                             sums[lane],

@@ -1,19 +1,14 @@
-//! The definition of each distance: a term for each column, a fold, and a last step.
+//! A distance as a term for each column, a fold, and a last step.
 //!
 //! Column `c` goes into partial sum `c % 8`, the eight partial sums are added in order, and
 //! nothing is fused. So the row-wise and column-wise loops agree to the bit, on every CPU.
 
-mod angles;
-mod counts;
-mod histograms;
 mod norms;
-mod ratios;
+mod sums;
 
-pub use angles::*;
-pub use counts::*;
-pub use histograms::*;
+pub(crate) use norms::with_norm;
 pub use norms::*;
-pub use ratios::*;
+pub use sums::*;
 
 use crate::data::Element;
 use crate::simd::*;

@@ -1,7 +1,54 @@
 //! The p-norms.
 
 use super::{Formula, IMPRECISE, SLACK, TINY};
+use crate::data::Element;
 use crate::simd::*;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Norm {
+    Manhattan,
+    Euclidean,
+    Chebyshev,
+    /// Any other `p > 0`.
+    Power(f64),
+}
+
+impl Norm {
+    pub fn p(self) -> f64 {
+        match self {
+            Self::Manhattan => 1.0,
+            Self::Euclidean => 2.0,
+            Self::Chebyshev => f64::INFINITY,
+            Self::Power(p) => p,
+        }
+    }
+}
+
+/// Evaluates the body with `$formula` bound to the [`Formula`] of a norm.
+macro_rules! with_norm {
+    ($norm:expr, |$formula:ident| $body:expr) => {{
+        use $crate::metric::{Norm, formula as all};
+        match $norm {
+            Norm::Manhattan => {
+                let $formula = all::Manhattan;
+                $body
+            }
+            Norm::Euclidean => {
+                let $formula = all::Euclidean;
+                $body
+            }
+            Norm::Chebyshev => {
+                let $formula = all::Chebyshev;
+                $body
+            }
+            Norm::Power(p) => {
+                let $formula = all::Power(p);
+                $body
+            }
+        }
+    }};
+}
+pub(crate) use with_norm;
 
 #[inline(always)]
 fn in_range(sum: f64) -> bool {
@@ -74,9 +121,9 @@ impl Formula for Power {
 
 /// A norm in units of the largest gap, where no power overflows or vanishes.
 #[derive(Clone, Copy)]
-pub struct Rescaled<F> {
-    pub norm: F,
-    pub largest: f64,
+struct Rescaled<F> {
+    norm: F,
+    largest: f64,
 }
 
 impl<F: Formula> Formula for Rescaled<F> {
@@ -93,73 +140,21 @@ impl<F: Formula> Formula for Rescaled<F> {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Squared;
-
-impl Formula for Squared {
-    #[inline(always)]
-    fn term<S: Simd>(self, query: f64x8<S>, row: f64x8<S>) -> f64x8<S> {
-        Euclidean.term(query, row)
-    }
+/// A norm of the gaps between two rows, at any scale.
+#[inline(always)]
+pub fn rescaled<S: Simd, T: Element>(simd: S, norm: impl Formula, query: &[f64], row: &[T]) -> f64 {
+    let formula = Rescaled { norm, largest: Chebyshev.along_row(simd, query, row) };
+    if formula.largest == 0.0 { 0.0 } else { formula.finish(formula.along_row(simd, query, row)) }
 }
 
-/// A norm whose terms each have a weight.
-#[derive(Clone, Copy)]
-pub struct Weighted<'a, F>(pub F, pub &'a [f64]);
-
-/// A weight may hide that its term left the range of `f64`, by up to this factor.
-pub const WEIGHT_RANGE: f64 = 1e100;
-
-impl<F: Formula> Formula for Weighted<'_, F> {
-    const MAXIMUM: bool = F::MAXIMUM;
-
-    #[inline(always)]
-    fn term<S: Simd>(self, query: f64x8<S>, row: f64x8<S>) -> f64x8<S> {
-        self.0.term(query, row)
-    }
-
-    #[inline(always)]
-    fn weigh<S: Simd>(self, term: f64x8<S>, column: impl Fn(&[f64]) -> f64x8<S>) -> f64x8<S> {
-        let weight = column(self.1);
-        weight.simd_eq(0.0).select(weight, weight * term)
-    }
-
-    #[inline(always)]
-    fn finish(self, sum: f64) -> f64 {
-        if sum < TINY * WEIGHT_RANGE { IMPRECISE } else { self.0.finish(sum) }
-    }
-
-    #[inline(always)]
-    fn sum_bound(self, distance: f64) -> f64 {
-        let bound = self.0.sum_bound(distance) * SLACK + TINY * WEIGHT_RANGE;
-        if bound * WEIGHT_RANGE < 1e300 { bound } else { f64::INFINITY }
-    }
+/// The same for gaps that have been taken already.
+pub fn norm_of<S: Isa>(simd: S, norm: impl Formula, gaps: &[f64]) -> f64 {
+    outlined!(simd, rescaled(simd, norm, gaps, &vec![0u8; gaps.len()]))
 }
 
-/// Only a lower bound on Euclid's distance, for points that are off by up to the query's note.
-#[derive(Clone, Copy)]
-pub struct Blurred;
-
-impl Formula for Blurred {
-    const NOTED: bool = true;
-
-    #[inline(always)]
-    fn term<S: Simd>(self, query: f64x8<S>, row: f64x8<S>) -> f64x8<S> {
-        Euclidean.term(query, row)
-    }
-
-    #[inline(always)]
-    fn with_notes<S: Simd>(self, sum: f64x8<S>, blur: f64x8<S>, _: f64x8<S>) -> f64x8<S> {
-        (sum.min(f64::MAX).sqrt() - blur).max(0.0)
-    }
-
-    #[inline(always)]
-    fn finish(self, _: f64) -> f64 {
-        IMPRECISE
-    }
-
-    #[inline(always)]
-    fn sum_bound(self, distance: f64) -> f64 {
-        distance * SLACK + TINY.sqrt()
-    }
+/// The gaps between the last `count` values of two tails.
+#[inline(always)]
+pub fn gaps<T: Element>(query: &[f64], tail: &[T], count: usize) -> Vec<f64> {
+    let pairs = query[query.len() - count..].iter().zip(&tail[tail.len() - count..]);
+    pairs.map(|(query, &row)| query - row.into()).collect()
 }

@@ -4,11 +4,9 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use crate::collect::Collector;
-use crate::data::{Matrix, NO_ROW, filled, scattered};
+use super::{Matrix, NO_ROW, filled, scattered};
 use crate::error::Result;
 use crate::parallel::Job;
-use crate::simd::Isa;
 
 /// Rows sampled to see whether repeats are common.
 const SAMPLE: usize = 512;
@@ -44,7 +42,7 @@ impl Duplicates {
 }
 
 /// Maps places in a scan to rows.
-pub struct Lineup {
+pub struct ScanOrder {
     len: usize,
     /// Empty if place and row are the same.
     rows: Vec<u32>,
@@ -52,10 +50,10 @@ pub struct Lineup {
     next_twin: Vec<u32>,
     shuffled: bool,
     /// Whether a row may have several places.
-    pub(super) repeats: bool,
+    pub repeats: bool,
 }
 
-impl Lineup {
+impl ScanOrder {
     pub fn in_order(len: usize) -> Self {
         Self { len, rows: Vec::new(), next_twin: Vec::new(), shuffled: false, repeats: false }
     }
@@ -74,17 +72,17 @@ impl Lineup {
     /// Shuffling makes each prefix a fair sample, however the rows were sorted.
     pub fn new(matrix: Matrix, shuffled: bool, seeks_twins: bool, job: &Job) -> Result<Self> {
         let count = matrix.rows();
-        let mut lineup = Self { shuffled, ..Self::in_order(count) };
+        let mut order = Self { shuffled, ..Self::in_order(count) };
         if seeks_twins && Duplicates::estimate(matrix).is_some() {
-            lineup.link_twins(matrix, job)?;
+            order.link_twins(matrix, job)?;
         }
         if shuffled {
             let mut rows = Vec::new();
-            rows.try_reserve_exact(lineup.len)?;
-            rows.extend(scattered(lineup.len).map(|place| lineup.row(place) as u32));
-            lineup.rows = rows;
+            rows.try_reserve_exact(order.len)?;
+            rows.extend(scattered(order.len).map(|place| order.row(place) as u32));
+            order.rows = rows;
         }
-        Ok(lineup)
+        Ok(order)
     }
 
     fn link_twins(&mut self, matrix: Matrix, job: &Job) -> Result<()> {
@@ -119,19 +117,10 @@ impl Lineup {
         self.rows.get(place).map_or(place, |&row| row as usize)
     }
 
-    /// Offers the rows that are identical to `row` and follow it.
+    /// The rows that are identical to `row` and follow it, if there are any.
     #[inline(always)]
-    pub fn offer_twins<S: Isa>(
-        &self,
-        simd: S,
-        distance: f64,
-        row: usize,
-        collector: &mut Collector,
-    ) {
+    pub fn duplicates_of(&self, row: usize) -> Option<impl Iterator<Item = u32>> {
         let next = |row: usize| self.next_twin.get(row).copied().filter(|&twin| twin != NO_ROW);
-        if let Some(first) = next(row) {
-            let twins = std::iter::successors(Some(first), |&twin| next(twin as usize));
-            collector.offer_twins(simd, distance, twins);
-        }
+        next(row).map(|first| std::iter::successors(Some(first), move |&row| next(row as usize)))
     }
 }

@@ -5,24 +5,42 @@
 
 use std::sync::Arc;
 
-use super::formula::{Cosine, Euclidean, Formula, IMPRECISE, SLACK, Sets, TINY};
-use super::prepare::normalise;
-use super::{Metric, Norm, Points, Role};
+use super::angular::{OneLessProduct, cosine, normalise};
+use super::formula::{Euclidean, Formula, IMPRECISE, SLACK, TINY};
+use super::*;
 use crate::data::{Domain, Entries, Matrix};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::simd::*;
+
+pub const ENTRIES: &[Entry] = &[Entry {
+    parameters: &[("k1", Shape::Number), ("b", Shape::Number)],
+    learns: Some("frequencies"),
+    growth: Growth::Score,
+    ..Entry::new(&["bm25"], bm25)
+}];
 
 /// A difference of sums that is below this share of them has lost too many digits.
 const CANCELLED: f64 = 1e-2;
 
 /// Lucene's scoring, and what it has learnt of the documents.
 pub struct Bm25 {
-    pub k1: f64,
-    pub b: f64,
-    pub mean_length: f64,
+    k1: f64,
+    b: f64,
+    mean_length: f64,
     /// The terms that occur, in ascending order, and the inverse document frequency of each.
-    pub terms: Vec<u32>,
-    pub rarities: Vec<f64>,
+    terms: Vec<u32>,
+    idf: Vec<f64>,
+}
+
+fn bm25(params: &Params) -> Result<AnyMetric> {
+    let (k1, b) = (params.number("k1", 1.5), params.number("b", 0.75));
+    let is_valid = (0.0..1e100).contains(&k1) && (0.0..=1.0).contains(&b);
+    ensure!(is_valid, "bm25 needs k1 of 0 or more and b from 0 to 1, not {k1:?} and {b:?}");
+    let [terms, idf] = ["terms", "idf"].map(|name| params.array(name).unwrap_or_default());
+    ensure!(terms.len() == idf.len(), "each term needs a frequency");
+    let (terms, idf) = (terms.iter().map(|&term| term as u32).collect(), idf.to_vec());
+    let scoring = Bm25 { k1, b, mean_length: params.number("mean_length", 1.0), terms, idf };
+    Ok(AnyMetric::Sparse(SparseMetric::Bm25(Arc::new(scoring))))
 }
 
 impl Bm25 {
@@ -33,7 +51,7 @@ impl Bm25 {
 }
 
 #[derive(Clone)]
-pub enum Overlap {
+pub enum SparseMetric {
     Cosine,
     Product,
     Bm25(Arc<Bm25>),
@@ -43,30 +61,15 @@ pub enum Overlap {
     Sets(Sets),
 }
 
-impl Overlap {
-    pub fn of(metric: &Metric) -> Result<Self> {
-        Ok(match metric {
-            Metric::Cosine => Self::Cosine,
-            Metric::InnerProduct(_) => Self::Product,
-            Metric::Minkowski(Norm::Euclidean) => Self::Euclidean,
-            Metric::Squared => Self::Squared,
-            Metric::Minkowski(Norm::Manhattan) => Self::Manhattan,
-            Metric::Boolean(sets) => Self::Sets(*sets),
-            _ => return Err(Error::Invalid("this metric is not valid for sparse input".into())),
-        })
-    }
-
-    pub fn bm25(scoring: Bm25) -> Result<Self> {
-        ensure!(scoring.terms.len() == scoring.rarities.len(), "each term needs a frequency");
-        Ok(Self::Bm25(Arc::new(scoring)))
-    }
-
+impl SparseMetric {
     /// The values that a table may hold, if no distance is to overflow.
-    pub fn domain<'a>(&self, name: &'a str, width: usize) -> Domain<'a> {
+    pub fn domain(&self, width: usize) -> Domain<'static> {
         match self {
-            Self::Bm25(_) => Domain { has_negatives: false, ..Domain::up_to(name, 1e100) },
-            Self::Product | Self::Squared => Metric::Squared.domain(name, width),
-            _ => Metric::Cosine.domain(name, width),
+            Self::Bm25(_) => Domain { has_negatives: false, ..Domain::up_to(1e100) },
+            Self::Product | Self::Squared => Domain::for_products(width),
+            Self::Cosine | Self::Euclidean | Self::Manhattan | Self::Sets(_) => {
+                Domain::for_sums(width as f64)
+            }
         }
     }
 
@@ -86,7 +89,7 @@ impl Overlap {
             Self::Bm25(scoring) if role == Role::Query => {
                 for (value, column) in out.iter_mut().zip(columns) {
                     *value *=
-                        scoring.terms.binary_search(column).map_or(0.0, |at| scoring.rarities[at]);
+                        scoring.terms.binary_search(column).map_or(0.0, |at| scoring.idf[at]);
                 }
             }
             Self::Bm25(scoring) => {
@@ -95,14 +98,14 @@ impl Overlap {
                 out.iter_mut().for_each(|count| *count /= *count + damping);
             }
             Self::Sets(_) => out.fill(1.0),
-            _ => {}
+            Self::Product | Self::Euclidean | Self::Squared | Self::Manhattan => {}
         }
         match self {
             Self::Euclidean | Self::Squared => {
                 values.iter().fold(0.0, |sum, value| sum + value * value)
             }
             Self::Manhattan | Self::Sets(_) => out.iter().fold(0.0, |sum, value| sum + value.abs()),
-            _ => 0.0,
+            Self::Cosine | Self::Product | Self::Bm25(_) => 0.0,
         }
     }
 
@@ -111,7 +114,7 @@ impl Overlap {
         !matches!(self, Self::Cosine | Self::Product | Self::Bm25(_))
     }
 
-    /// Whether a column adds [`Overlap::shared`] to the overlap, rather than the product.
+    /// Whether a column adds [`SparseMetric::shared`] to the overlap, rather than the product.
     pub fn takes_minimum(&self) -> bool {
         matches!(self, Self::Manhattan)
     }
@@ -144,7 +147,7 @@ impl Overlap {
     #[inline(always)]
     pub fn key_bound(&self, distance: f64) -> f64 {
         match self {
-            Self::Cosine => Cosine.sum_bound(distance),
+            Self::Cosine => OneLessProduct.sum_bound(distance),
             Self::Bm25(_) => 1.0 - (distance.max(TINY) * SLACK).recip(),
             Self::Euclidean => Euclidean.sum_bound(distance),
             Self::Squared | Self::Manhattan => distance + TINY,
@@ -152,14 +155,14 @@ impl Overlap {
         }
     }
 
-    /// The distance, or NaN if it has to come from [`Overlap::careful_distance`].
+    /// The distance, or NaN if it has to come from [`SparseMetric::precise_distance`].
     #[inline(always)]
     pub fn distance<S: Simd>(&self, overlap: f64x8<S>, query: f64, sizes: f64x8<S>) -> f64x8<S> {
         let splat = |value: f64| f64x8::splat(overlap.simd, value);
         match self {
             Self::Cosine => {
                 let mut distances = overlap.to_array();
-                distances.iter_mut().for_each(|value| *value = Cosine.finish(-*value));
+                distances.iter_mut().for_each(|value| *value = OneLessProduct.finish(-*value));
                 distances.simd_into(overlap.simd)
             }
             Self::Product => splat(0.0) - overlap,
@@ -179,17 +182,18 @@ impl Overlap {
 
     /// The dense metric's distance, over the columns that either row has.
     #[inline(never)]
-    pub fn careful_distance<S: Isa>(&self, simd: S, query: Entries, row: Entries) -> f64 {
-        let metric = match self {
-            Self::Cosine => Metric::Cosine,
-            Self::Squared => Metric::Squared,
-            Self::Manhattan => Metric::Minkowski(Norm::Manhattan),
-            _ => Metric::Minkowski(Norm::Euclidean),
-        };
+    pub fn precise_distance<S: Isa>(&self, simd: S, query: Entries, row: Entries) -> f64 {
         let mut columns = [query.0, row.0].concat();
         columns.sort();
         columns.dedup();
         let width = columns.len().max(1);
+        let metric = match self {
+            Self::Cosine => cosine(width, false),
+            Self::Squared => minkowski::squared(width),
+            Self::Manhattan => Metric::plain(Norm::Manhattan, width),
+            Self::Euclidean => Metric::plain(Norm::Euclidean, width),
+            Self::Product | Self::Bm25(_) | Self::Sets(_) => return f64::NAN,
+        };
         let mut dense = vec![0.0; 4 * width];
         for (out, (own, values)) in dense.chunks_mut(width).zip([query, row]) {
             let mut slots = columns.iter().zip(out);
