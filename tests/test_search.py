@@ -127,6 +127,13 @@ def test_haversine(Index, rng, spread):
     assert_same(found, by_tie_rule(Q, X, 8, metric="haversine"))
 
 
+@pytest.mark.parametrize("radius", [3, 3.2, 4, 6, 9, np.inf])
+def test_a_haversine_radius_may_reach_round_the_sphere(Index, rng, radius):
+    X = rng.uniform([-1.5, -3], [1.5, 3], (3000, 2))
+    counts = Index(X, metric="haversine").query_radius(X[:9], radius, count_only=True)
+    assert_same([counts], [(reference.distances(X[:9], X, "haversine") <= radius).sum(axis=1)])
+
+
 def test_shapes_of_results(Index):
     index = Index(np.eye(4))
     assert [part.shape for part in index.query(np.ones(4), 3)] == [(3,), (3,)]

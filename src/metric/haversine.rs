@@ -62,6 +62,7 @@ impl Distance for Haversine {
     /// The chord of the angle, or a little more: the sine's series is cut after a positive term.
     #[inline(always)]
     fn pruning_radius(&self, _: &[f64], angle: f64) -> f64 {
+        let angle = angle.min(PI);
         let square = angle * angle;
         angle * (1.0 - square / 24.0 * (1.0 - square / 80.0)) * SLACK + 1e-14
     }
