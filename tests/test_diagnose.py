@@ -217,8 +217,8 @@ def test_the_form_of_the_rows_changes_nothing(form, rng):
     "metric", sorted({*knnrs.VALID_METRICS["brute"]} - {"precomputed", "pyfunc"})
 )
 def test_ties_under_every_metric(metric, rng):
-    X = rng.integers(0, 4, (80, 2 if metric == "haversine" else 6)) / 2
-    X[:, -1 if metric == "haversine" else 0] += 0.5
+    X = rng.integers(0, 4, (80, 2 if metric in ("haversine", "great_circle") else 6)) / 2
+    X[:, -1 if metric in ("haversine", "great_circle") else 0] += 0.5
     distances = others(knnrs.pairwise_distances(X, metric=metric))[0]
     report = diagnose(X, k=3, metric=metric)
     assert report.tie_share == np.isclose(distances[:, 2], distances[:, 3], 1e-9, 0).mean()

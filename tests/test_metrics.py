@@ -26,7 +26,7 @@ def in_trees(case):
 
 def test_every_metric_has_a_test():
     elsewhere = {"bm25", "precomputed", "cosine", "haversine", "euclidean", "manhattan"}
-    elsewhere |= {"chebyshev", "p", "l1", "l2", "cityblock", "infinity"}
+    elsewhere |= {"great_circle", "chebyshev", "p", "l1", "l2", "cityblock", "infinity"}
     assert set(knnrs.VALID_METRICS["brute"]) == {case.metric for case in CASES} | elsewhere
     theirs = {name for names in sklearn.neighbors.VALID_METRICS.values() for name in names}
     theirs -= {"kulsinski"}  # listed beside a SciPy older than 1.11, which removed it

@@ -134,6 +134,29 @@ def test_a_haversine_radius_may_reach_round_the_sphere(Index, rng, radius):
     assert_same([counts], [(reference.distances(X[:9], X, "haversine") <= radius).sum(axis=1)])
 
 
+@pytest.mark.parametrize("spread", [1, 1e-3, 1e-7])
+def test_great_circle(Index, rng, spread):
+    X, Q = np.split(spread * rng.uniform([-90, -180], [90, 180], (5060, 2)), [5000])
+    table = 6371.0088 * reference.distances(np.radians(Q), np.radians(X), "haversine")
+    index = Index(X, metric="great_circle")
+    found = index.query(Q, 8)
+    np.testing.assert_allclose(found[0], np.sort(table)[:, :8], rtol=1e-10)
+    assert_same(found, by_tie_rule(Q, X, 8, metric="great_circle"))
+    assert index.query_radius(Q, found[0][:, -1], count_only=True).tolist() == [8] * len(Q)
+
+
+def test_great_circle_units(Index):
+    # Nashville to Los Angeles, the example on Rosetta Code's page for the haversine formula.
+    index = Index([[36.12, -86.67]], metric="great_circle", metric_params={"radius": 6372.8})
+    assert index.query([33.94, -118.40])[0][0] == pytest.approx(2887.25995060711, rel=1e-12)
+    across_the_date_line = Index([[0, 179.5]], metric="great_circle").query([0, -179.5])[0]
+    assert across_the_date_line[0] == pytest.approx(6371.0088 * np.pi / 180, rel=1e-12)
+    with pytest.raises(ValueError, match=r"\(-118.4, 33.94\) at row 0.*latitude up to 90"):
+        index.query([-118.40, 33.94])
+    with pytest.raises(ValueError, match="radius must be from"):
+        Index([[0, 0]], metric="great_circle", metric_params={"radius": 0})
+
+
 def test_shapes_of_results(Index):
     index = Index(np.eye(4))
     assert [part.shape for part in index.query(np.ones(4), 3)] == [(3,), (3,)]

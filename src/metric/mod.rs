@@ -64,6 +64,7 @@ register! { $
     mahalanobis { Mahalanobis(mahalanobis::Mahalanobis) }
     angular { Cosine(angular::Cosine), InnerProduct(angular::InnerProduct) }
     haversine { Haversine(haversine::Haversine) }
+    great_circle { GreatCircle(great_circle::GreatCircle) }
     discrete { Hamming(discrete::Hamming), Sets(discrete::Sets) }
     histogram { Kl(histogram::Kl), JensenShannon(histogram::JensenShannon) }
     relative { Canberra(relative::Canberra), BrayCurtis(relative::BrayCurtis) }
