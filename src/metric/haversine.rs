@@ -18,7 +18,7 @@ pub const ENTRIES: &[Entry] = &[Entry::new(&["haversine"], |params| {
 const RADIANS: ColumnLimits = ColumnLimits {
     largest: [FRAC_PI_2 * (1.0 + 1e-6), 4.0 * PI],
     advice: "haversine takes a latitude up to π/2 and then a longitude, in radians: convert \
-             degrees with np.radians",
+             degrees with np.radians, or use metric='great_circle'",
 };
 
 const LATITUDE: usize = 3;

@@ -44,7 +44,8 @@ class BruteForce(Index):
         The power of "minkowski": any number above 0. Given alone, it selects that metric.
     metric_params : dict, optional
         "p" and "w" for "minkowski", "V" for "seuclidean", "VI" or "V" for "mahalanobis", "w" for
-        "gower", "smoothing" for "kl", "k1" and "b" for "bm25", or a function's keywords.
+        "gower", "smoothing" for "kl", "k1" and "b" for "bm25", "radius" for "great_circle", or a
+        function's keywords.
     n_jobs : int, optional
         Threads, as in joblib. By default, every core that the process is allowed.
     copy : bool, default=True
