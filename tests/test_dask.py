@@ -295,7 +295,7 @@ class TestFramesAsPeopleHoldThem:
     def test_the_score_of_filtered_arrays(self, tied):
         X, y = spread(tied[0]), spread(tied[0][:, 0] > 1)
         model, kept = knnrs.dask.KNeighborsClassifier().fit(X, y), X[:, 1] > 0
-        whole, tables = knnrs.KNeighborsClassifier().fit(X, y), (X[kept] + 0.4, y[kept])
+        whole, tables = knnrs.KNeighborsClassifier().fit(X, y), (X[kept] + 0.6, y[kept])
         expected = whole.score(*dask.compute(*tables))
         assert model.score(*tables) == model.score(*dask.compute(*tables)) == expected < 1
 
