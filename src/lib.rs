@@ -12,6 +12,7 @@ pub mod parallel;
 pub mod predict;
 pub mod scan;
 pub mod search;
+pub mod select;
 pub mod simd;
 
 #[cfg(feature = "python")]

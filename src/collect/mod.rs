@@ -1,17 +1,10 @@
 //! The collector: indexes propose rows, and it alone decides which are neighbours.
 
-mod leaders;
-mod order;
-mod pile;
-
 use std::ops::Range;
-
-pub use leaders::Leaders;
-pub use order::Scratch;
-pub use pile::{GROUP, Pile, first_lanes, lanes_within, load_group};
 
 use crate::data::NO_ROW;
 use crate::error::{Error, Result};
+use crate::select::*;
 use crate::simd::*;
 
 /// What a query is after.
@@ -44,7 +37,7 @@ impl Goal {
 pub struct Collector<'a> {
     goal: Goal,
     /// Distances, tagged with their rows.
-    pile: Pile,
+    buffer: CandidateBuffer,
     /// Rows that were counted and let go.
     counted: usize,
     /// The query's own row, if it is a training row.
@@ -55,7 +48,7 @@ pub struct Collector<'a> {
 
 impl<'a> Collector<'a> {
     pub fn new(goal: Goal, hidden: &'a [bool]) -> Self {
-        Self { goal, pile: Pile::new(), counted: 0, own_row: NO_ROW, hidden }
+        Self { goal, buffer: CandidateBuffer::new(), counted: 0, own_row: NO_ROW, hidden }
     }
 
     /// Turns to a new query.
@@ -68,7 +61,7 @@ impl<'a> Collector<'a> {
     /// Forgets the rows offered so far, so that they can be offered again.
     #[inline(always)]
     pub fn restart(&mut self, bound: f64) {
-        self.pile.restart(self.goal.k().unwrap_or(0), bound);
+        self.buffer.restart(self.goal.k().unwrap_or(0), bound);
         self.counted = 0;
     }
 
@@ -87,7 +80,7 @@ impl<'a> Collector<'a> {
     /// An index may skip any row that is provably farther than this.
     #[inline(always)]
     pub fn bound(&self) -> f64 {
-        self.pile.bound
+        self.buffer.bound
     }
 
     #[inline(always)]
@@ -124,13 +117,14 @@ impl<'a> Collector<'a> {
             | tags[1].simd_eq(self.own_row).to_bitmask() << 16;
         let lanes = self.visible(lanes & !own, rows);
         if self.goal == Goal::Count {
-            self.counted += (lanes & lanes_within(&values, self.pile.bound)).count_ones() as usize;
+            self.counted +=
+                (lanes & lanes_within(&values, self.buffer.bound)).count_ones() as usize;
         } else if last {
-            self.pile.append(values, tags, lanes & lanes_within(&values, self.pile.bound));
-            self.pile.make_room(simd);
+            self.buffer.append(values, tags, lanes & lanes_within(&values, self.buffer.bound));
+            self.buffer.make_room(simd);
         } else {
-            self.pile.take(values, tags, lanes);
-            if matches!(self.goal, Goal::Nearest(k) if self.pile.len > 4 * k + 1024) {
+            self.buffer.take(values, tags, lanes);
+            if matches!(self.goal, Goal::Nearest(k) if self.buffer.len > 4 * k + 1024) {
                 self.break_ties(simd);
             }
         }
@@ -139,15 +133,15 @@ impl<'a> Collector<'a> {
     /// Offers a row that is not hidden, and leaves the bound as it is.
     #[inline(always)]
     pub fn offer_one<S: Isa>(&mut self, simd: S, distance: f64, row: u32) {
-        if row != self.own_row && distance <= self.pile.bound {
-            self.pile.push(simd, distance, row);
+        if row != self.own_row && distance <= self.buffer.bound {
+            self.buffer.push(simd, distance, row);
         }
     }
 
     /// Says that just about the right rows are coming, so that none need be dropped on the way.
     #[inline(always)]
     pub fn expect_final(&mut self) {
-        self.pile.stop_thinning();
+        self.buffer.keep_all();
     }
 
     /// Offers the first `count` distances and rows of lists that have [`GROUP`] entries to spare.
@@ -206,36 +200,36 @@ impl<'a> Collector<'a> {
 
     /// Undoes the numbering of [`Collector::among`].
     pub fn renumber(&mut self, first: u32) {
-        self.pile.tags[..self.pile.len].iter_mut().for_each(|row| *row += first);
+        self.buffer.tags[..self.buffer.len].iter_mut().for_each(|row| *row += first);
     }
 
     /// Takes over what a collector of the same query found among other rows.
     pub fn merge<S: Isa>(&mut self, simd: S, other: &Self) {
-        self.pile.tighten(other.pile.bound);
+        self.buffer.tighten(other.buffer.bound);
         self.counted += other.counted;
-        self.pile.out_of_memory |= other.pile.out_of_memory;
+        self.buffer.out_of_memory |= other.buffer.out_of_memory;
         outlined!(
             simd,
-            self.offer_all(simd, &other.pile.values, &other.pile.tags, other.pile.len, true)
+            self.offer_all(simd, &other.buffer.values, &other.buffer.tags, other.buffer.len, true)
         );
     }
 
     /// The number of rows held or counted.
     #[inline(always)]
     pub fn count(&self) -> usize {
-        self.counted + self.pile.len
+        self.counted + self.buffer.len
     }
 
-    /// Keeps the pile short where very many rows are equally far.
+    /// Keeps the buffer short where very many rows are equally far.
     #[cold]
     fn break_ties<S: Isa>(&mut self, simd: S) {
-        self.pile.out_of_memory |= self.conclude(simd, &mut Scratch::default()).is_err();
+        self.buffer.out_of_memory |= self.conclude(simd, &mut Scratch::default()).is_err();
     }
 
     /// Brings the bound up to date. For a small `k`, [`Collector::offer`] has done so.
     pub fn sharpen<S: Isa>(&mut self, simd: S) {
-        if self.goal.k().is_some_and(|k| k > Leaders::LEN) {
-            outlined!(simd, self.pile.thin(simd));
+        if self.goal.k().is_some_and(|k| k > Smallest16::LEN) {
+            outlined!(simd, self.buffer.prune(simd));
         }
     }
 
@@ -243,7 +237,7 @@ impl<'a> Collector<'a> {
     pub fn conclude<S: Isa>(&mut self, simd: S, spare: &mut Scratch) -> Result<()> {
         outlined!(simd, self.finish(simd, spare))?;
         if let Some(&kth) = self.goal.k().and_then(|k| self.distances().get(k - 1)) {
-            self.pile.tighten(kth);
+            self.buffer.tighten(kth);
         }
         Ok(())
     }
@@ -251,21 +245,21 @@ impl<'a> Collector<'a> {
     /// Puts the neighbours in their final order.
     #[inline(always)]
     pub fn finish<S: Isa>(&mut self, simd: S, spare: &mut Scratch) -> Result<()> {
-        if self.pile.out_of_memory {
+        if self.buffer.out_of_memory {
             return Err(Error::Memory);
         } else if self.goal == Goal::WithinByRow {
-            return order::sort::<S, true>(simd, &mut self.pile, spare);
+            return sort::<S, true>(simd, &mut self.buffer, spare);
         }
-        let k = self.goal.k().unwrap_or(self.pile.len);
-        if self.pile.len > k + k / 8 + 4 {
-            self.pile.thin(simd);
+        let k = self.goal.k().unwrap_or(self.buffer.len);
+        if self.buffer.len > k + k / 8 + 4 {
+            self.buffer.prune(simd);
         }
-        order::sort::<S, false>(simd, &mut self.pile, spare)?;
-        if k < self.pile.len {
+        sort::<S, false>(simd, &mut self.buffer, spare)?;
+        if k < self.buffer.len {
             let (kept, rest) = self.distances().split_at(k);
             let tied =
                 |distance: &&f64| self.goal != Goal::Nearest(k) && kept.last() == Some(distance);
-            self.pile.len = k + rest.iter().take_while(tied).count();
+            self.buffer.len = k + rest.iter().take_while(tied).count();
         }
         Ok(())
     }
@@ -273,7 +267,7 @@ impl<'a> Collector<'a> {
     /// The neighbours' distances, after [`Collector::finish`].
     #[inline(always)]
     pub fn distances(&self) -> &[f64] {
-        &self.pile.values[..self.pile.len]
+        &self.buffer.values[..self.buffer.len]
     }
 
     /// How many neighbours are at a finite distance. Only those have a vote.
@@ -288,11 +282,11 @@ impl<'a> Collector<'a> {
     /// The distances, followed by at least a vector of values that mean nothing.
     #[inline(always)]
     pub fn padded_distances(&self) -> &[f64] {
-        &self.pile.values
+        &self.buffer.values
     }
 
     #[inline(always)]
     pub fn rows(&self) -> &[u32] {
-        &self.pile.tags[..self.pile.len]
+        &self.buffer.tags[..self.buffer.len]
     }
 }

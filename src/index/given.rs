@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
-use crate::collect::{Collector, GROUP, Goal, first_lanes};
+use crate::collect::{Collector, Goal};
 use crate::data::{Domain, Rows, Sparse};
 use crate::error::{Error, Result};
 use crate::parallel::Job;
+use crate::select::{GROUP, first_lanes};
 use crate::simd::dispatch;
 
 /// Fills in the distances from one of the queries to every row. NaN stands for none.

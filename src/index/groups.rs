@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules};
-use crate::collect::{Collector, Goal, Scratch};
+use crate::collect::{Collector, Goal};
 use crate::error::{Result, ensure};
 use crate::parallel::Job;
+use crate::select::Scratch;
 use crate::simd::dispatch;
 
 /// Searches another index for enough more rows that a query's own group can be dropped.
@@ -81,8 +82,8 @@ impl Batch for Filtering<'_> {
                     .filter(|(_, row)| self.groups[**row as usize] != group)
                     .unzip();
             let count = rows.len();
-            distances.resize(count + crate::collect::GROUP, 0.0);
-            rows.resize(count + crate::collect::GROUP, 0);
+            distances.resize(count + crate::select::GROUP, 0.0);
+            rows.resize(count + crate::select::GROUP, 0);
             dispatch!(job.level, |simd| collector.offer_all(simd, &distances, &rows, count, true));
         }
         Ok(())

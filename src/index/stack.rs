@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules};
-use crate::collect::{Collector, Goal, Scratch};
+use crate::collect::{Collector, Goal};
 use crate::data::{Matrix, NO_ROW, Rows, Sparse};
 use crate::error::{Error, Result, ensure};
 use crate::parallel::Job;
+use crate::select::Scratch;
 use crate::simd::dispatch;
 
 /// All the rows of a stack, in one table.

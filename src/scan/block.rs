@@ -5,7 +5,7 @@ use crate::metric::Metric;
 use crate::metric::formula::Formula;
 use crate::simd::*;
 
-pub const BLOCK_ROWS: usize = crate::collect::GROUP;
+pub const BLOCK_ROWS: usize = crate::select::GROUP;
 
 /// Up to [`BLOCK_ROWS`] points.
 #[derive(Clone, Copy)]

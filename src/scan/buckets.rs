@@ -15,6 +15,7 @@ use crate::data::{Matrix, filled};
 use crate::error::{Error, Result};
 use crate::metric::{Bound, Metric, Norm, Points};
 use crate::parallel::Job;
+use crate::select::counting_sort;
 use crate::simd::*;
 
 fn unsupported() -> Error {
@@ -183,14 +184,10 @@ impl Buckets {
     ) -> Result<Vec<usize>> {
         // A counting sort turns each query's buckets into each bucket's queries.
         let (mut ends, mut visitors) = (filled(0u32, self.starts.len())?, filled(0, probes.len())?);
-        probes.iter().for_each(|&bucket| ends[bucket as usize + 1] += 1);
-        (1..ends.len()).for_each(|bucket| ends[bucket] += ends[bucket - 1]);
-        for (query, buckets) in probes.chunks(probes.len() / collectors.len()).enumerate() {
-            for &bucket in buckets {
-                visitors[ends[bucket as usize] as usize] = query as u32;
-                ends[bucket as usize] += 1;
-            }
-        }
+        let lists = probes.chunks(probes.len() / collectors.len()).zip(0..);
+        let keyed =
+            lists.flat_map(|(buckets, query)| buckets.iter().map(move |&bucket| (bucket, query)));
+        counting_sort(keyed, &mut ends, |slot, query| visitors[slot] = query);
         let firsts = std::iter::once(&0).chain(&ends);
         let visits =
             self.starts.windows(2).zip(firsts.zip(&ends)).map(|(places, (&first, &end))| {

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use super::block::{BLOCK_ROWS, Block, flatten};
 use super::{TILE_QUERIES, Table};
-use crate::collect::{Collector, GROUP, first_lanes, lanes_within};
+use crate::collect::Collector;
 use crate::data::Buffer;
 use crate::error::Result;
 use crate::metric::formula::Formula;
 use crate::metric::{Distance, Role, with_kind};
 use crate::parallel::Job;
+use crate::select::{GROUP, first_lanes, lanes_within};
 use crate::simd::*;
 
 /// Values in a stripe of blocks: it stays in the first-level cache while the queries pass over it.

@@ -7,10 +7,11 @@ use super::frame::Frame;
 use super::panels::{self, Panels};
 use super::shortlist::{Shortlist, rank_in_sample};
 use super::tile::{GROUP, Hit, Hits, PANEL_ROWS, Probe, Stripe, TILE_ROWS, Tile, sweep};
-use crate::collect::{Collector, first_lanes};
+use crate::collect::Collector;
 use crate::data::filled;
 use crate::error::Result;
 use crate::parallel::Job;
+use crate::select::first_lanes;
 use crate::simd::*;
 
 /// Words in a stripe: it stays in the second-level cache while every query passes over it.

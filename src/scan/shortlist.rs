@@ -5,7 +5,7 @@
 //! distance is compared with it, and a query whose guess was too low is searched again.
 
 use super::tile::Hit;
-use crate::collect::Leaders;
+use crate::select::Smallest16;
 use crate::simd::*;
 
 const LANES: usize = 16;
@@ -17,7 +17,7 @@ pub struct Shortlist {
     room: usize,
     len: usize,
     /// The bits of the smallest guesses, at most one from each panel.
-    leaders: Leaders,
+    smallest: Smallest16,
     /// The smallest guess that has been used as a limit.
     pub guessed: f32,
     /// The limit that the collector's bound proves.
@@ -42,7 +42,7 @@ impl Shortlist {
             words: vec![0; 3 * FIRST_ROOM],
             room: FIRST_ROOM,
             len: 0,
-            leaders: Leaders::EMPTY,
+            smallest: Smallest16::EMPTY,
             guessed: f32::INFINITY,
             proven,
             prune_at: FIRST_ROOM / 2,
@@ -73,11 +73,11 @@ impl Shortlist {
             |hit| u32x16::simd_from(simd, hit.guesses).reduce_min() as i32,
         );
         if self.repeats {
-            self.leaders.insert_distinct(simd, best)
+            self.smallest.insert_distinct(simd, best)
         } else {
-            self.leaders.insert(simd, best)
+            self.smallest.insert(simd, best)
         }
-        if let Some(bits) = self.leaders.kth(rank) {
+        if let Some(bits) = self.smallest.kth(rank) {
             self.lower_guess(bits as u32);
         }
         let (limit, lanes) = (self.limit(), u32x16::from_fn(simd, |lane| lane as u32));

@@ -8,11 +8,12 @@ use std::ops::Range;
 pub use lists::Lists;
 pub use merge::{Answers, merge};
 
-use crate::collect::{Collector, Goal, Scratch};
+use crate::collect::{Collector, Goal};
 use crate::data::{NO_ROW, filled};
 use crate::error::{Result, ensure};
 use crate::index::{Batch, Index, Part, Plan, Queries, Sharing};
 use crate::parallel::{Job, Output};
+use crate::select::Scratch;
 use crate::simd::dispatch;
 
 /// The most neighbours that one block of queries may hold, which bounds scratch space.

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Bound, Norm, Points, Role};
 use crate::parallel::Job;
+use crate::select::counting_sort;
 use crate::simd::*;
 
 /// Rows of a bucket that its centre is taken from.
@@ -36,17 +37,13 @@ pub fn sizes(homes: &[Vec<u32>], count: usize) -> Result<Vec<u32>> {
 impl Members {
     /// Each list of `homes` has a bucket for every `step`-th row.
     pub fn new(homes: &[Vec<u32>], step: usize, count: usize, job: &Job) -> Result<Self> {
-        let mut starts = sizes(homes, count + 1)?;
-        let total =
-            starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
-        let (mut next, mut rows) = (starts.clone(), filled(0, total as usize)?);
-        for list in homes {
-            job.check()?;
-            for (number, &bucket) in list.iter().enumerate() {
-                rows[next[bucket as usize] as usize] = (number * step) as u32;
-                next[bucket as usize] += 1;
-            }
-        }
+        job.check()?;
+        let (mut starts, mut rows) =
+            (filled(0, count + 1)?, filled(0, homes.len() * homes[0].len())?);
+        let keyed = homes.iter().flat_map(|list| list.iter().copied().zip(0..));
+        counting_sort(keyed, &mut starts[1..], |slot, number: u32| {
+            rows[slot] = number * step as u32
+        });
         Ok(Self { rows, starts })
     }
 

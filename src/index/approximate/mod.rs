@@ -26,6 +26,7 @@ use crate::error::{Result, ensure};
 use crate::metric::{Metric, Points, Role};
 use crate::parallel::Job;
 use crate::scan::{Buckets, Centres};
+use crate::select::places_of_smallest;
 use crate::simd::*;
 
 /// Which of its buckets, one in each table, a row is stored in.
@@ -233,9 +234,10 @@ impl Batch for Probing<'_> {
                         self.index.tuned.copies,
                         &mut spare,
                     );
-                    smallest(
+                    places_of_smallest(
                         simd,
                         &keys,
+                        Centres::LEAST_KEY,
                         &mut probes[number * self.probes..][..self.probes],
                         &mut entries,
                     );
@@ -251,35 +253,4 @@ impl Batch for Probing<'_> {
         }
         Ok(())
     }
-}
-
-/// Fills `out` with the places of the smallest keys, in any order. Ties go to the first.
-#[inline(always)]
-fn smallest<S: Isa>(_: S, keys: &[u32], out: &mut [u32], entries: &mut Vec<u64>) {
-    // Counting is vectorised, so it narrows the field before anything is moved.
-    let mut high = keys.iter().copied().max().unwrap_or(0);
-    // The least key that stands for a distance, not for one of the query's own buckets.
-    let mut low =
-        keys.iter().map(|&key| key.wrapping_sub(Centres::LEAST_KEY)).min().unwrap_or(0).min(high);
-    for _ in 0..10 {
-        let middle = low + (high - low) / 2;
-        let count = keys.iter().map(|&key| u32::from(key <= middle)).sum::<u32>() as usize;
-        (low, high) = if count < out.len() { (middle, high) } else { (low, middle) };
-        if (out.len()..out.len() + out.len() / 4 + 8).contains(&count) {
-            break;
-        }
-    }
-    entries.clear();
-    for (number, chunk) in keys.chunks(32).enumerate() {
-        let mask = chunk
-            .iter()
-            .enumerate()
-            .fold(0, |mask, (lane, &key)| mask | u32::from(key <= high) << lane);
-        entries.extend(
-            set_bits(mask.into())
-                .map(|lane| u64::from(chunk[lane]) << 32 | (32 * number + lane) as u64),
-        );
-    }
-    entries.select_nth_unstable(out.len() - 1);
-    out.iter_mut().zip(entries.iter()).for_each(|(out, &entry)| *out = entry as u32);
 }

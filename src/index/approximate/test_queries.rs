@@ -8,12 +8,13 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::search_exactly;
-use crate::collect::{Collector, Goal, Scratch};
+use crate::collect::{Collector, Goal};
 use crate::error::Result;
 use crate::index::BruteForce;
 use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Points, Role};
 use crate::parallel::Job;
+use crate::select::Scratch;
 use crate::simd::*;
 
 const SAMPLE: usize = 1800;

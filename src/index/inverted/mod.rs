@@ -14,11 +14,12 @@ use band::{BAND, Band, STRETCH};
 use passage::Passage;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
-use crate::collect::{Collector, GROUP, Goal, first_lanes};
+use crate::collect::{Collector, Goal};
 use crate::data::{Buffer, Sparse};
 use crate::error::{Error, Result};
 use crate::metric::SparseMetric;
 use crate::parallel::Job;
+use crate::select::{GROUP, first_lanes};
 use crate::simd::*;
 
 /// Queries that pass over a stretch together, while its common columns are in cache.

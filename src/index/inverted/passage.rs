@@ -2,11 +2,12 @@
 
 use super::Inverted;
 use super::band::{BAND, Band, STRETCH, Terms};
-use crate::collect::{Collector, GROUP, Goal, Scratch, first_lanes};
+use crate::collect::{Collector, Goal};
 use crate::data::{Element, Entries};
 use crate::error::Result;
 use crate::metric::Role;
 use crate::scan::flatten;
+use crate::select::{GROUP, Scratch, first_lanes};
 use crate::simd::*;
 
 type Group = [f64; GROUP];

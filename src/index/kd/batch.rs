@@ -12,6 +12,7 @@ use crate::index::{Batch, Part, Plan, Sharing};
 use crate::metric::formula::Formula;
 use crate::metric::{Points, with_norm};
 use crate::parallel::Job;
+use crate::select::counting_sort;
 use crate::simd::*;
 
 pub struct Visit<'a, T> {
@@ -185,18 +186,10 @@ impl<T: Element> KdTree<T> {
         })?;
         // A counting sort, on as many leading bits as there are queries to tell apart.
         let shift = self.shape.depth.saturating_sub(count.ilog2().min(16) as usize);
-        let mut starts = filled(0u32, self.shape.leaves() >> shift)?;
-        homes.iter().for_each(|&home| starts[home as usize >> shift] += 1);
-        starts.iter_mut().fold(0, |total, start| total + std::mem::replace(start, total));
+        let mut ends = filled(0, self.shape.leaves() >> shift)?;
         let (mut order, mut sorted) = (filled(0, count)?, filled(0, count)?);
-        for (query, &home) in homes.iter().enumerate() {
-            if query % (1 << 20) == 0 {
-                job.check()?;
-            }
-            let slot = &mut starts[home as usize >> shift];
-            (order[*slot as usize], sorted[*slot as usize]) = (query as u32, home);
-            *slot += 1;
-        }
+        let keyed = homes.iter().zip(0..).map(|(&home, query)| (home >> shift, (query, home)));
+        counting_sort(keyed, &mut ends, |slot, item| (order[slot], sorted[slot]) = item);
         Ok((order, sorted))
     }
 }

@@ -8,7 +8,6 @@ mod batch;
 mod build;
 mod describe;
 mod packet;
-mod select;
 mod shape;
 mod split;
 mod walk;

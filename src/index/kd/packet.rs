@@ -6,12 +6,13 @@
 //! leaves any query whose list it can't prove complete to the walk.
 
 use super::KdTree;
-use crate::collect::{Collector, GROUP, first_lanes};
+use crate::collect::Collector;
 use crate::data::Element;
 use crate::error::Result;
 use crate::metric::formula::Formula;
 use crate::metric::{Norm, formula};
 use crate::parallel::Job;
+use crate::select::{GROUP, first_lanes};
 use crate::simd::*;
 
 pub const LANES: usize = 16;

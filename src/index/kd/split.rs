@@ -6,11 +6,11 @@
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::select::split_at_rank;
 use super::shape::Shape;
 use crate::data::{Buffer, Element, filled};
 use crate::error::{Error, Result};
 use crate::parallel::Job;
+use crate::select::{ordered, split_at_rank};
 use crate::simd::*;
 
 /// A node whose points and entries take no more than this is finished by one thread, in its cache.
@@ -193,7 +193,7 @@ impl<T: Element> Splitter<'_, T> {
                 }
                 for (entry, &bits) in entries.iter_mut().zip(spare.iter()) {
                     let bits = (f64::from_bits(bits) - typical + 0.0).to_bits();
-                    let key = bits ^ ((bits as i64 >> 63) as u64 | 1 << 63);
+                    let key = ordered!(bits as i64, i64) as u64 ^ 1 << 63;
                     *entry = key & !0xffff_ffff | *entry & 0xffff_ffff;
                 }
             },

@@ -8,13 +8,14 @@ use std::collections::BinaryHeap;
 
 use super::shape::MAX_LEVELS;
 use super::{KdTree, periodic_gap, way_round};
-use crate::collect::{Collector, GROUP, Goal, Pile, Scratch, first_lanes};
+use crate::collect::{Collector, Goal};
 use crate::data::Element;
 use crate::error::{Error, Result};
 use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Norm, with_norm};
 use crate::parallel::Job;
 use crate::scan::Block;
+use crate::select::{CandidateBuffer, GROUP, Scratch, first_lanes};
 use crate::simd::*;
 
 /// As `D`: any metric, and any number of columns.
@@ -63,7 +64,7 @@ pub fn search<T: Element>(
                     shrink,
                     budget,
                     query: &[],
-                    pile: Pile::new(),
+                    buffer: CandidateBuffer::new(),
                     spare: Vec::new(),
                     visits: 0,
                     work: if trail.is_some() { WORK_PER_CHECK } else { 0 },
@@ -94,7 +95,7 @@ struct Walk<'a, S, T, const D: usize> {
     budget: Option<usize>,
     query: &'a [f64],
     /// Sums, tagged with places in the tree.
-    pile: Pile,
+    buffer: CandidateBuffer,
     spare: Vec<f64>,
     visits: usize,
     /// Values read since the job was last checked.
@@ -137,7 +138,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             self.query = query;
             let mut k = collector.rows_needed();
             loop {
-                self.pile.restart(k, self.sum_bound(collector));
+                self.buffer.restart(k, self.sum_bound(collector));
                 let complete = match self.budget {
                     Some(budget) if D == ANY && k > 0 => self.best_first(budget, collector)?,
                     _ => self.outwards(home as usize, &mut stack, collector).map(|()| true)?,
@@ -149,7 +150,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
                 // Sums only bound these distances from below, so the nearest by sum may not be the
                 // nearest. If the walk was too short to tell, it is repeated with a fixed radius.
                 collector.conclude(self.simd, &mut Scratch::default())?;
-                if self.sum_bound(collector) <= self.pile.bound() {
+                if self.sum_bound(collector) <= self.buffer.bound {
                     break;
                 }
                 collector.restart(collector.bound());
@@ -185,14 +186,14 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         let (mut node, mut sums, mut left) = (0, f64x8::splat(self.simd, 0.0), 0);
         loop {
             self.visit(next, collector)?;
-            let bound = self.pile.bound() * self.shrink;
+            let bound = self.buffer.bound * self.shrink;
             left &= sums.simd_le(bound).to_bitmask();
             // Finds the next leaf to visit.
             next = loop {
                 let mut unseen = 0xff;
                 if left != 0 {
                     // Under a fixed bound, the order makes no difference.
-                    let lane = if self.pile.is_fixed() {
+                    let lane = if self.buffer.is_fixed() {
                         left.trailing_zeros() as usize
                     } else {
                         nearest(sums, left)
@@ -229,10 +230,10 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         let mut queue = BinaryHeap::from([Reverse((0, 0))]);
         outlined!(self.simd, {
             while let Some(Reverse((sum, node))) = queue.pop() {
-                let bound = self.pile.bound() * self.shrink;
+                let bound = self.buffer.bound * self.shrink;
                 if f64::from_bits(sum) > bound {
                     break;
-                } else if budget == 0 && self.pile.count() >= collector.rows_needed() {
+                } else if budget == 0 && self.buffer.len >= collector.rows_needed() {
                     return Ok(false);
                 } else if node >= shape.inner || tree.is_uniform(node) {
                     self.visit(node, collector)?;
@@ -317,7 +318,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             if collector.hides_rows() {
                 lanes = collector.visible(lanes, &tree.rows[first + start..]);
             }
-            self.pile.take(sums, [places, places + 16], lanes);
+            self.buffer.take(sums, [places, places + 16], lanes);
             start += GROUP;
         }
         self.work += leaf.len * self.query.len();
@@ -345,11 +346,11 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         outlined!(simd, {
             // The box is the point.
             let sum = self.box_sums(parent)[lane];
-            while sum <= self.pile.bound() {
+            while sum <= self.buffer.bound {
                 let mut tags = [[0; 16]; 2];
                 let slots = tags.as_flattened_mut().iter_mut();
                 let count = slots.zip(&mut places).map(|(tag, place)| *tag = place as u32).count();
-                self.pile.take(
+                self.buffer.take(
                     [f64x8::splat(simd, sum); 4],
                     tags.map(|tags| tags.simd_into(simd)),
                     first_lanes(count),
@@ -364,13 +365,13 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     /// Turns the sums and places that are left into distances and rows, for the collector.
     #[inline(always)]
     fn hand_over(&mut self, collector: &mut Collector) -> Result<()> {
-        if self.pile.out_of_memory {
+        if self.buffer.out_of_memory {
             return Err(Error::Memory);
         } else if collector.goal().k().is_some() {
-            self.pile.thin(self.simd);
+            self.buffer.prune(self.simd);
         }
-        let (tree, count) = (self.tree, self.pile.count());
-        let (values, tags) = self.pile.padded();
+        let (tree, count) = (self.tree, self.buffer.len);
+        let (values, tags) = self.buffer.padded();
         let (simd, query, spare) = (self.simd, self.query, &mut self.spare);
         macro_rules! finish {
             ($finish:expr) => {

@@ -1,4 +1,4 @@
-//! Splitting distinct integers at a rank, a vector at a time.
+//! Selecting integers by rank: quickselect with vector partitions, and bisection on the keys.
 
 use crate::error::Result;
 use crate::parallel::Job;
@@ -107,4 +107,40 @@ fn by_counting<S: Simd>(simd: S, list: &[u64], rank: usize) -> u64 {
         found |= smaller.simd_eq(rank as u64).to_bitmask() << (8 * vector);
     }
     padded[found.trailing_zeros() as usize]
+}
+
+/// Fills `out` with the places of the smallest keys, in any order. Ties go to the first.
+/// A few keys may be far below the others, and so below `usual`.
+#[inline(always)]
+pub fn places_of_smallest<S: Isa>(
+    _: S,
+    keys: &[u32],
+    usual: u32,
+    out: &mut [u32],
+    entries: &mut Vec<u64>,
+) {
+    // Counting is vectorised, so it narrows the field before anything is moved.
+    let mut high = keys.iter().copied().max().unwrap_or(0);
+    let mut low = keys.iter().map(|&key| key.wrapping_sub(usual)).min().unwrap_or(0).min(high);
+    for _ in 0..10 {
+        let middle = low + (high - low) / 2;
+        let count = keys.iter().map(|&key| u32::from(key <= middle)).sum::<u32>() as usize;
+        (low, high) = if count < out.len() { (middle, high) } else { (low, middle) };
+        if (out.len()..out.len() + out.len() / 4 + 8).contains(&count) {
+            break;
+        }
+    }
+    entries.clear();
+    for (number, chunk) in keys.chunks(32).enumerate() {
+        let mask = chunk
+            .iter()
+            .enumerate()
+            .fold(0, |mask, (lane, &key)| mask | u32::from(key <= high) << lane);
+        entries.extend(
+            set_bits(mask.into())
+                .map(|lane| u64::from(chunk[lane]) << 32 | (32 * number + lane) as u64),
+        );
+    }
+    entries.select_nth_unstable(out.len() - 1);
+    out.iter_mut().zip(entries.iter()).for_each(|(out, &entry)| *out = entry as u32);
 }

@@ -4,9 +4,9 @@ use crate::simd::*;
 
 /// The 16 smallest keys seen, in order.
 #[derive(Clone, Copy)]
-pub struct Leaders([i32; Self::LEN]);
+pub struct Smallest16([i32; Self::LEN]);
 
-impl Leaders {
+impl Smallest16 {
     pub const LEN: usize = 16;
     pub const EMPTY: Self = Self([i32::MAX; Self::LEN]);
 

@@ -1,77 +1,34 @@
 //! A list of candidates that keeps a bound on its k-th smallest value.
 //!
-//! Candidates are appended a vector at a time and thinned out now and then, which is cheaper than a
+//! Candidates are appended a vector at a time and pruned now and then, which is cheaper than a
 //! heap at any `k`. The bound is always a little too high, so values that tie, or nearly, all stay.
 
-use super::Leaders;
+use super::{GROUP, Smallest16, first_lanes, lanes_within, load_group, ordered};
 use crate::simd::*;
 
-/// Candidates in one call of [`Pile::take`].
-pub const GROUP: usize = 32;
-/// Room after `full_at`: for the group that fills the pile, and for loads that run past it.
+/// Room after `full_at`: for the group that fills the buffer, and for loads that run past it.
 const SPARE: usize = 2 * GROUP;
 const FIRST_SIZE: usize = 2 * GROUP + SPARE;
 /// No bound is taken to be below this: down there, sums of powers have lost their order.
 const FLOOR: f64 = 1e-290;
 
 #[derive(Clone)]
-pub struct Pile {
+pub struct CandidateBuffer {
     /// Both lists have room for [`GROUP`] more entries after `len`.
-    pub(super) values: Vec<f64>,
-    pub(super) tags: Vec<u32>,
-    pub(super) len: usize,
+    pub values: Vec<f64>,
+    pub tags: Vec<u32>,
+    pub len: usize,
     /// Zero if every candidate within the bound is wanted.
     k: usize,
-    pub(super) bound: f64,
+    pub bound: f64,
     /// The high halves of the smallest values.
-    leaders: Leaders,
-    /// The length at which the list is next thinned.
+    smallest: Smallest16,
+    /// The length at which the list is next pruned.
     full_at: usize,
     pub out_of_memory: bool,
 }
 
-/// Maps the high half of a float to an integer that sorts as the float does, and back.
-#[inline(always)]
-fn mirrored(high: i32) -> i32 {
-    high ^ ((high >> 31) as u32 >> 1) as i32
-}
-
-/// The lanes of a group that are at most `bound`.
-#[inline(always)]
-pub fn lanes_within<S: Simd>(values: &[f64x8<S>; 4], bound: f64) -> u64 {
-    let mut lanes = 0;
-    for (vector, values) in values.iter().enumerate() {
-        lanes |= values.simd_le(bound).to_bitmask() << (8 * vector);
-    }
-    lanes
-}
-
-/// The first `count` lanes of a group.
-#[inline(always)]
-pub fn first_lanes(count: usize) -> u64 {
-    (1 << count.min(GROUP)) - 1
-}
-
-/// The first [`GROUP`] entries of two lists.
-#[inline(always)]
-pub fn load_group<S: Simd>(
-    simd: S,
-    values: &[f64],
-    tags: &[u32],
-) -> ([f64x8<S>; 4], [u32x16<S>; 2]) {
-    let (values, tags) = (values[..GROUP].as_chunks::<8>().0, tags[..GROUP].as_chunks::<16>().0);
-    (
-        [
-            values[0].simd_into(simd),
-            values[1].simd_into(simd),
-            values[2].simd_into(simd),
-            values[3].simd_into(simd),
-        ],
-        [tags[0].simd_into(simd), tags[1].simd_into(simd)],
-    )
-}
-
-impl Pile {
+impl CandidateBuffer {
     pub fn new() -> Self {
         Self {
             // Not zeros, because `calloc` is several times slower than `malloc` at this size.
@@ -80,23 +37,18 @@ impl Pile {
             len: 0,
             k: 0,
             bound: f64::INFINITY,
-            leaders: Leaders::EMPTY,
+            smallest: Smallest16::EMPTY,
             full_at: 0,
             out_of_memory: false,
         }
     }
 
-    /// Empties the pile. With `k = 0`, the bound stays where it is put.
+    /// Empties the buffer. With `k = 0`, the bound stays where it is put.
     #[inline(always)]
     pub fn restart(&mut self, k: usize, bound: f64) {
-        (self.len, self.k, self.bound, self.leaders) = (0, k, bound, Leaders::EMPTY);
+        (self.len, self.k, self.bound, self.smallest) = (0, k, bound, Smallest16::EMPTY);
         let room = self.values.len() - SPARE;
-        self.full_at = if k > Leaders::LEN { k.min(room) } else { room };
-    }
-
-    #[inline(always)]
-    pub fn bound(&self) -> f64 {
-        self.bound
+        self.full_at = if k > Smallest16::LEN { k.min(room) } else { room };
     }
 
     #[inline(always)]
@@ -106,7 +58,7 @@ impl Pile {
 
     /// Keeps all that is appended from now on.
     #[inline(always)]
-    pub fn stop_thinning(&mut self) {
+    pub fn keep_all(&mut self) {
         (self.k, self.full_at) = (0, self.values.len() - SPARE);
     }
 
@@ -114,11 +66,6 @@ impl Pile {
     #[inline(always)]
     pub fn tighten(&mut self, bound: f64) {
         self.bound = if bound < self.bound { bound } else { self.bound };
-    }
-
-    #[inline(always)]
-    pub fn count(&self) -> usize {
-        self.len
     }
 
     /// The values and their tags, each followed by [`GROUP`] entries that mean nothing.
@@ -134,8 +81,8 @@ impl Pile {
         if lanes == 0 {
             return;
         }
-        if (1..=Leaders::LEN).contains(&self.k) {
-            self.lead(values, lanes);
+        if (1..=Smallest16::LEN).contains(&self.k) {
+            self.track_smallest(values, lanes);
             lanes &= lanes_within(&values, self.bound);
         }
         self.append(values, tags, lanes);
@@ -143,40 +90,35 @@ impl Pile {
     }
 
     #[inline(always)]
-    fn lead<S: Isa>(&mut self, values: [f64x8<S>; 4], lanes: u64) {
+    fn track_smallest<S: Isa>(&mut self, values: [f64x8<S>; 4], lanes: u64) {
         let simd = values[0].simd;
         let mut keys = [i32x16::splat(simd, i32::MAX); 2];
         for (half, keys) in keys.iter_mut().enumerate() {
             let high = values[2 * half]
                 .bitcast::<i32x16<S>>()
                 .unzip_high(values[2 * half + 1].bitcast::<i32x16<S>>());
-            let high = high ^ ((high >> 31) & i32::MAX);
+            let high = ordered!(high, i32);
             *keys = mask32x16::from_bitmask(simd, lanes >> (16 * half)).select(high, *keys);
         }
         let kth = if self.k == 1 {
             keys[0].min(keys[1]).reduce_min()
         } else {
             if lanes.count_ones() > 12 {
-                self.leaders.merge(keys);
+                self.smallest.merge(keys);
             } else {
                 let keys: [i32; GROUP] = bytemuck::cast([keys[0].to_array(), keys[1].to_array()]);
-                self.leaders.insert(simd, set_bits(lanes).map(|lane| keys[lane % GROUP]));
+                self.smallest.insert(simd, set_bits(lanes).map(|lane| keys[lane % GROUP]));
             }
-            self.leaders.kth(self.k).unwrap_or(i32::MAX)
+            self.smallest.kth(self.k).unwrap_or(i32::MAX)
         };
         // Two steps up: over the low half that was cut off, and one more. An empty place is NaN.
-        let bound = f64::from_bits((mirrored(kth.saturating_add(2)) as u64) << 32);
+        let bound = f64::from_bits((ordered!(kth.saturating_add(2), i32) as u64) << 32);
         self.tighten(bound + FLOOR);
     }
 
-    /// Appends `lanes` of a group, whatever their values. Call [`Pile::make_room`] next.
+    /// Appends `lanes` of a group, whatever their values. Call [`CandidateBuffer::make_room`] next.
     #[inline(always)]
-    pub(super) fn append<S: Isa>(
-        &mut self,
-        values: [f64x8<S>; 4],
-        tags: [u32x16<S>; 2],
-        lanes: u64,
-    ) {
+    pub fn append<S: Isa>(&mut self, values: [f64x8<S>; 4], tags: [u32x16<S>; 2], lanes: u64) {
         let simd = values[0].simd;
         let before = |lane: usize| (lanes & ((1 << lane) - 1)).count_ones() as usize;
         let out = &mut self.values[self.len..][..GROUP];
@@ -201,7 +143,7 @@ impl Pile {
     }
 
     #[inline(always)]
-    pub(super) fn make_room<S: Isa>(&mut self, simd: S) {
+    pub fn make_room<S: Isa>(&mut self, simd: S) {
         if self.len >= self.full_at {
             self.overflow(simd);
         }
@@ -209,9 +151,9 @@ impl Pile {
 
     fn overflow<S: Isa>(&mut self, simd: S) {
         if self.k > 0 {
-            outlined!(simd, self.thin(simd));
+            outlined!(simd, self.prune(simd));
         }
-        // Thinning pays again after a fair share of `k` more, and must not come round too often.
+        // Pruning pays again after a fair share of `k` more, and must not come round too often.
         let wanted = if self.len < self.k { self.k } else { self.len + self.len / 3 + 8 };
         let size = (wanted + SPARE).max(self.values.len());
         let more = if size > self.values.len() {
@@ -222,19 +164,19 @@ impl Pile {
         if self.values.try_reserve_exact(more).is_err()
             || self.tags.try_reserve_exact(more).is_err()
         {
-            // Nothing more is taken, and whoever finishes the pile reports the failure.
+            // Nothing more is taken, and whoever finishes the buffer reports the failure.
             (self.out_of_memory, self.bound, self.len) = (true, f64::NEG_INFINITY, 0);
             return;
         }
         self.values.resize(self.values.len() + more, 0.0);
         self.tags.resize(self.values.len(), 0);
-        self.full_at = if self.k > Leaders::LEN { wanted } else { self.values.len() - SPARE };
+        self.full_at = if self.k > Smallest16::LEN { wanted } else { self.values.len() - SPARE };
     }
 
     /// Brings the bound up to date, and drops what lies beyond it.
     #[inline(always)]
-    pub fn thin<S: Isa>(&mut self, simd: S) {
-        if self.k > 0 && self.len >= self.k && (self.k > Leaders::LEN || self.len >= 2 * GROUP) {
+    pub fn prune<S: Isa>(&mut self, simd: S) {
+        if self.k > 0 && self.len >= self.k && (self.k > Smallest16::LEN || self.len >= 2 * GROUP) {
             self.bisect(simd);
         }
         let len = std::mem::take(&mut self.len);
@@ -290,7 +232,7 @@ impl Pile {
     }
 }
 
-impl Default for Pile {
+impl Default for CandidateBuffer {
     fn default() -> Self {
         Self::new()
     }

@@ -1,6 +1,6 @@
-//! Sorting short lists of neighbours, where comparison sorts spend their time on wrong guesses.
+//! Sorts that seldom branch on the data: comparison sorts spend their time on wrong predictions.
 
-use super::pile::{Pile, first_lanes};
+use super::{CandidateBuffer, first_lanes, ordered};
 use crate::data::Element;
 use crate::error::Result;
 use crate::simd::*;
@@ -17,12 +17,12 @@ pub struct Scratch {
 #[inline(always)]
 pub fn sort<S: Isa, const BY_TAG: bool>(
     simd: S,
-    pile: &mut Pile,
+    buffer: &mut CandidateBuffer,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let (len, mut descents) = (pile.len, 0);
+    let (len, mut descents) = (buffer.len, 0);
     for start in (0..len.saturating_sub(1)).step_by(16) {
-        let (values, tags) = (&pile.values[start..][..17], &pile.tags[start..][..17]);
+        let (values, tags) = (&buffer.values[start..][..17], &buffer.tags[start..][..17]);
         let mut falls =
             u32x16::from_slice(simd, &tags[..16]).simd_gt(u32x16::from_slice(simd, &tags[1..]));
         if !BY_TAG {
@@ -32,13 +32,13 @@ pub fn sort<S: Isa, const BY_TAG: bool>(
         }
         descents += (falls.to_bitmask() & first_lanes(len - 1 - start)).count_ones() as usize;
     }
-    if descents == 0 || (descents <= 1 + len / 8 && by_insertion::<BY_TAG>(pile, 2 * len)) {
+    if descents == 0 || (descents <= 1 + len / 8 && by_insertion::<BY_TAG>(buffer, 2 * len)) {
         Ok(())
     } else if len <= if S::WIDE { 320 } else { 128 } {
-        by_counting::<S, BY_TAG>(simd, pile, scratch);
+        by_counting::<S, BY_TAG>(simd, buffer, scratch);
         Ok(())
     } else {
-        by_buckets::<S, BY_TAG>(simd, pile, scratch)
+        by_buckets::<S, BY_TAG>(simd, buffer, scratch)
     }
 }
 
@@ -48,8 +48,8 @@ fn precedes<const BY_TAG: bool>(a: (f64, u32), b: (f64, u32)) -> bool {
 }
 
 /// For lists that are nearly in order. Gives up after about `moves` moves, and says if it is done.
-fn by_insertion<const BY_TAG: bool>(pile: &mut Pile, mut moves: usize) -> bool {
-    let (values, tags) = (&mut pile.values[..pile.len], &mut pile.tags[..pile.len]);
+fn by_insertion<const BY_TAG: bool>(buffer: &mut CandidateBuffer, mut moves: usize) -> bool {
+    let (values, tags) = (&mut buffer.values[..buffer.len], &mut buffer.tags[..buffer.len]);
     for index in 1..values.len() {
         let (item, mut place) = ((values[index], tags[index]), index);
         while place > 0 && precedes::<BY_TAG>(item, (values[place - 1], tags[place - 1])) {
@@ -65,8 +65,12 @@ fn by_insertion<const BY_TAG: bool>(pile: &mut Pile, mut moves: usize) -> bool {
 
 /// An item's place is the number of items before it.
 #[inline(always)]
-fn by_counting<S: Isa, const BY_TAG: bool>(simd: S, pile: &mut Pile, scratch: &mut Scratch) {
-    let (len, padded) = (pile.len, pile.len.next_multiple_of(16));
+fn by_counting<S: Isa, const BY_TAG: bool>(
+    simd: S,
+    buffer: &mut CandidateBuffer,
+    scratch: &mut Scratch,
+) {
+    let (len, padded) = (buffer.len, buffer.len.next_multiple_of(16));
     // A lone query should not have to allocate for its one short list.
     let mut short = ([(0.0, 0); 16], [0; 16], [0; 16]);
     let (items, keys, counts) = if padded == 16 {
@@ -78,12 +82,12 @@ fn by_counting<S: Isa, const BY_TAG: bool>(simd: S, pile: &mut Pile, scratch: &m
         counts.resize(padded.max(counts.len()), 0);
         (&mut items[..], &mut keys[..], &mut counts[..])
     };
-    let (values, tags) = (&mut pile.values[..padded], &mut pile.tags[..padded]);
+    let (values, tags) = (&mut buffer.values[..padded], &mut buffer.tags[..padded]);
     let (items, keys, counts) = (&mut items[..padded], &mut keys[..padded], &mut counts[..padded]);
     for index in 0..padded {
         let high = (values[index].to_bits() >> 32) as u32;
         keys[index] =
-            if BY_TAG { tags[index] } else { high ^ ((high as i32 >> 31) as u32 | 1 << 31) };
+            if BY_TAG { tags[index] } else { ordered!(high as i32, i32) as u32 ^ 1 << 31 };
         items[index] = (values[index], tags[index]);
     }
     for (own, counts) in keys.as_chunks::<16>().0.iter().zip(counts.as_chunks_mut::<16>().0) {
@@ -116,11 +120,11 @@ fn by_counting<S: Isa, const BY_TAG: bool>(simd: S, pile: &mut Pile, scratch: &m
 /// Spreads the items over evenly spaced buckets, which leaves little for an insertion sort to do.
 fn by_buckets<S: Isa, const BY_TAG: bool>(
     simd: S,
-    pile: &mut Pile,
+    buffer: &mut CandidateBuffer,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let (Scratch { items, keys: buckets, counts: starts }, len) = (scratch, pile.len);
-    let (values, tags) = (&mut pile.values[..len], &mut pile.tags[..len]);
+    let (Scratch { items, keys: buckets, counts: starts }, len) = (scratch, buffer.len);
+    let (values, tags) = (&mut buffer.values[..len], &mut buffer.tags[..len]);
     let count = (2 * len).min(1 << 30);
     for (list, len) in [(&mut *buckets, len), (&mut *starts, count)] {
         list.clear();
@@ -134,13 +138,12 @@ fn by_buckets<S: Isa, const BY_TAG: bool>(
             if BY_TAG { tags[index] as f32 } else { (values[index] - values[0]) as f32 }
         };
         // Integers, because their minimum and maximum are vectorised.
-        let ordered = |bits: i32| bits ^ ((bits >> 31) as u32 >> 1) as i32;
         let (mut low, mut high) = (i32::MAX, i32::MIN);
         for index in 0..len {
-            let bits = ordered(key(index).to_bits() as i32);
+            let bits = ordered!(key(index).to_bits() as i32, i32);
             (low, high) = (low.min(bits), high.max(bits));
         }
-        let [low, high] = [low, high].map(|bits| f32::from_bits(ordered(bits) as u32));
+        let [low, high] = [low, high].map(|bits| f32::from_bits(ordered!(bits, i32) as u32));
         let last = count as f32 * 0.999;
         let scale = last / (high - low);
         for (index, bucket) in buckets[..len].iter_mut().enumerate() {
@@ -148,20 +151,11 @@ fn by_buckets<S: Isa, const BY_TAG: bool>(
             *bucket = (if position < last { position } else { last }) as i32 as u32;
         }
     });
-    buckets.iter().for_each(|&bucket| starts[bucket as usize] += 1);
-    let (mut total, mut fullest) = (0, 0);
-    for start in starts.iter_mut() {
-        fullest = fullest.max(*start);
-        (*start, total) = (total, total + *start);
-    }
-    for ((&bucket, &value), &tag) in buckets.iter().zip(&*values).zip(&*tags) {
-        let start = &mut starts[bucket as usize];
-        items[*start as usize] = (value, tag);
-        *start += 1;
-    }
+    let keyed = buckets.iter().copied().zip(values.iter().copied().zip(tags.iter().copied()));
+    let fullest = counting_sort(keyed, starts, |slot, item| items[slot] = item);
     if fullest > 24 {
         items.sort_unstable_by_key(|&(value, tag)| {
-            (if BY_TAG { 0 } else { ordered_bits(value) }, tag)
+            (if BY_TAG { 0 } else { ordered!(value.to_bits() as i64, i64) }, tag)
         });
     } else {
         // One pass of exchanges without branches mends most buckets.
@@ -176,11 +170,27 @@ fn by_buckets<S: Isa, const BY_TAG: bool>(
     for (index, &item) in items.iter().enumerate() {
         (values[index], tags[index]) = item;
     }
-    by_insertion::<BY_TAG>(pile, usize::MAX);
+    by_insertion::<BY_TAG>(buffer, usize::MAX);
     Ok(())
 }
 
-fn ordered_bits(value: f64) -> i64 {
-    let bits = value.to_bits() as i64;
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
+/// A stable counting sort, which tells `place` each item's slot. `ends` comes with a zero for each
+/// key, and is left with where that key's items end. Returns the most items that share a key.
+#[inline(always)]
+pub fn counting_sort<T>(
+    keyed: impl Iterator<Item = (u32, T)> + Clone,
+    ends: &mut [u32],
+    mut place: impl FnMut(usize, T),
+) -> u32 {
+    keyed.clone().for_each(|(key, _)| ends[key as usize] += 1);
+    let (mut total, mut most) = (0, 0);
+    for count in ends.iter_mut() {
+        (most, *count, total) = (most.max(*count), total, total + *count);
+    }
+    keyed.for_each(|(key, item)| {
+        let slot = &mut ends[key as usize];
+        place(*slot as usize, item);
+        *slot += 1;
+    });
+    most
 }

@@ -1,0 +1,63 @@
+//! Selecting and sorting numbers, a vector at a time. Nothing here knows what they stand for.
+
+mod buffer;
+mod rank;
+mod smallest16;
+mod sort;
+#[cfg(test)]
+mod tests;
+
+pub use buffer::CandidateBuffer;
+pub use rank::{places_of_smallest, split_at_rank};
+pub use smallest16::Smallest16;
+pub use sort::{Scratch, counting_sort, sort};
+
+use crate::simd::*;
+
+/// Candidates are handled this many at a time, with a bit of a mask for each.
+pub const GROUP: usize = 32;
+
+/// Maps the bits of a float, as a signed integer or a vector of those, to an integer that sorts as
+/// the float does. Applied again, it gives the bits back.
+macro_rules! ordered {
+    ($bits:expr, $type:ty) => {{
+        let bits = $bits;
+        bits ^ ((bits >> (<$type>::BITS - 1)) & <$type>::MAX)
+    }};
+}
+pub(crate) use ordered;
+
+/// The lanes of a group that are at most `bound`.
+#[inline(always)]
+pub fn lanes_within<S: Simd>(values: &[f64x8<S>; 4], bound: f64) -> u64 {
+    let mut lanes = 0;
+    for (vector, values) in values.iter().enumerate() {
+        lanes |= values.simd_le(bound).to_bitmask() << (8 * vector);
+    }
+    lanes
+}
+
+/// The first `count` lanes of a group.
+#[inline(always)]
+pub fn first_lanes(count: usize) -> u64 {
+    (1 << count.min(GROUP)) - 1
+}
+
+/// The first [`GROUP`] entries of two lists.
+#[inline(always)]
+pub fn load_group<S: Simd>(
+    simd: S,
+    values: &[f64],
+    tags: &[u32],
+) -> ([f64x8<S>; 4], [u32x16<S>; 2]) {
+    let (values, tags) = (values[..GROUP].as_chunks::<8>().0, tags[..GROUP].as_chunks::<16>().0);
+    (
+        [
+            values[0].simd_into(simd),
+            values[1].simd_into(simd),
+            values[2].simd_into(simd),
+            values[3].simd_into(simd),
+        ],
+        [tags[0].simd_into(simd), tags[1].simd_into(simd)],
+    )
+}
