@@ -6,7 +6,7 @@ use _knnrs::index::kd::{self, TreeOptions};
 use _knnrs::index::{BruteForce, Index, Queries};
 use _knnrs::metric::{Metric, Norm};
 use _knnrs::parallel::Job;
-use _knnrs::search::{Hidden, Search};
+use _knnrs::search::Search;
 use _knnrs::simd::Level;
 use criterion::{Criterion, criterion_group, criterion_main};
 use rand::{RngExt, SeedableRng};
@@ -22,8 +22,8 @@ fn search(criterion: &mut Criterion, name: &str, index: &dyn Index, count: usize
     let width = index.shape().1;
     let (queries, mut distances, mut rows) =
         (uniform(1, count * width), vec![0.0; count * K], vec![0; count * K]);
-    let queries = Queries::Given(Matrix::new(&queries, width));
-    let search = Search::new(index, queries, Goal::Nearest(K), &[], Hidden::default()).unwrap();
+    let queries = Queries::Dense(Matrix::new(&queries, width));
+    let search = Search::new(index, queries, Goal::Nearest(K).into()).unwrap();
     criterion.bench_function(
         &format!("{name}, {count} queries, {}", job.level.name()),
         |bencher| {

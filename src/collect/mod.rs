@@ -1,33 +1,38 @@
 //! The collector: indexes propose rows, and it alone decides which are neighbours.
 
+mod request;
+
 use std::ops::Range;
+
+pub use request::{Goal, Request, RowFilter};
 
 use crate::data::NO_ROW;
 use crate::error::{Error, Result};
 use crate::select::*;
 use crate::simd::*;
 
-/// What a query is after.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Goal {
-    /// The `k` nearest rows, nearest first.
-    Nearest(usize),
-    /// The same, and every row as near as the last of them.
-    NearestWithTies(usize),
-    /// The rows inside the radius, nearest first.
-    Within,
-    /// The rows inside the radius, by row number.
-    WithinByRow,
-    /// The number of rows inside the radius.
-    Count,
+/// One query's neighbours, in their final order.
+#[derive(Clone, Copy)]
+pub struct Neighbors<'a> {
+    pub rows: &'a [u32],
+    /// Their distances, followed by at least a vector of values that mean nothing.
+    pub padded_distances: &'a [f64],
+    /// The number of neighbours. Under [`Goal::Count`], their rows are not kept.
+    pub count: usize,
 }
 
-impl Goal {
+impl<'a> Neighbors<'a> {
     #[inline(always)]
-    pub fn k(self) -> Option<usize> {
-        match self {
-            Self::Nearest(k) | Self::NearestWithTies(k) => Some(k),
-            _ => None,
+    pub fn distances(self) -> &'a [f64] {
+        &self.padded_distances[..self.rows.len()]
+    }
+
+    /// How many are at a finite distance. Only those have a vote.
+    #[inline(always)]
+    pub fn voters(self) -> usize {
+        match self.distances() {
+            all @ [.., f64::INFINITY] => all.partition_point(|distance| distance.is_finite()),
+            all => all.len(),
         }
     }
 }
@@ -42,13 +47,16 @@ pub struct Collector<'a> {
     counted: usize,
     /// The query's own row, if it is a training row.
     own_row: u32,
-    /// Rows that are nobody's neighbour. Empty if there are none.
-    hidden: &'a [bool],
+    pub filter: RowFilter<'a>,
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(goal: Goal, hidden: &'a [bool]) -> Self {
-        Self { goal, buffer: CandidateBuffer::new(), counted: 0, own_row: NO_ROW, hidden }
+    /// A collector for a query that is no training row, with no bound yet.
+    pub fn new(Request { goal, filter, .. }: Request<'a>) -> Self {
+        let mut new =
+            Self { goal, buffer: CandidateBuffer::new(), counted: 0, own_row: NO_ROW, filter };
+        new.restart(f64::INFINITY);
+        new
     }
 
     /// Turns to a new query.
@@ -70,7 +78,7 @@ impl<'a> Collector<'a> {
         self.goal
     }
 
-    /// The number of rows that a filter must let through, or 0 for all within the bound. A query's
+    /// The number of rows that a screen must let through, or 0 for all within the bound. A query's
     /// own row looks like a neighbour until it gets here.
     #[inline(always)]
     pub fn rows_needed(&self) -> usize {
@@ -81,24 +89,6 @@ impl<'a> Collector<'a> {
     #[inline(always)]
     pub fn bound(&self) -> f64 {
         self.buffer.bound
-    }
-
-    #[inline(always)]
-    pub fn hides_rows(&self) -> bool {
-        !self.hidden.is_empty()
-    }
-
-    #[inline(always)]
-    pub fn is_hidden(&self, row: u32) -> bool {
-        self.hidden.get(row as usize).is_some_and(|&hidden| hidden)
-    }
-
-    /// Those `lanes` whose rows are not hidden.
-    #[inline(always)]
-    pub fn visible(&self, lanes: u64, rows: &[u32]) -> u64 {
-        let hidden = set_bits(if self.hides_rows() { lanes } else { 0 })
-            .filter(|&lane| self.is_hidden(rows[lane]));
-        hidden.fold(lanes, |lanes, lane| lanes & !(1 << lane))
     }
 
     /// Offers `lanes` of the first [`GROUP`] distances and rows. If no more will follow, `last`
@@ -115,7 +105,7 @@ impl<'a> Collector<'a> {
         let (values, tags) = load_group(simd, distances, rows);
         let own = tags[0].simd_eq(self.own_row).to_bitmask()
             | tags[1].simd_eq(self.own_row).to_bitmask() << 16;
-        let lanes = self.visible(lanes & !own, rows);
+        let lanes = self.filter.passing(lanes & !own, |lane| rows[lane]);
         if self.goal == Goal::Count {
             self.counted +=
                 (lanes & lanes_within(&values, self.buffer.bound)).count_ones() as usize;
@@ -130,7 +120,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Offers a row that is not hidden, and leaves the bound as it is.
+    /// Offers a row that has passed the filter, and leaves the bound as it is.
     #[inline(always)]
     pub fn offer_one<S: Isa>(&mut self, simd: S, distance: f64, row: u32) {
         if row != self.own_row && distance <= self.buffer.bound {
@@ -159,22 +149,22 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// How many of a run of identical rows, not counting hidden ones, could be neighbours.
-    pub fn twins_needed(&self) -> usize {
+    /// How many of a run of identical rows, not counting filtered ones, could be neighbours.
+    pub fn duplicates_needed(&self) -> usize {
         if let Goal::Nearest(_) = self.goal { self.rows_needed() } else { usize::MAX }
     }
 
     /// Offers identical rows, given in ascending order.
-    pub fn offer_twins<S: Isa>(
+    pub fn offer_duplicates<S: Isa>(
         &mut self,
         simd: S,
         distance: f64,
-        mut twins: impl Iterator<Item = u32>,
+        mut duplicates: impl Iterator<Item = u32>,
     ) {
-        let mut needed = self.twins_needed();
+        let mut needed = self.duplicates_needed();
         while needed > 0 && distance <= self.bound() {
             let (mut rows, visible) =
-                ([0; GROUP], twins.by_ref().filter(|&row| !self.is_hidden(row)));
+                ([0; GROUP], duplicates.by_ref().filter(|&row| self.filter.passes(row)));
             let count =
                 rows.iter_mut().zip(visible.take(needed)).map(|(out, row)| *out = row).count();
             outlined!(simd, self.offer(simd, &[distance; GROUP], &rows, first_lanes(count), false));
@@ -182,29 +172,19 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// A fresh collector for the same query, for an index that numbers these rows from 0.
-    pub fn among(&self, rows: Range<usize>) -> Self {
-        let mut other = Self::new(self.goal, self.hidden.get(rows.clone()).unwrap_or_default());
+    /// A fresh collector for the same query, for an index of some `rows`, which it numbers from 0.
+    pub fn fork(&self, goal: Goal, rows: Range<usize>) -> Self {
         // All the queries of a block must agree on whether they have a row of their own.
         let shifted = self.own_row.checked_sub(rows.start as u32).unwrap_or(NO_ROW - 1);
+        let mut other = Self::new(Request { filter: self.filter.part(rows), ..goal.into() });
         other.start(self.bound(), if self.own_row == NO_ROW { NO_ROW } else { shifted });
         other
     }
 
-    /// A fresh collector for the same query, with another goal.
-    pub fn with_goal(&self, goal: Goal) -> Self {
-        let mut other = Self::new(goal, self.hidden);
-        other.start(self.bound(), self.own_row);
-        other
-    }
-
-    /// Undoes the numbering of [`Collector::among`].
-    pub fn renumber(&mut self, first: u32) {
-        self.buffer.tags[..self.buffer.len].iter_mut().for_each(|row| *row += first);
-    }
-
-    /// Takes over what a collector of the same query found among other rows.
-    pub fn merge<S: Isa>(&mut self, simd: S, other: &Self) {
+    /// Takes over what a collector of the same query found among other rows, which it numbered
+    /// from `first`.
+    pub fn merge<S: Isa>(&mut self, simd: S, other: &mut Self, first: u32) {
+        other.buffer.tags[..other.buffer.len].iter_mut().for_each(|row| *row += first);
         self.buffer.tighten(other.buffer.bound);
         self.counted += other.counted;
         self.buffer.out_of_memory |= other.buffer.out_of_memory;
@@ -214,12 +194,6 @@ impl<'a> Collector<'a> {
         );
     }
 
-    /// The number of rows held or counted.
-    #[inline(always)]
-    pub fn count(&self) -> usize {
-        self.counted + self.buffer.len
-    }
-
     /// Keeps the buffer short where very many rows are equally far.
     #[cold]
     fn break_ties<S: Isa>(&mut self, simd: S) {
@@ -227,7 +201,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Brings the bound up to date. For a small `k`, [`Collector::offer`] has done so.
-    pub fn sharpen<S: Isa>(&mut self, simd: S) {
+    pub fn update_bound<S: Isa>(&mut self, simd: S) {
         if self.goal.k().is_some_and(|k| k > Smallest16::LEN) {
             outlined!(simd, self.buffer.prune(simd));
         }
@@ -236,7 +210,7 @@ impl<'a> Collector<'a> {
     /// [`Collector::finish`], after which the bound is the k-th distance itself.
     pub fn conclude<S: Isa>(&mut self, simd: S, spare: &mut Scratch) -> Result<()> {
         outlined!(simd, self.finish(simd, spare))?;
-        if let Some(&kth) = self.goal.k().and_then(|k| self.distances().get(k - 1)) {
+        if let Some(&kth) = self.goal.k().and_then(|k| self.neighbors().distances().get(k - 1)) {
             self.buffer.tighten(kth);
         }
         Ok(())
@@ -256,7 +230,7 @@ impl<'a> Collector<'a> {
         }
         sort::<S, false>(simd, &mut self.buffer, spare)?;
         if k < self.buffer.len {
-            let (kept, rest) = self.distances().split_at(k);
+            let (kept, rest) = self.neighbors().distances().split_at(k);
             let tied =
                 |distance: &&f64| self.goal != Goal::Nearest(k) && kept.last() == Some(distance);
             self.buffer.len = k + rest.iter().take_while(tied).count();
@@ -264,29 +238,10 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    /// The neighbours' distances, after [`Collector::finish`].
+    /// What is held. It is in order after [`Collector::finish`].
     #[inline(always)]
-    pub fn distances(&self) -> &[f64] {
-        &self.buffer.values[..self.buffer.len]
-    }
-
-    /// How many neighbours are at a finite distance. Only those have a vote.
-    #[inline(always)]
-    pub fn voters(&self) -> usize {
-        match self.distances() {
-            all @ [.., f64::INFINITY] => all.partition_point(|distance| distance.is_finite()),
-            all => all.len(),
-        }
-    }
-
-    /// The distances, followed by at least a vector of values that mean nothing.
-    #[inline(always)]
-    pub fn padded_distances(&self) -> &[f64] {
-        &self.buffer.values
-    }
-
-    #[inline(always)]
-    pub fn rows(&self) -> &[u32] {
-        &self.buffer.tags[..self.buffer.len]
+    pub fn neighbors(&self) -> Neighbors<'_> {
+        let CandidateBuffer { values, tags, len, .. } = &self.buffer;
+        Neighbors { rows: &tags[..*len], padded_distances: values, count: self.counted + len }
     }
 }

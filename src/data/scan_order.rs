@@ -47,7 +47,7 @@ pub struct ScanOrder {
     /// Empty if place and row are the same.
     rows: Vec<u32>,
     /// The next row with the same values. Only the first of a kind has a place. May be empty.
-    next_twin: Vec<u32>,
+    next_duplicate: Vec<u32>,
     shuffled: bool,
     /// Whether a row may have several places.
     pub repeats: bool,
@@ -55,7 +55,7 @@ pub struct ScanOrder {
 
 impl ScanOrder {
     pub fn in_order(len: usize) -> Self {
-        Self { len, rows: Vec::new(), next_twin: Vec::new(), shuffled: false, repeats: false }
+        Self { len, rows: Vec::new(), next_duplicate: Vec::new(), shuffled: false, repeats: false }
     }
 
     /// Some of the rows below `count`, in the order given.
@@ -70,11 +70,11 @@ impl ScanOrder {
 
     /// Leaves out repeated rows where they are common, for no screen can tell them apart.
     /// Shuffling makes each prefix a fair sample, however the rows were sorted.
-    pub fn new(matrix: Matrix, shuffled: bool, seeks_twins: bool, job: &Job) -> Result<Self> {
+    pub fn new(matrix: Matrix, shuffled: bool, merges_duplicates: bool, job: &Job) -> Result<Self> {
         let count = matrix.rows();
         let mut order = Self { shuffled, ..Self::in_order(count) };
-        if seeks_twins && Duplicates::estimate(matrix).is_some() {
-            order.link_twins(matrix, job)?;
+        if merges_duplicates && Duplicates::estimate(matrix).is_some() {
+            order.link_duplicates(matrix, job)?;
         }
         if shuffled {
             let mut rows = Vec::new();
@@ -85,9 +85,9 @@ impl ScanOrder {
         Ok(order)
     }
 
-    fn link_twins(&mut self, matrix: Matrix, job: &Job) -> Result<()> {
+    fn link_duplicates(&mut self, matrix: Matrix, job: &Job) -> Result<()> {
         let mut latest: HashMap<&[u8], u32> = HashMap::default();
-        self.next_twin = filled(NO_ROW, self.len)?;
+        self.next_duplicate = filled(NO_ROW, self.len)?;
         self.rows.try_reserve_exact(self.len)?;
         for row in 0..self.len as u32 {
             if row % 1024 == 0 {
@@ -95,7 +95,9 @@ impl ScanOrder {
                 latest.try_reserve(1024)?;
             }
             match latest.entry(matrix.row_bytes(row as usize)) {
-                Entry::Occupied(mut twin) => self.next_twin[twin.insert(row) as usize] = row,
+                Entry::Occupied(mut duplicate) => {
+                    self.next_duplicate[duplicate.insert(row) as usize] = row
+                }
                 Entry::Vacant(first) => self.rows.push(*first.insert(row)),
             }
         }
@@ -120,7 +122,9 @@ impl ScanOrder {
     /// The rows that are identical to `row` and follow it, if there are any.
     #[inline(always)]
     pub fn duplicates_of(&self, row: usize) -> Option<impl Iterator<Item = u32>> {
-        let next = |row: usize| self.next_twin.get(row).copied().filter(|&twin| twin != NO_ROW);
+        let next = |row: usize| {
+            self.next_duplicate.get(row).copied().filter(|&duplicate| duplicate != NO_ROW)
+        };
         next(row).map(|first| std::iter::successors(Some(first), move |&row| next(row as usize)))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Request};
 use crate::data::{Matrix, Rows, ScanOrder};
 use crate::error::Result;
 use crate::metric::{Bound, Metric, Points, Role, Table};
@@ -18,7 +18,7 @@ const QUERIES_BEFORE_PACKING: usize = 3;
 /// Up to this size, borrowed rows get all that owned ones do.
 const LARGE_BYTES: usize = 16 << 20;
 /// The most memory for each row while repeated rows are being found.
-const TWIN_BYTES: usize = 96;
+const DUPLICATE_BYTES: usize = 96;
 
 pub struct BruteForce {
     rows: Arc<dyn Rows>,
@@ -52,7 +52,7 @@ impl BruteForce {
             let code_bytes = points.axes()
                 * if matches!(self.metric.bound, Bound::Bits(_)) { 2 } else { 1 }
                 + 12;
-            let order = ScanOrder::new(points.matrix, !is_borrowed, affords(TWIN_BYTES), job)?;
+            let order = ScanOrder::new(points.matrix, !is_borrowed, affords(DUPLICATE_BYTES), job)?;
             let codes = Codes::new(Table { points, order: &order }, !affords(code_bytes), job)?;
             Ok((order, codes))
         })
@@ -75,7 +75,7 @@ impl Index for BruteForce {
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
-        goal: Goal,
+        request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
         let points = Points { matrix: self.matrix(), metric: &self.metric };
@@ -84,7 +84,7 @@ impl Index for BruteForce {
         let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
         let mut batch =
             Scan { table: Table { points, order: &self.in_order }, codes: None, queries };
-        if seen >= QUERIES_BEFORE_PACKING && Codes::suit(points, goal.k().unwrap_or(0)) {
+        if seen >= QUERIES_BEFORE_PACKING && Codes::suit(points, request.goal.k().unwrap_or(0)) {
             let (order, codes) = self.pack(job)?;
             (batch.table.order, batch.codes) = (order, Some(codes));
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Request};
 use crate::data::{Domain, Rows, Sparse};
 use crate::error::{Error, Result};
 use crate::parallel::Job;
@@ -67,9 +67,14 @@ impl Index for Given {
         )
     }
 
-    fn batch<'a>(&'a self, queries: Queries<'a>, _: Goal, _: &Job) -> Result<Box<dyn Batch + 'a>> {
+    fn batch<'a>(
+        &'a self,
+        queries: Queries<'a>,
+        _: Request,
+        _: &Job,
+    ) -> Result<Box<dyn Batch + 'a>> {
         let queries = match (queries, &self.distances) {
-            (Queries::Training, Distances::Table(rows)) => Queries::Given(rows.matrix()),
+            (Queries::Training, Distances::Table(rows)) => Queries::Dense(rows.matrix()),
             (Queries::Training, Distances::Graph(rows)) => Queries::Sparse(rows),
             _ => queries,
         };
@@ -97,7 +102,7 @@ impl Reading<'_> {
             (_, Queries::Sparse(graph)) => {
                 return Ok((Some(graph.row(query).0), graph.row(query).1));
             }
-            (_, Queries::Given(matrix)) => {
+            (_, Queries::Dense(matrix)) => {
                 table.resize(matrix.width(), 0.0);
                 matrix.read(query, table);
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Goal, Request};
 use crate::error::{Result, ensure};
 use crate::parallel::Job;
 use crate::select::Scratch;
@@ -41,17 +41,17 @@ impl Index for OtherGroups {
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
-        goal: Goal,
+        request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
         ensure!(matches!(queries, Queries::Training), "only training rows have a group");
         let more = |k: usize| (k + self.largest - 1).min(self.groups.len());
-        let wider = match goal {
+        let wider = match request.goal {
             Goal::Nearest(k) => Goal::Nearest(more(k)),
             Goal::NearestWithTies(k) => Goal::NearestWithTies(more(k)),
             Goal::Within | Goal::WithinByRow | Goal::Count => Goal::Within,
         };
-        let batch = self.index.batch(queries, wider, job)?;
+        let batch = self.index.batch(queries, Request { goal: wider, ..request }, job)?;
         Ok(Box::new(Filtering { groups: &self.groups, wider, batch }))
     }
 }
@@ -71,14 +71,15 @@ impl Batch for Filtering<'_> {
         collectors: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        let mut wider = Vec::from_iter(collectors.iter().map(|own| own.with_goal(self.wider)));
+        let mut wider =
+            Vec::from_iter(collectors.iter().map(|own| own.fork(self.wider, 0..self.groups.len())));
         self.batch.search(slots.clone(), part, &mut wider, job)?;
         let (order, mut scratch) = (self.batch.plan().order, Scratch::default());
         for ((slot, collector), found) in slots.zip(collectors).zip(&mut wider) {
             let group = self.groups[order.map_or(slot, |order| order[slot] as usize)];
             dispatch!(job.level, |simd| found.conclude(simd, &mut scratch))?;
             let (mut distances, mut rows): (Vec<f64>, Vec<u32>) =
-                (found.distances().iter().zip(found.rows()))
+                (found.neighbors().distances().iter().zip(found.neighbors().rows))
                     .filter(|(_, row)| self.groups[**row as usize] != group)
                     .unzip();
             let count = rows.len();

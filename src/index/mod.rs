@@ -20,7 +20,7 @@ pub use groups::OtherGroups;
 pub use replay::Replay;
 pub use stack::{Stack, Whole};
 
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Request};
 use crate::data::{Domain, Matrix, Rows, Sparse};
 use crate::error::{Error, Result};
 use crate::metric::Metric;
@@ -31,7 +31,7 @@ pub enum Queries<'a> {
     /// The index's own rows.
     Training,
     /// Rows of the index's width.
-    Given(Matrix<'a>),
+    Dense(Matrix<'a>),
     Sparse(&'a Sparse),
 }
 
@@ -40,7 +40,7 @@ impl<'a> Queries<'a> {
     pub fn shape(self) -> Option<(usize, usize)> {
         match self {
             Self::Training => None,
-            Self::Given(matrix) => Some((matrix.rows(), matrix.width())),
+            Self::Dense(matrix) => Some((matrix.rows(), matrix.width())),
             Self::Sparse(rows) => Some((rows.rows(), rows.width)),
         }
     }
@@ -48,7 +48,7 @@ impl<'a> Queries<'a> {
     pub fn check(self, domain: Domain, job: &Job) -> Result<()> {
         match self {
             Self::Training => Ok(()),
-            Self::Given(matrix) => domain.check(matrix, job),
+            Self::Dense(matrix) => domain.check(matrix, job),
             Self::Sparse(rows) => domain.check_sparse(rows, job),
         }
     }
@@ -57,7 +57,7 @@ impl<'a> Queries<'a> {
     fn dense(self) -> Result<Option<Matrix<'a>>> {
         match self {
             Self::Training => Ok(None),
-            Self::Given(matrix) => Ok(Some(matrix)),
+            Self::Dense(matrix) => Ok(Some(matrix)),
             Self::Sparse(_) => Err(Error::Invalid("a dense index takes dense queries".into())),
         }
     }
@@ -108,7 +108,7 @@ pub trait Index: Send + Sync {
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
-        goal: Goal,
+        request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>>;
 }

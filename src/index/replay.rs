@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Goal, Request};
 use crate::error::{Result, ensure};
 use crate::parallel::Job;
 use crate::simd::dispatch;
@@ -31,11 +31,14 @@ impl Index for Replay {
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
-        goal: Goal,
+        request: Request<'a>,
         _: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
         let count = queries.shape().unwrap_or(self.shape).0;
-        ensure!(count + 1 == self.starts.len() && goal.k().is_some(), "this search was not stored");
+        ensure!(
+            count + 1 == self.starts.len() && request.goal.k().is_some(),
+            "this search was not stored"
+        );
         Ok(Box::new(self))
     }
 }

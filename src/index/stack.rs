@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Request};
 use crate::data::{Matrix, NO_ROW, Rows, Sparse};
 use crate::error::{Error, Result, ensure};
 use crate::parallel::Job;
@@ -47,11 +47,11 @@ impl Index for Stack {
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
-        goal: Goal,
+        request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
         let queries = match (queries, &self.whole) {
-            (Queries::Training, Some(Whole::Dense(rows))) => Queries::Given(rows.matrix()),
+            (Queries::Training, Some(Whole::Dense(rows))) => Queries::Dense(rows.matrix()),
             (Queries::Training, Some(Whole::Sparse(rows))) => Queries::Sparse(rows),
             (Queries::Training, None) => {
                 return Err(Error::Invalid("this stack was not given its rows".into()));
@@ -61,7 +61,8 @@ impl Index for Stack {
         Ok(Box::new(Descent {
             stack: self,
             queries,
-            first: self.layers[0].batch(queries, goal, job)?,
+            first: self.layers[0].batch(queries, request, job)?,
+            request,
         }))
     }
 }
@@ -70,6 +71,7 @@ impl Index for Stack {
 struct Descent<'a> {
     stack: &'a Stack,
     queries: Queries<'a>,
+    request: Request<'a>,
     first: Box<dyn Batch + 'a>,
 }
 
@@ -96,9 +98,9 @@ impl Batch for Descent<'_> {
             slots.map(|slot| order.map_or(slot, |order| order[slot] as usize)).collect();
         let (dense, sparse);
         let queries = match self.queries {
-            Queries::Given(matrix) => {
+            Queries::Dense(matrix) => {
                 dense = matrix.take(&numbers)?;
-                Queries::Given(Matrix::new(&dense, matrix.width()))
+                Queries::Dense(Matrix::new(&dense, matrix.width()))
             }
             Queries::Sparse(rows) => {
                 sparse = rows.take(&numbers)?;
@@ -113,7 +115,11 @@ impl Batch for Descent<'_> {
             if number == 0 || number % part.count != part.number {
                 continue;
             }
-            let batch = layer.batch(queries, goal, job)?;
+            let batch = layer.batch(
+                queries,
+                Request { filter: self.request.filter.part(rows.clone()), ..self.request },
+                job,
+            )?;
             let order = batch.plan().order;
             let query = |slot: usize| order.map_or(slot, |order| order[slot] as usize);
             let mut own = Vec::with_capacity(numbers.len());
@@ -122,12 +128,15 @@ impl Batch for Descent<'_> {
                 if goal.k().is_some() {
                     dispatch!(job.level, |simd| collector.conclude(simd, &mut scratch))?;
                 }
-                own.push(collector.among(rows.clone()));
+                own.push(collector.fork(goal, rows.clone()));
             }
             batch.search(0..numbers.len(), Part { number: 0, count: 1 }, &mut own, job)?;
             for (slot, found) in own.iter_mut().enumerate() {
-                found.renumber(rows.start as u32);
-                dispatch!(job.level, |simd| collectors[query(slot)].merge(simd, found));
+                dispatch!(job.level, |simd| collectors[query(slot)].merge(
+                    simd,
+                    found,
+                    rows.start as u32
+                ));
             }
         }
         Ok(())

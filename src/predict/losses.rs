@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::{Scratch, Summary, Weighting};
-use crate::collect::Collector;
+use crate::collect::Neighbors;
 use crate::error::Result;
 use crate::parallel::Job;
 use crate::search::Search;
@@ -52,16 +52,16 @@ impl Series<'_> {
     fn predict(
         &self,
         query: usize,
-        found: &Collector,
+        found: Neighbors,
         out: &mut [f64],
         scratch: &mut Scratch,
         level: Level,
     ) {
         let Self { weighting, summary, ks } = self;
-        let (distances, rows) = (&found.distances()[..found.voters()], found.rows());
+        let (distances, rows) = (&found.distances()[..found.voters()], found.rows);
         let weigh = |k: usize, weights: &mut Vec<f64>| {
             let reach = distances.get(k).or(distances.last()).copied().unwrap_or(0.0);
-            weighting.weigh(found.padded_distances(), k, reach, weights, level);
+            weighting.weigh(found.padded_distances, k, reach, weights, level);
             weighting.apply_row_weights(&rows[..k], weights);
         };
         if !weighting.is_adaptive() && ks[ks.len() - 1] <= distances.len() {
@@ -92,17 +92,18 @@ pub fn losses(search: Search, all: &[Series], truth: Truth, job: &Job) -> Result
     let count = truth.outputs * all.iter().map(|series| series.ks.len()).sum::<usize>();
     let zeros = Sums { sums: vec![0.0; 2 * count], errors: vec![0.0; 2 * count] };
     let total = Mutex::new(zeros.clone());
-    search.costing(20.0 * count as f64).run(job, &|queries, collectors| {
+    search.costing(20.0 * count as f64).run(job, &|finished| {
         let (mut sums, mut terms, mut scratch) =
             (zeros.clone(), vec![0.0; 2 * count], Scratch::default());
-        for (number, (&query, found)) in queries.iter().zip(collectors).enumerate() {
-            if let Some(next) = collectors.get(number + 1) {
-                all[0].summary.prefetch(next.rows());
+        let mut later = finished.each().skip(1);
+        for (query, found) in finished.each() {
+            if let Some((_, next)) = later.next() {
+                all[0].summary.prefetch(next.rows);
             }
-            if count > 1000 || found.count() > 1000 {
+            if count > 1000 || found.count > 1000 {
                 job.check()?;
             }
-            let (query, (squares, sizes)) = (query as usize, terms.split_at_mut(count));
+            let (squares, sizes) = terms.split_at_mut(count);
             let mut out = &mut sizes[..];
             for series in all {
                 let own = out.split_off_mut(..series.ks.len() * truth.outputs).unwrap_or_default();

@@ -11,7 +11,7 @@ pub use losses::{Series, Truth, losses};
 pub use soft_loss::SoftLoss;
 pub use summary::{Labels, Summary, Targets};
 
-use crate::collect::Collector;
+use crate::collect::Neighbors;
 use crate::error::Result;
 use crate::parallel::Job;
 use crate::search::Search;
@@ -34,20 +34,20 @@ pub fn predict(
     let k = search.goal().k();
     let search = if weighting.is_adaptive() { search.one_further() } else { search };
     let cost = (k.unwrap_or(30) + 8) as f64 * (2.0 + summary.outputs() as f64);
-    let ahead = |collector: &Collector| summary.prefetch(collector.rows());
+    let ahead = |found: Neighbors| summary.prefetch(found.rows);
     search.costing(cost).fill(
         out,
         &mut [(); 0],
         job,
         ahead,
-        |query, collector, out, _, scratch: &mut Scratch| {
-            let (voters, rows) = (collector.voters(), collector.rows());
+        |query, found, out, _, scratch: &mut Scratch| {
+            let (voters, rows) = (found.voters(), found.rows);
             let (rows, reach) = match k {
-                Some(k) => (&rows[..k.min(voters)], collector.distances()[voters.max(1) - 1]),
+                Some(k) => (&rows[..k.min(voters)], found.distances()[voters.max(1) - 1]),
                 None => (rows, search.radius(query)),
             };
             weighting.weigh(
-                collector.padded_distances(),
+                found.padded_distances,
                 rows.len(),
                 reach,
                 &mut scratch.weights,

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use pyo3::prelude::*;
 
 use super::arrays::slice;
+use crate::collect::RowFilter;
 use crate::error::{Error, Result};
 use crate::parallel::Job;
-use crate::search::Hidden;
 use crate::simd::Level;
 
 /// Runs Python code from inside the core. What it raises ends the call.
@@ -42,9 +42,9 @@ impl Options {
 }
 
 impl Options {
-    pub fn hidden<'a>(&'a self, py: Python<'a>) -> PyResult<Hidden<'a>> {
-        let Some((flags, count)) = &self.hidden else { return Ok(Hidden::default()) };
-        Ok(Hidden { flags: slice(flags.bind(py))?, count: *count })
+    pub fn hidden<'a>(&'a self, py: Python<'a>) -> PyResult<RowFilter<'a>> {
+        let Some((flags, count)) = &self.hidden else { return Ok(RowFilter::default()) };
+        Ok(RowFilter::excluding(slice(flags.bind(py))?, *count))
     }
 
     /// Runs `work` without the GIL. An exception from a signal handler or the progress bar stops it.

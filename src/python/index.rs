@@ -13,7 +13,7 @@ use super::arrays::{
 use super::call::{Options, call_back};
 use super::metric::PyMetric;
 use super::sparse::{PySparse, show_row};
-use crate::collect::Goal;
+use crate::collect::{Goal, Request};
 use crate::data::{Domain, Rows};
 use crate::error::Error;
 use crate::index::inverted::Inverted;
@@ -42,7 +42,7 @@ fn as_queries<'a>(queries: &'a Object) -> PyResult<Queries<'a>> {
     Ok(match queries.cast::<PySparse>() {
         Ok(rows) => Queries::Sparse(&rows.get().0),
         Err(_) if queries.is_none() => Queries::Training,
-        Err(_) => Queries::Given(matrix(queries)?),
+        Err(_) => Queries::Dense(matrix(queries)?),
     })
 }
 
@@ -58,7 +58,7 @@ fn measure(
     let query = match queries {
         Queries::Training => query.into_bound_py_any(py)?,
         Queries::Sparse(rows) => show_row(py, rows, query)?.into_bound_py_any(py)?,
-        Queries::Given(matrix) => {
+        Queries::Dense(matrix) => {
             let mut row = Fresh::new(py, &[matrix.width()])?;
             matrix.read(query, row.values());
             row.done()
@@ -91,11 +91,8 @@ impl PyIndex {
         radii: &'a [f64],
         options: &'a Options,
     ) -> PyResult<Search<'a>> {
-        let hidden = options.hidden(py)?;
-        if !hidden.flags.is_empty() {
-            check_rows("flags", hidden.flags.len(), self.0.shape().0)?;
-        }
-        Ok(Search::new(&*self.0, queries, goal, radii, hidden)?)
+        let radii = if goal.k().is_some() { &[f64::INFINITY] } else { radii };
+        Ok(Search::new(&*self.0, queries, Request { goal, radii, filter: options.hidden(py)? })?)
     }
 }
 
@@ -234,7 +231,7 @@ impl PyIndex {
         let py = queries.py();
         let (queries, is_vector) =
             match as_matrix(queries).filter(|_| queries.is_exact_instance_of::<PyUntypedArray>()) {
-                Some((matrix, is_vector)) => (Queries::Given(matrix), is_vector),
+                Some((matrix, is_vector)) => (Queries::Dense(matrix), is_vector),
                 None if queries.is_none() || queries.is_instance_of::<PySparse>() => {
                     (as_queries(queries)?, false)
                 }

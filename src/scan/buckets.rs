@@ -245,7 +245,8 @@ impl Buckets {
         screen.settle(tile, &mut passages, 0)?;
         let mut open = Vec::new();
         for passage in &mut passages {
-            let is_short = passage.collector.count() < passage.collector.goal().k().unwrap_or(0);
+            let is_short =
+                passage.collector.neighbors().count < passage.collector.goal().k().unwrap_or(0);
             passage.leaves_if(passage.given_up || is_short || passage.guessed_too_low(), &mut open);
         }
         Ok(open)

@@ -59,7 +59,7 @@ impl Table<'_> {
                     (distances[lane], group[lane]) =
                         (self.points.distance(simd, query, row as usize, spare), row);
                     if let Some(duplicates) = self.order.duplicates_of(row as usize) {
-                        collector.offer_twins(simd, distances[lane], duplicates);
+                        collector.offer_duplicates(simd, distances[lane], duplicates);
                     }
                 }
                 collector.offer(simd, &distances, &group, first_lanes(chunk.len()), false);
@@ -152,7 +152,7 @@ pub fn scan(
                         }
                         (distances[lane], rows[lane]) = (distance, row as u32);
                         if let Some(duplicates) = table.order.duplicates_of(row) {
-                            collector.offer_twins(simd, distance, duplicates);
+                            collector.offer_duplicates(simd, distance, duplicates);
                         }
                     }
                     collector.offer(simd, &distances, &rows, near, false);

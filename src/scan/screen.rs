@@ -244,12 +244,11 @@ impl Screen<'_> {
                     let below =
                         |place: usize| first_lanes(place.saturating_sub(first).min(PANEL_ROWS));
                     let wanted = below(places.end) & !below(places.start);
-                    // A hidden row can't be one of the k, but it stays, for it may have twins.
-                    let hidden =
-                        set_bits(if collector.hides_rows() { wanted } else { 0 }).filter(|lane| {
-                            collector.is_hidden(self.table.order.row(first + lane) as u32)
-                        });
-                    let counted = hidden.fold(wanted, |lanes, lane| lanes & !(1 << lane));
+                    // Keep a filtered-out row in the shortlist: it stands for its duplicates, and
+                    // one of those may pass the filter. But it must not count towards the k.
+                    let counted = collector
+                        .filter
+                        .passing(wanted, |lane| self.table.order.row(first + lane) as u32);
                     let [lower, guess] = tile.estimate(
                         hit.values.simd_into(simd),
                         &stripe.notes[hit.panel as usize],
@@ -307,7 +306,7 @@ impl Screen<'_> {
                 }
             }
             for Passage { shortlist, collector, point, .. } in passages.iter_mut() {
-                dispatch!(self.job.level, |simd| collector.sharpen(simd));
+                dispatch!(self.job.level, |simd| collector.update_bound(simd));
                 shortlist.proven = self.proven_limit(tile, point, collector);
             }
         }

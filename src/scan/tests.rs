@@ -142,14 +142,13 @@ proptest! {
             let order = ScanOrder::new(points.matrix, seed % 2 == 0, true, &job)?;
             let table = Table { points, order: &order };
             let prepared = Points { matrix: Matrix::new(queries, width), ..points }.gather(level, 0..QUERIES, Role::Query)?;
-            let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); QUERIES];
-            collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
+            let mut collectors = vec![Collector::new(Goal::Nearest(k).into()); QUERIES];
             scan(table, Some(&Codes::new(table, seed % 3 == 0, &job)?), 0..order.len(), &prepared, &mut collectors, &job)?;
             for (collector, distances) in collectors.iter_mut().zip(true_distances(queries, points, &job).chunks(rows)) {
                 dispatch!(level, |simd| collector.conclude(simd, &mut Default::default()))?;
                 let mut expected: Vec<u32> = (0..rows as u32).collect();
                 expected.sort_by(|&a, &b| distances[a as usize].total_cmp(&distances[b as usize]));
-                prop_assert_eq!(collector.rows(), &expected[..k]);
+                prop_assert_eq!(collector.neighbors().rows, &expected[..k]);
             }
         }
     }

@@ -30,16 +30,15 @@ impl Search<'_> {
     /// Keeps every list. With `later_only`, a list sorted by row keeps the rows after its query.
     pub fn lists(&self, with_distances: bool, later_only: bool, job: &Job) -> Result<Lists> {
         let chunks = Mutex::new(Vec::new());
-        self.run(job, &|queries, collectors| {
-            let lists = queries.iter().zip(collectors).map(|(&query, collector)| {
-                let (distances, rows) = (collector.distances(), collector.rows());
-                let skipped =
-                    if later_only { rows.partition_point(|&row| row <= query) } else { 0 };
-                (query, &distances[skipped..], &rows[skipped..])
+        self.run(job, &|finished| {
+            let lists = finished.each().map(|(query, found)| {
+                let is_earlier = |&row: &u32| row as usize <= query;
+                let skipped = if later_only { found.rows.partition_point(is_earlier) } else { 0 };
+                (query as u32, &found.distances()[skipped..], &found.rows[skipped..])
             });
             let total = lists.clone().map(|(.., rows)| rows.len()).sum();
             let mut chunk = Chunk { queries: Vec::new(), distances: Vec::new(), rows: Vec::new() };
-            chunk.queries.try_reserve_exact(queries.len())?;
+            chunk.queries.try_reserve_exact(lists.len())?;
             chunk.distances.try_reserve_exact(if with_distances { total } else { 0 })?;
             chunk.rows.try_reserve_exact(total)?;
             for (query, distances, rows) in lists {

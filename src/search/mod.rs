@@ -8,7 +8,7 @@ use std::ops::Range;
 pub use lists::Lists;
 pub use merge::{Answers, merge};
 
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Goal, Neighbors, Request};
 use crate::data::{NO_ROW, filled};
 use crate::error::{Result, ensure};
 use crate::index::{Batch, Index, Part, Plan, Queries, Sharing};
@@ -25,43 +25,38 @@ const FEW_QUERIES: usize = 48;
 /// A task is at least this long, so that handing it out costs nothing.
 const TASK_NANOSECONDS: f64 = 1_000_000.0;
 
-/// Is given the numbers of some queries, and their finished collectors.
-pub type Deliver<'a> = &'a (dyn Fn(&[u32], &[Collector]) -> Result<()> + Sync);
+/// Is given the numbers of some queries, and their neighbours.
+pub type Deliver<'a> = &'a (dyn Fn(Finished) -> Result<()> + Sync);
 
-/// A checked request for neighbours.
+/// A block of queries whose search is over.
+#[derive(Clone, Copy)]
+pub struct Finished<'a>(&'a [u32], &'a [Collector<'a>]);
+
+impl<'a> Finished<'a> {
+    /// Each query's number and its neighbours.
+    #[inline(always)]
+    pub fn each(self) -> impl ExactSizeIterator<Item = (usize, Neighbors<'a>)> + Clone {
+        self.0.iter().zip(self.1).map(|(&query, found)| (query as usize, found.neighbors()))
+    }
+}
+
+/// A request that has been checked against an index and its queries.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
     index: &'a dyn Index,
     queries: Queries<'a>,
-    goal: Goal,
+    request: Request<'a>,
     /// The rows that a query must find.
     needed: usize,
-    /// One radius, or one for each query.
-    radii: &'a [f64],
-    hidden: Hidden<'a>,
     /// Whether a training row is left out of its own list.
     without_self: bool,
     /// A rough time for what is done with each list.
     extra_nanoseconds: f64,
 }
 
-/// Rows that keep their numbers but are nobody's neighbour.
-#[derive(Clone, Copy, Default)]
-pub struct Hidden<'a> {
-    /// One flag for each row, or none at all.
-    pub flags: &'a [bool],
-    pub count: usize,
-}
-
 impl<'a> Search<'a> {
-    /// `radii` matter to the radius goals alone.
-    pub fn new(
-        index: &'a dyn Index,
-        queries: Queries<'a>,
-        goal: Goal,
-        radii: &'a [f64],
-        hidden: Hidden<'a>,
-    ) -> Result<Self> {
+    pub fn new(index: &'a dyn Index, queries: Queries<'a>, request: Request<'a>) -> Result<Self> {
+        let Request { goal, radii, filter } = request;
         let width = index.shape().1;
         if let Some((_, given)) = queries.shape() {
             ensure!(
@@ -70,19 +65,10 @@ impl<'a> Search<'a> {
             );
         }
         let without_self = matches!(queries, Queries::Training);
-        let radii = if goal.k().is_some() { &[f64::INFINITY] } else { radii };
-        let search = Self {
-            index,
-            queries,
-            goal,
-            needed: goal.k().unwrap_or(0),
-            radii,
-            hidden,
-            without_self,
-            extra_nanoseconds: 0.0,
-        };
+        let needed = goal.k().unwrap_or(0);
+        let search = Self { index, queries, request, needed, without_self, extra_nanoseconds: 0.0 };
         if let Some(k) = goal.k() {
-            let most = search.choices();
+            let most = index.shape().0.saturating_sub(filter.count + usize::from(without_self));
             ensure!(k > 0, "k must be at least 1");
             ensure!(k <= most, "k = {k}, but a query has only {most} rows to choose from: lower k");
         }
@@ -105,16 +91,11 @@ impl<'a> Search<'a> {
     }
 
     /// The same search for one more neighbour, which a query does without if there is none.
-    pub fn one_further(self) -> Self {
-        match self.goal {
-            Goal::Nearest(k) => Self { goal: Goal::Nearest(k + 1), ..self },
-            _ => self,
+    pub fn one_further(mut self) -> Self {
+        if let Goal::Nearest(k) = &mut self.request.goal {
+            *k += 1;
         }
-    }
-
-    /// The number of rows that a query can choose from.
-    fn choices(&self) -> usize {
-        (self.index.shape().0 - self.hidden.count).saturating_sub(usize::from(self.without_self))
+        self
     }
 
     /// The number of queries.
@@ -124,11 +105,11 @@ impl<'a> Search<'a> {
     }
 
     pub fn goal(&self) -> Goal {
-        self.goal
+        self.request.goal
     }
 
     pub fn radius(&self, query: usize) -> f64 {
-        self.radii.get(query).copied().unwrap_or(self.radii[0])
+        self.request.radii.get(query).copied().unwrap_or(self.request.radii[0])
     }
 
     /// Searches, and lets `write` fill each query's row of two tables from its neighbours.
@@ -139,59 +120,44 @@ impl<'a> Search<'a> {
         first: &mut [A],
         second: &mut [B],
         job: &Job,
-        ahead: impl Fn(&Collector) + Sync,
-        write: impl Fn(usize, &Collector, &mut [A], &mut [B], &mut Spare) -> Result<()> + Sync,
+        ahead: impl Fn(Neighbors) + Sync,
+        write: impl Fn(usize, Neighbors, &mut [A], &mut [B], &mut Spare) -> Result<()> + Sync,
     ) -> Result<()> {
         let (first, second) = (Output::new(first, self.len()), Output::new(second, self.len()));
-        self.run(job, &|queries, collectors| {
+        self.run(job, &|finished| {
             let mut spare = Spare::default();
-            for (&query, collector) in queries.iter().zip(collectors) {
-                ahead(collector);
-                first.prefetch(query as usize);
-                second.prefetch(query as usize);
+            for (query, found) in finished.each() {
+                ahead(found);
+                first.prefetch(query);
+                second.prefetch(query);
             }
-            for (&query, collector) in queries.iter().zip(collectors) {
-                let query = query as usize;
+            finished.each().try_for_each(|(query, found)| {
                 // SAFETY: `run` delivers each query once.
                 let (first, second) = unsafe { (first.row(query), second.row(query)) };
-                write(query, collector, first, second, &mut spare)?;
-            }
-            Ok(())
+                write(query, found, first, second, &mut spare)
+            })
         })
     }
 
     /// Fills a row of `k` row numbers for each query, and of distances unless that table is empty.
     pub fn nearest(&self, distances: &mut [f64], rows: &mut [i64], job: &Job) -> Result<()> {
         let domain = self.index.rules().domain;
-        self.fill(
-            distances,
-            rows,
-            job,
-            |_| (),
-            |_, collector, distances, rows, _: &mut ()| {
-                distances
-                    .iter_mut()
-                    .zip(collector.distances())
-                    .for_each(|(out, &found)| *out = found);
-                domain.report(distances);
-                rows.iter_mut().zip(collector.rows()).for_each(|(out, &found)| *out = found.into());
-                Ok(())
-            },
-        )
+        let write = |_, found: Neighbors, distances: &mut [f64], rows: &mut [i64], _: &mut ()| {
+            distances.iter_mut().zip(found.distances()).for_each(|(out, &found)| *out = found);
+            domain.report(distances);
+            rows.iter_mut().zip(found.rows).for_each(|(out, &found)| *out = found.into());
+            Ok(())
+        };
+        self.fill(distances, rows, job, |_| (), write)
     }
 
     /// Fills in the number of neighbours of each query.
     pub fn counts(&self, counts: &mut [i64], job: &Job) -> Result<()> {
-        self.fill(
-            counts,
-            &mut [(); 0],
-            job,
-            |_| (),
-            |_, collector, count, _, _: &mut ()| {
-                count[0] = collector.count() as i64;
-                Ok(())
-            },
-        )
+        let write = |_, found: Neighbors, count: &mut [i64], _: &mut [()], _: &mut ()| {
+            count[0] = found.count as i64;
+            Ok(())
+        };
+        self.fill(counts, &mut [], job, |_| (), write)
     }
 
     /// Searches, and hands over each block of queries once, on the thread that searched it.
@@ -201,21 +167,22 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         self.queries.check(self.index.rules().domain, job)?;
-        let batch = self.index.batch(self.queries, self.goal, job)?;
+        let batch = self.index.batch(self.queries, self.request, job)?;
         let (batch, plan) = (&*batch, batch.plan());
         if let Some(order) = plan.order {
             let mut seen = filled(false, count)?;
             order.iter().for_each(|&query| seen[query as usize] = true);
             assert!(order.len() == count && !seen.contains(&false), "the order is no permutation");
         }
-        let nanoseconds =
-            plan.nanoseconds + self.extra_nanoseconds + 10.0 * self.goal.k().unwrap_or(0) as f64;
+        let nanoseconds = plan.nanoseconds
+            + self.extra_nanoseconds
+            + 10.0 * self.request.goal.k().unwrap_or(0) as f64;
         let threads = if plan.sharing == Sharing::Nothing {
             1
         } else {
             job.threads_for(count as f64 * nanoseconds)
         };
-        let most = match self.goal.k() {
+        let most = match self.request.goal.k() {
             Some(k) => BLOCK_NEIGHBORS / k,
             None => BLOCK_MATCHES / self.index.shape().0,
         };
@@ -272,8 +239,8 @@ impl<'a> Search<'a> {
         job.for_each(count, parts.iter_mut().enumerate(), |(number, collectors)| {
             batch.search(slots.clone(), Part { number, count }, collectors, job)
         })?;
-        for (whole, part) in parts.iter().flat_map(|part| part.iter().enumerate()) {
-            dispatch!(job.level, |simd| collectors[whole].merge(simd, part));
+        for (whole, part) in parts.iter_mut().flat_map(|part| part.iter_mut().enumerate()) {
+            dispatch!(job.level, |simd| collectors[whole].merge(simd, part, 0));
         }
         self.finish(&queries, &mut collectors, &mut Scratch::default(), job, deliver)
     }
@@ -290,7 +257,7 @@ impl<'a> Search<'a> {
             Some(order) => queries.extend(&order[slots]),
             None => queries.extend(slots.start as u32..slots.end as u32),
         }
-        collectors.resize_with(queries.len(), || Collector::new(self.goal, self.hidden.flags));
+        collectors.resize_with(queries.len(), || Collector::new(self.request));
         for (collector, &query) in collectors.iter_mut().zip(queries.iter()) {
             let own_row = if self.without_self { query } else { NO_ROW };
             // A row without a distance is in no radius, but may be one of k.
@@ -317,13 +284,14 @@ impl<'a> Search<'a> {
             }
             Result::Ok(())
         })?;
-        let fewest = collectors.iter().map(Collector::count).min().unwrap_or(usize::MAX);
+        let fewest =
+            collectors.iter().map(|found| found.neighbors().count).min().unwrap_or(usize::MAX);
         ensure!(
             fewest >= self.needed,
             "{}",
             self.index.shortage(self.needed + usize::from(self.without_self), fewest)
         );
         job.advance(queries.len());
-        deliver(queries, collectors)
+        deliver(Finished(queries, collectors))
     }
 }

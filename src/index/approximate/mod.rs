@@ -20,7 +20,7 @@ pub use partition::Scheme;
 use tune::Tuner;
 
 use super::{Batch, BruteForce, Index, Part, Plan, Queries, Rules, Sharing};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Request};
 use crate::data::{Matrix, NO_ROW, Rows, filled};
 use crate::error::{Result, ensure};
 use crate::metric::{Metric, Points, Role};
@@ -148,8 +148,8 @@ fn search_exactly(
 ) -> Result<()> {
     let chosen = queries.take(rows)?;
     let batch = exact.batch(
-        Queries::Given(Matrix::new(&chosen, queries.width())),
-        collectors[0].goal(),
+        Queries::Dense(Matrix::new(&chosen, queries.width())),
+        collectors[0].goal().into(),
         job,
     )?;
     batch.search(0..rows.len(), Part { number: 0, count: 1 }, collectors, job)
@@ -171,13 +171,13 @@ impl Index for Approximate {
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
-        goal: Goal,
+        request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        let Some(&(_, probes)) =
-            goal.k().and_then(|k| self.tuned.probes.iter().find(|step| step.0 >= k))
-        else {
-            return self.exact.batch(queries, goal, job);
+        let step = request.goal.k().and_then(|k| self.tuned.probes.iter().find(|step| step.0 >= k));
+        // A filter pushes the neighbours farther out than the tuning allowed for.
+        let Some(&(_, probes)) = step.filter(|_| request.filter.passes_all()) else {
+            return self.exact.batch(queries, request, job);
         };
         let queries = queries.dense()?.unwrap_or(self.exact.matrix());
         Ok(Box::new(Probing { index: self, queries, probes }))
@@ -211,40 +211,25 @@ impl Batch for Probing<'_> {
         collectors: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        let Approximate { exact, metric, partition, buckets, .. } = self.index;
+        let Approximate { exact, metric, partition, buckets, tuned } = self.index;
         let points = Points { matrix: exact.matrix(), metric };
-        // Hidden rows push the neighbours farther out than the tuning allowed for.
-        let mut open = Vec::from_iter(0..slots.len());
-        if !collectors[0].hides_rows() {
-            let queries = Points { matrix: self.queries, ..points }.gather(
-                job.level,
-                slots.clone(),
-                Role::Query,
-            )?;
-            let (mut probes, mut spare, mut entries) =
-                (filled(0, slots.len() * self.probes)?, Default::default(), Vec::new());
-            let mut keys = Vec::new();
-            buckets.centres.measure(&queries, points.width(), job, &mut |number, squares| {
-                dispatch!(job.level, |simd| {
-                    buckets.centres.keys(squares, self.index.tuned.spread_share, &mut keys);
-                    partition.favour_own(
-                        job.level,
-                        &queries[number * points.width()..],
-                        &mut keys,
-                        self.index.tuned.copies,
-                        &mut spare,
-                    );
-                    places_of_smallest(
-                        simd,
-                        &keys,
-                        Centres::LEAST_KEY,
-                        &mut probes[number * self.probes..][..self.probes],
-                        &mut entries,
-                    );
-                });
-            })?;
-            open = buckets.scan(points, &queries, &probes, collectors, job)?;
-        }
+        let queries = Points { matrix: self.queries, ..points }.gather(
+            job.level,
+            slots.clone(),
+            Role::Query,
+        )?;
+        let mut probes = filled(0, slots.len() * self.probes)?;
+        let (mut keys, mut spare, mut entries) = (Vec::new(), Default::default(), Vec::new());
+        buckets.centres.measure(&queries, points.width(), job, &mut |number, squares| {
+            let (query, own) = (&queries[number * points.width()..], number * self.probes);
+            dispatch!(job.level, |simd| {
+                buckets.centres.keys(squares, tuned.spread_share, &mut keys);
+                partition.favour_own(job.level, query, &mut keys, tuned.copies, &mut spare);
+                let chosen = &mut probes[own..own + self.probes];
+                places_of_smallest(simd, &keys, Centres::LEAST_KEY, chosen, &mut entries);
+            });
+        })?;
+        let open = buckets.scan(points, &queries, &probes, collectors, job)?;
         for open in open.chunks(504) {
             let mut own: Vec<_> = open.iter().map(|&number| collectors[number].clone()).collect();
             let rows: Vec<_> = open.iter().map(|number| slots.start + number).collect();

@@ -160,15 +160,16 @@ fn search(
     let blocks = Vec::from_iter(blocks);
     let found = job.map(threads, blocks.len(), |number| {
         let (rows, mut scratch) = (blocks[number], Scratch::default());
-        let mut collectors = vec![Collector::new(goal, &[]); rows.len()];
+        let mut collectors = vec![Collector::new(goal.into()); rows.len()];
         for (collector, &row) in collectors.iter_mut().zip(rows) {
             collector.start(f64::INFINITY, row as u32);
         }
         search_exactly(exact, points.matrix, rows, &mut collectors, job)?;
         let each = collectors.iter_mut().zip(rows).map(|(collector, &row)| {
             dispatch!(job.level, |simd| collector.conclude(simd, &mut scratch))?;
-            let lengths = lengths_from(points, row, collector.rows(), collector.distances(), job)?;
-            Ok(Neighbors { rows: collector.rows().to_vec(), lengths })
+            let found = collector.neighbors();
+            let lengths = lengths_from(points, row, found.rows, found.distances(), job)?;
+            Ok(Neighbors { rows: found.rows.to_vec(), lengths })
         });
         each.collect::<Result<Vec<_>>>()
     })?;

@@ -14,7 +14,7 @@ use band::{BAND, Band, STRETCH};
 use passage::Passage;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Request};
 use crate::data::{Buffer, Sparse};
 use crate::error::{Error, Result};
 use crate::metric::SparseMetric;
@@ -121,11 +121,16 @@ impl Index for Inverted {
         Rules { domain, is_signed: matches!(self.metric, SparseMetric::Product) }
     }
 
-    fn batch<'a>(&'a self, queries: Queries<'a>, _: Goal, _: &Job) -> Result<Box<dyn Batch + 'a>> {
+    fn batch<'a>(
+        &'a self,
+        queries: Queries<'a>,
+        _: Request,
+        _: &Job,
+    ) -> Result<Box<dyn Batch + 'a>> {
         let queries = match queries {
             Queries::Training => &self.rows,
             Queries::Sparse(rows) => rows,
-            Queries::Given(_) => {
+            Queries::Dense(_) => {
                 return Err(Error::Invalid("a sparse index takes sparse queries".into()));
             }
         };

@@ -136,10 +136,10 @@ impl<'a> Passage<'a> {
             ) & u64::from(earlier);
             collector.offer(simd, &distances, rows, lanes & wanted, false);
             if let Goal::Nearest(k) = collector.goal()
-                && collector.count() > 2 * k + 40
+                && collector.neighbors().count > 2 * k + 40
             {
                 collector.conclude(simd, &mut Scratch::default())?;
-                if let Some(&last) = collector.rows().get(k - 1) {
+                if let Some(&last) = collector.neighbors().rows.get(k - 1) {
                     self.ceiling = (collector.bound(), last);
                 }
             }

@@ -19,7 +19,6 @@ pub struct Visit<'a, T> {
     tree: &'a KdTree<T>,
     /// `None` stands for the tree's own rows.
     queries: Option<Matrix<'a>>,
-    goal: Goal,
     /// The query in each slot and its leaf. Both are empty for a few queries, or the tree's own.
     order: Vec<u32>,
     homes: Vec<u32>,
@@ -44,62 +43,40 @@ impl<'a, T: Element> Visit<'a, T> {
             None => (tree.rows.len(), Default::default()),
         };
         let in_packets = Packet::suits(tree, count, goal.k().unwrap_or(0));
-        Ok(Self { tree, queries, goal, order, homes, in_packets, idle: Mutex::default() })
+        Ok(Self { tree, queries, order, homes, in_packets, idle: Mutex::default() })
     }
 
-    /// Serves the queries that packets can, and leaves the other collectors empty.
+    /// Serves the queries that packets can, and returns a flag for each that says if it was one.
     fn search_packets(
         &self,
         points: &[f64],
         homes: &[u32],
         collectors: &mut [Collector],
         job: &Job,
-    ) -> Result<usize> {
+    ) -> Result<Vec<bool>> {
         let (tree, idle) = (self.tree, || self.idle.lock().unwrap_or_else(PoisonError::into_inner));
         let mut packet = idle()
             .pop()
             .unwrap_or_else(|| Box::new(Packet::new(tree, collectors[0].rows_needed())));
-        let (mut point, mut left) = (Vec::new(), 0);
-        let sums_give_distances = tree.metric.is_norm;
+        let (mut point, mut served) = (Vec::new(), Vec::with_capacity(homes.len()));
         let groups = points.chunks(LANES * tree.width).zip(homes.chunks(LANES));
         for ((points, homes), collectors) in groups.zip(collectors.chunks_mut(LANES)) {
-            packet.search(points, homes, &collectors[0], job)?;
+            packet.search(points, homes, collectors[0].filter, job)?;
+            let lanes = points.chunks_exact(tree.width).zip(collectors).enumerate();
             with_norm!(tree.norm, |norm| dispatch!(job.level, |simd| {
-                for (lane, (query, collector)) in
-                    points.chunks_exact(tree.width).zip(&mut *collectors).enumerate()
-                {
-                    let Some(found) = packet.found(lane) else {
-                        left += 1;
-                        continue;
-                    };
-                    collector.expect_final();
-                    let (mut farthest, mut largest_sum) = (0.0, 0.0);
-                    for (rank, (sum, place)) in found.enumerate() {
-                        let mut distance =
-                            if sums_give_distances { norm.finish(sum) } else { f64::NAN };
-                        if distance.is_nan() {
-                            distance = tree.precise_distance(simd, query, sum, place, &mut point);
-                            if !sums_give_distances && rank < collector.rows_needed() {
-                                (farthest, largest_sum) =
-                                    (distance.max(farthest), sum.max(largest_sum));
-                            }
+                for (lane, (query, collector)) in lanes {
+                    served.push(match packet.found(lane) {
+                        Some(found) => {
+                            tree.offer_found(simd, norm, query, found, collector, &mut point)
                         }
-                        collector.offer_one(simd, distance, tree.rows[place]);
-                    }
-                    // Where sums only bound distances, the nearest by sum may not be the nearest.
-                    let covered = largest_sum * (1.0 + 1e-6) + 0.1 * f64::from(LEAST_SLACK);
-                    if !sums_give_distances
-                        && norm.sum_bound(tree.metric.pruning_radius(query, farthest)) > covered
-                    {
-                        collector.restart(collector.bound());
-                        left += 1;
-                    }
+                        None => false,
+                    });
                 }
             }));
         }
-        packet.adapt(left, homes.len());
+        packet.adapt(served.iter().filter(|&&served| !served).count(), homes.len());
         idle().push(packet);
-        Ok(left)
+        Ok(served)
     }
 }
 
@@ -146,14 +123,51 @@ impl<T: Element> Batch for Visit<'_, T> {
             }
         };
         let homes = self.homes.get(slots).unwrap_or(&found_homes);
-        if self.in_packets && self.search_packets(&points, homes, collectors, job)? == 0 {
-            return Ok(());
+        let mut served = Vec::new();
+        if self.in_packets {
+            served = self.search_packets(&points, homes, collectors, job)?;
+            if !served.contains(&false) {
+                return Ok(());
+            }
         }
-        walk::search(tree, self.goal, &points, homes, collectors, None, job).map(drop)
+        walk::search(tree, &points, homes, &served, collectors, None, job).map(drop)
     }
 }
 
 impl<T: Element> KdTree<T> {
+    /// Offers the sums and places that a packet found, unless they may not be all that is needed.
+    #[inline(always)]
+    fn offer_found<S: Isa>(
+        &self,
+        simd: S,
+        norm: impl Formula,
+        query: &[f64],
+        found: impl Iterator<Item = (f64, usize)>,
+        collector: &mut Collector,
+        spare: &mut Vec<f64>,
+    ) -> bool {
+        collector.expect_final();
+        let (is_norm, mut farthest, mut largest_sum) = (self.metric.is_norm, 0.0, 0.0);
+        for (rank, (sum, place)) in found.enumerate() {
+            let mut distance = if is_norm { norm.finish(sum) } else { f64::NAN };
+            if distance.is_nan() {
+                distance = self.precise_distance(simd, query, sum, place, spare);
+                if !is_norm && rank < collector.rows_needed() {
+                    (farthest, largest_sum) = (distance.max(farthest), sum.max(largest_sum));
+                }
+            }
+            collector.offer_one(simd, distance, self.rows[place]);
+        }
+        // Where sums only bound distances, the nearest by sum may not be the nearest.
+        let covered = largest_sum * (1.0 + 1e-6) + 0.1 * f64::from(LEAST_SLACK);
+        let is_short =
+            !is_norm && norm.sum_bound(self.metric.pruning_radius(query, farthest)) > covered;
+        if is_short {
+            collector.restart(collector.bound());
+        }
+        !is_short
+    }
+
     /// The leaves that `N` points fall in. Several descend at once, to overlap their waits.
     #[inline(always)]
     pub(super) fn homes<const N: usize>(&self, points: [&[f64]; N]) -> [u32; N] {

@@ -32,10 +32,9 @@ impl<T: Element> KdTree<T> {
             ensure!(query.len() == self.width, "the query must have {} columns", self.width);
             ensure!(query.iter().all(|value| value.is_finite()), "the query must be finite");
             ensure!((1..=self.rows.len()).contains(&k), "k must be from 1 to the number of rows");
-            let (goal, homes) = (Goal::Nearest(k), self.homes([query]));
-            let mut collectors = [Collector::new(goal, &[])];
-            collectors[0].restart(f64::INFINITY);
-            walk::search(self, goal, query, &homes, &mut collectors, Some(&mut nodes), job)?;
+            let (homes, mut collectors) =
+                (self.homes([query]), [Collector::new(Goal::Nearest(k).into())]);
+            walk::search(self, query, &homes, &[], &mut collectors, Some(&mut nodes), job)?;
         }
         let (mut visited, mut seen) = (Vec::new(), filled(false, shape.leaves())?);
         // A search that is repeated with a fixed radius comes to some leaves twice.

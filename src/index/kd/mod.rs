@@ -20,7 +20,7 @@ use split::Splitter;
 pub use split::{Split, SplitRule};
 
 use super::{Batch, Index, Queries, Rules};
-use crate::collect::{Collector, Goal};
+use crate::collect::{Collector, Goal, Request};
 use crate::data::{Buffer, Element, Matrix, Owned, Rows, filled, with_values};
 use crate::error::{Result, ensure};
 use crate::metric::{Form, Metric, Norm, Points, Role};
@@ -167,10 +167,8 @@ pub fn mean_visits(
     let options = TreeOptions { leaf_size, ..TreeOptions::default() };
     let tree = KdTree::new(points, Metric::plain(norm, width), options, job)?;
     let homes: Vec<_> = queries.chunks_exact(width).flat_map(|query| tree.homes([query])).collect();
-    let mut collectors = vec![Collector::new(Goal::Nearest(k), &[]); homes.len()];
-    collectors.iter_mut().for_each(|collector| collector.restart(f64::INFINITY));
-    let visits =
-        walk::search(&tree, Goal::Nearest(k), queries, &homes, &mut collectors, None, job)?;
+    let mut collectors = vec![Collector::new(Goal::Nearest(k).into()); homes.len()];
+    let visits = walk::search(&tree, queries, &homes, &[], &mut collectors, None, job)?;
     Ok(visits as f64 / homes.len() as f64)
 }
 
@@ -273,9 +271,9 @@ impl<T: Element> Index for KdTree<T> {
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
-        goal: Goal,
+        request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        Ok(Box::new(batch::Visit::new(self, queries.dense()?, goal, job)?))
+        Ok(Box::new(batch::Visit::new(self, queries.dense()?, request.goal, job)?))
     }
 }

@@ -6,7 +6,7 @@
 //! leaves any query whose list it can't prove complete to the walk.
 
 use super::KdTree;
-use crate::collect::Collector;
+use crate::collect::RowFilter;
 use crate::data::Element;
 use crate::error::Result;
 use crate::metric::formula::Formula;
@@ -109,7 +109,7 @@ impl<'a, T: Element> Packet<'a, T> {
             && queries >= LANES.max(tree.shape.leaves() / 2)
             && !matches!(tree.norm, Norm::Power(_))
             && tree.metric.looseness == 1.0
- && options.periods.is_empty()
+            && options.periods.is_empty()
             // An approximate answer must not depend on which queries share a packet.
             && options.max_leaves.is_none()
             && options.eps == 0.0
@@ -134,25 +134,24 @@ impl<'a, T: Element> Packet<'a, T> {
         }
     }
 
-    /// Searches for up to 16 points, which fall in the leaves `homes`. `filter` says what is hidden.
+    /// Searches for up to 16 points, which fall in the leaves `homes`.
     pub fn search(
         &mut self,
         queries: &[f64],
         homes: &[u32],
-        filter: &Collector,
+        filter: RowFilter,
         job: &Job,
     ) -> Result<()> {
-        macro_rules! search {
-            ($norm:expr) => {
-                dispatch!(job.level, |simd| self
-                    .search_in(simd, $norm, queries, homes, filter, job))
-            };
-        }
-        match self.tree.norm {
-            Norm::Manhattan => search!(formula::Manhattan),
-            Norm::Chebyshev => search!(formula::Chebyshev),
-            _ => search!(formula::Euclidean),
-        }
+        use formula::{Chebyshev, Euclidean, Manhattan};
+        dispatch!(job.level, |simd| match self.tree.norm {
+            Norm::Manhattan =>
+                outlined!(simd, self.search_in(simd, Manhattan, queries, homes, filter, job)),
+            Norm::Chebyshev =>
+                outlined!(simd, self.search_in(simd, Chebyshev, queries, homes, filter, job)),
+            Norm::Euclidean =>
+                outlined!(simd, self.search_in(simd, Euclidean, queries, homes, filter, job)),
+            Norm::Power(_) => unreachable!("`suits` has ruled it out"),
+        })
     }
 
     /// Fits the room for ties to the data, from the share of queries that were left to the walk.
@@ -183,7 +182,7 @@ impl<'a, T: Element> Packet<'a, T> {
         norm: N,
         queries: &[f64],
         homes: &[u32],
-        filter: &Collector,
+        filter: RowFilter,
         job: &Job,
     ) -> Result<()> {
         let (tree, shape) = (self.tree, self.tree.shape);
@@ -228,10 +227,8 @@ impl<'a, T: Element> Packet<'a, T> {
             let (block, first) = tree.leaf(leaf);
             prefetch(&tree.rows[first..], 3);
             for start in (0..block.len).step_by(GROUP) {
-                let mut lanes = first_lanes(block.len - start);
-                if filter.hides_rows() {
-                    lanes = filter.visible(lanes, &tree.rows[first + start..]);
-                }
+                let row = |lane: usize| tree.rows[first + start + lane];
+                let lanes = filter.passing(first_lanes(block.len - start), row);
                 let slot = Slot {
                     offset: first * tree.width + start,
                     stride: block.len as u32,

@@ -1,6 +1,6 @@
 //! Searching a tree for one query at a time.
 //!
-//! The walk itself never takes a root: it piles up points by their sums in the metric's norm. Only
+//! The walk itself never takes a root: it gathers points by their sums in the metric's norm. Only
 //! those that are left at the end get a distance, and go to the collector.
 
 use std::cmp::Reverse;
@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use super::shape::MAX_LEVELS;
 use super::{KdTree, periodic_gap, way_round};
-use crate::collect::{Collector, Goal};
+use crate::collect::Collector;
 use crate::data::Element;
 use crate::error::{Error, Result};
 use crate::metric::formula::{Euclidean, Formula};
@@ -24,21 +24,21 @@ const ANY: usize = 0;
 const WORK_PER_CHECK: usize = 1 << 20;
 
 /// An inner node, its children's sums, and the lanes of those not yet searched.
-type Frame<S> = (usize, f64x8<S>, u64);
+type Branch<S> = (usize, f64x8<S>, u64);
 
-/// Offers each query's candidates to its collector, unless that has some already. `homes` are the
+/// Offers each query's candidates to its collector, unless it is flagged as `served`. `homes` are the
 /// leaves that the queries fall in. Returns the number of leaves visited, and lists their nodes in
 /// `trail`.
 pub fn search<T: Element>(
     tree: &KdTree<T>,
-    goal: Goal,
     queries: &[f64],
     homes: &[u32],
+    served: &[bool],
     collectors: &mut [Collector],
     trail: Option<&mut Vec<usize>>,
     job: &Job,
 ) -> Result<usize> {
-    let options = &tree.options;
+    let (options, goal) = (&tree.options, collectors[0].goal());
     // Radius queries are always exact.
     let (eps, budget) =
         if goal.k().is_some() { (options.eps, options.max_leaves) } else { (0.0, None) };
@@ -52,39 +52,21 @@ pub fn search<T: Element>(
         true if eps > 0.0 => with_norm!(norm, |formula| formula.sum_bound((1.0 + eps).recip())),
         _ => 1.0,
     };
-    macro_rules! walk {
-        ($columns:expr) => {
-            dispatch!(job.level, |simd| {
-                let mut walk = Walk::<_, T, $columns> {
-                    simd,
-                    tree,
-                    norm,
-                    job,
-                    sums_give_distances,
-                    shrink,
-                    budget,
-                    query: &[],
-                    buffer: CandidateBuffer::new(),
-                    spare: Vec::new(),
-                    visits: 0,
-                    work: if trail.is_some() { WORK_PER_CHECK } else { 0 },
-                    trail,
-                };
-                walk.all(queries, homes, collectors).map(|()| walk.visits)
-            })
-        };
-    }
+    let settings = Settings { tree, job, norm, sums_give_distances, shrink, budget };
     let is_usual = sums_give_distances && norm == Norm::Euclidean && options.periods.is_empty();
     match tree.width {
-        2 if is_usual && budget.is_none() => walk!(2),
-        3 if is_usual && budget.is_none() => walk!(3),
-        _ => walk!(ANY),
+        2 if is_usual && budget.is_none() => {
+            settings.run::<2>(queries, homes, served, collectors, trail)
+        }
+        3 if is_usual && budget.is_none() => {
+            settings.run::<3>(queries, homes, served, collectors, trail)
+        }
+        _ => settings.run::<ANY>(queries, homes, served, collectors, trail),
     }
 }
 
-/// A search in progress. A `D` other than [`ANY`] means that many columns, and Euclid's distance.
-struct Walk<'a, S, T, const D: usize> {
-    simd: S,
+/// What stays the same throughout a walk.
+struct Settings<'a, T> {
     tree: &'a KdTree<T>,
     job: &'a Job<'a>,
     /// The norm in which sums are taken.
@@ -93,6 +75,39 @@ struct Walk<'a, S, T, const D: usize> {
     /// What the bound is multiplied by before it is compared with a box.
     shrink: f64,
     budget: Option<usize>,
+}
+
+impl<'a, T: Element> Settings<'a, T> {
+    fn run<const D: usize>(
+        self,
+        queries: &'a [f64],
+        homes: &[u32],
+        served: &[bool],
+        collectors: &mut [Collector],
+        trail: Option<&'a mut Vec<usize>>,
+    ) -> Result<usize> {
+        let work = if trail.is_some() { WORK_PER_CHECK } else { 0 };
+        let (buffer, spare) = (CandidateBuffer::new(), Vec::new());
+        dispatch!(self.job.level, |simd| {
+            let mut walk = Walk::<_, T, D> {
+                simd,
+                how: self,
+                query: &[],
+                buffer,
+                spare,
+                visits: 0,
+                work,
+                trail,
+            };
+            walk.all(queries, homes, served, collectors).map(|()| walk.visits)
+        })
+    }
+}
+
+/// A search in progress. A `D` other than [`ANY`] means that many columns, and Euclid's distance.
+struct Walk<'a, S, T, const D: usize> {
+    simd: S,
+    how: Settings<'a, T>,
     query: &'a [f64],
     /// Sums, tagged with places in the tree.
     buffer: CandidateBuffer,
@@ -110,12 +125,12 @@ macro_rules! with_space {
         if const { D != ANY } {
             let ($formula, $periods) = (Euclidean, &[]);
             $body
-        } else if $walk.tree.options.periods.is_empty() {
+        } else if $walk.how.tree.options.periods.is_empty() {
             let $periods = &[];
-            with_norm!($walk.norm, |$formula| $body)
+            with_norm!($walk.how.norm, |$formula| $body)
         } else {
-            let $periods = &$walk.tree.options.periods[..];
-            outlined!($walk.simd, with_norm!($walk.norm, |$formula| $body))
+            let $periods = &$walk.how.tree.options.periods[..];
+            outlined!($walk.simd, with_norm!($walk.how.norm, |$formula| $body))
         }
     };
 }
@@ -126,25 +141,25 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         &mut self,
         queries: &'a [f64],
         homes: &[u32],
+        served: &[bool],
         collectors: &mut [Collector],
     ) -> Result<()> {
         let mut stack = [(0, f64x8::splat(self.simd, 0.0), 0); MAX_LEVELS];
-        for ((query, &home), collector) in
-            queries.chunks_exact(self.tree.width).zip(homes).zip(collectors)
-        {
-            if collector.count() > 0 {
+        let each = queries.chunks_exact(self.how.tree.width).zip(homes).zip(collectors);
+        for (number, ((query, &home), collector)) in each.enumerate() {
+            if served.get(number) == Some(&true) {
                 continue;
             }
             self.query = query;
             let mut k = collector.rows_needed();
             loop {
                 self.buffer.restart(k, self.sum_bound(collector));
-                let complete = match self.budget {
+                let complete = match self.how.budget {
                     Some(budget) if D == ANY && k > 0 => self.best_first(budget, collector)?,
                     _ => self.outwards(home as usize, &mut stack, collector).map(|()| true)?,
                 };
                 self.hand_over(collector)?;
-                if D != ANY || k == 0 || self.sums_give_distances || !complete {
+                if D != ANY || k == 0 || self.how.sums_give_distances || !complete {
                     break;
                 }
                 // Sums only bound these distances from below, so the nearest by sum may not be the
@@ -165,8 +180,8 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         if const { D != ANY } {
             return Euclidean.sum_bound(collector.bound());
         }
-        with_norm!(self.norm, |formula| formula
-            .sum_bound(self.tree.metric.pruning_radius(self.query, collector.bound())))
+        with_norm!(self.how.norm, |formula| formula
+            .sum_bound(self.how.tree.metric.pruning_radius(self.query, collector.bound())))
     }
 
     /// Starts at the query's own leaf, then searches the other children of each ancestor.
@@ -174,10 +189,10 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     fn outwards(
         &mut self,
         home: usize,
-        stack: &mut [Frame<S>; MAX_LEVELS],
+        stack: &mut [Branch<S>; MAX_LEVELS],
         collector: &Collector,
     ) -> Result<()> {
-        let (tree, shape) = (self.tree, self.tree.shape);
+        let (tree, shape) = (self.how.tree, self.how.tree.shape);
         let mut searched = shape.inner + home;
         while tree.is_uniform(searched) && tree.is_uniform(shape.parent(searched).0) {
             searched = shape.parent(searched).0;
@@ -186,7 +201,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         let (mut node, mut sums, mut left) = (0, f64x8::splat(self.simd, 0.0), 0);
         loop {
             self.visit(next, collector)?;
-            let bound = self.buffer.bound * self.shrink;
+            let bound = self.buffer.bound * self.how.shrink;
             left &= sums.simd_le(bound).to_bitmask();
             // Finds the next leaf to visit.
             next = loop {
@@ -225,12 +240,12 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     /// Visits leaves in order of their boxes' distance, until the budget is spent. Returns whether
     /// the budget was enough.
     fn best_first(&mut self, mut budget: usize, collector: &Collector) -> Result<bool> {
-        let (tree, shape) = (self.tree, self.tree.shape);
+        let (tree, shape) = (self.how.tree, self.how.tree.shape);
         // The bits of a sum, which is never negative, sort as it does.
         let mut queue = BinaryHeap::from([Reverse((0, 0))]);
         outlined!(self.simd, {
             while let Some(Reverse((sum, node))) = queue.pop() {
-                let bound = self.buffer.bound * self.shrink;
+                let bound = self.buffer.bound * self.how.shrink;
                 if f64::from_bits(sum) > bound {
                     break;
                 } else if budget == 0 && self.buffer.len >= collector.rows_needed() {
@@ -252,15 +267,15 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     /// The query's coordinates that distances depend on.
     #[inline(always)]
     fn axes(&self) -> &'a [f64] {
-        &self.query[..if D == ANY { self.tree.axes } else { D }]
+        &self.query[..if D == ANY { self.how.tree.axes } else { D }]
     }
 
     /// The sum for the nearest point of each child's box.
     #[inline(always)]
     fn box_sums(&self, node: usize) -> f64x8<S> {
         let (simd, axes) = (self.simd, self.axes());
-        let width = if D == ANY { self.tree.width } else { D };
-        let edges = &self.tree.boxes.as_chunks::<16>().0[node * width..][..axes.len()];
+        let width = if D == ANY { self.how.tree.width } else { D };
+        let edges = &self.how.tree.boxes.as_chunks::<16>().0[node * width..][..axes.len()];
         let zero = f64x8::splat(simd, 0.0);
         let [sums] = with_space!(self, |formula, periods| {
             formula.down_columns(
@@ -299,10 +314,10 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         })
     }
 
-    /// Piles up the points of a leaf, or of a node that holds copies of one point.
+    /// Gathers the points of a leaf, or of a node that holds copies of one point.
     #[inline(always)]
     fn visit(&mut self, node: usize, collector: &Collector) -> Result<()> {
-        let (tree, simd) = (self.tree, self.simd);
+        let (tree, simd) = (self.how.tree, self.simd);
         self.visits += 1;
         if tree.is_uniform(node) {
             self.visit_copies(node, collector);
@@ -314,10 +329,8 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             let sums = self.point_sums(Block { values: &leaf.values[start..], ..leaf });
             prefetch(&tree.rows[first + start..], 2);
             let places = u32x16::from_fn(simd, |lane| lane as u32) + (first + start) as u32;
-            let mut lanes = first_lanes(leaf.len - start);
-            if collector.hides_rows() {
-                lanes = collector.visible(lanes, &tree.rows[first + start..]);
-            }
+            let row = |lane: usize| tree.rows[first + start + lane];
+            let lanes = collector.filter.passing(first_lanes(leaf.len - start), row);
             self.buffer.take(sums, [places, places + 16], lanes);
             start += GROUP;
         }
@@ -327,22 +340,22 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
                 Some(trail) => trail.push(node),
                 None => self.work = 0,
             }
-            self.job.check()?;
+            self.how.job.check()?;
         }
         Ok(())
     }
 
     #[cold]
     fn visit_copies(&mut self, node: usize, collector: &Collector) {
-        let (tree, simd) = (self.tree, self.simd);
+        let (tree, simd) = (self.how.tree, self.simd);
         if let Some(trail) = &mut self.trail {
             trail.push(node);
         }
         let places = tree.shape.places(tree.shape.leaves_under(node));
         let (parent, lane) = tree.shape.parent(node);
         let mut places = places
-            .filter(|&place| !collector.is_hidden(tree.rows[place]))
-            .take(collector.twins_needed());
+            .filter(|&place| collector.filter.passes(tree.rows[place]))
+            .take(collector.duplicates_needed());
         outlined!(simd, {
             // The box is the point.
             let sum = self.box_sums(parent)[lane];
@@ -370,33 +383,25 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         } else if collector.goal().k().is_some() {
             self.buffer.prune(self.simd);
         }
-        let (tree, count) = (self.tree, self.buffer.len);
+        let (tree, count) = (self.how.tree, self.buffer.len);
         let (values, tags) = self.buffer.padded();
         let (simd, query, spare) = (self.simd, self.query, &mut self.spare);
-        macro_rules! finish {
-            ($finish:expr) => {
-                for (start, values) in (0..count).step_by(8).zip(values.as_chunks_mut::<8>().0) {
-                    let sums = *values;
-                    values.iter_mut().for_each(|value| *value = $finish(*value));
-                    let imprecise = f64x8::simd_from(simd, *values).is_nan().to_bitmask();
-                    for lane in set_bits(imprecise & first_lanes(count - start)) {
-                        values[lane] = tree.precise_distance(
-                            simd,
-                            query,
-                            sums[lane],
-                            tags[start + lane] as usize,
-                            spare,
-                        );
-                    }
-                }
-            };
-        }
-        if const { D != ANY } {
-            finish!(|sum| Euclidean.finish(sum));
-        } else if self.sums_give_distances {
-            with_norm!(self.norm, |formula| finish!(|sum| formula.finish(sum)));
-        } else {
-            finish!(|_| f64::NAN);
+        for (start, values) in (0..count).step_by(8).zip(values.as_chunks_mut::<8>().0) {
+            let sums = *values;
+            if const { D != ANY } {
+                values.iter_mut().for_each(|value| *value = Euclidean.finish(*value));
+            } else if self.how.sums_give_distances {
+                with_norm!(self.how.norm, |norm| values
+                    .iter_mut()
+                    .for_each(|v| *v = norm.finish(*v)));
+            } else {
+                values.fill(f64::NAN);
+            }
+            let imprecise = f64x8::simd_from(simd, *values).is_nan().to_bitmask();
+            for lane in set_bits(imprecise & first_lanes(count - start)) {
+                let place = tags[start + lane] as usize;
+                values[lane] = tree.precise_distance(simd, query, sums[lane], place, spare);
+            }
         }
         tags[..count].iter_mut().for_each(|tag| *tag = tree.rows[*tag as usize]);
         collector.offer_all(self.simd, values, tags, count, true);

@@ -126,12 +126,10 @@ impl LocalModel<'_> {
             &mut [(); 0],
             job,
             |_| (),
-            |query, collector, out, _, scratch: &mut Scratch| {
-                let voters = collector.voters();
-                let (distances, members) = (
-                    &collector.distances()[..voters],
-                    Members::Listed(&collector.rows()[..voters]),
-                );
+            |query, found, out, _, scratch: &mut Scratch| {
+                let voters = found.voters();
+                let (distances, members) =
+                    (&found.distances()[..voters], Members::Listed(&found.rows[..voters]));
                 let (Some(&nearest), Some(&reach)) = (distances.first(), distances.last()) else {
                     out.fill(f64::NAN);
                     return Ok(());
