@@ -3,10 +3,12 @@
 //! `error`, `simd`, `parallel`, `data`, `collect`, `metric`, `scan`, `index`, `search`, `predict`,
 //! `python`. See `docs/architecture.md`.
 
+pub mod codec;
 pub mod collect;
 pub mod data;
 pub mod error;
 pub mod index;
+pub mod learn;
 pub mod metric;
 pub mod parallel;
 pub mod predict;

@@ -40,6 +40,23 @@ impl BruteForce {
         self.rows.matrix()
     }
 
+    /// Searches for some rows of `queries`, on this thread.
+    pub fn search_rows(
+        &self,
+        queries: Matrix,
+        rows: &[usize],
+        collectors: &mut [Collector],
+        job: &Job,
+    ) -> Result<()> {
+        let chosen = queries.take(rows)?;
+        let batch = self.batch(
+            Queries::Dense(Matrix::new(&chosen, queries.width())),
+            collectors[0].goal().into(),
+            job,
+        )?;
+        batch.search(0..rows.len(), Part { number: 0, count: 1 }, collectors, job)
+    }
+
     /// The order and the codes of the rows, which are made on first use.
     pub fn pack(&self, job: &Job) -> Result<&(ScanOrder, Codes)> {
         self.packed.get_or_make(job, || {

@@ -4,61 +4,16 @@
 //! on its number of columns. So two small trees are built on samples, and the growth from one to
 //! the other is carried on to the full size. No clock is read: the same data gives the same choice.
 
+use super::cost::{COPY_COST, ExactCosts, LEAF_ROWS};
 use super::kd;
 use crate::data::{Duplicates, scattered};
 use crate::error::Result;
-use crate::metric::{Norm, Points, Role};
+use crate::metric::{Points, Role};
 use crate::parallel::Job;
-use crate::scan::Codes;
 
-const LEAF_ROWS: f64 = 32.0;
 /// Sample trees have leaves, and queries for neighbours, a quarter of the real size.
 const SHRINK: usize = 4;
 const PROBES: usize = 24;
-/// A tree takes as long over one copy of a query's nearest row as a scan takes over this many rows.
-const COPY_COST: f64 = 16.0;
-
-/// Rough times on one core, in nanoseconds for each query, with a share of the build.
-struct Costs {
-    brute: f64,
-    tree_fixed: f64,
-    tree_leaf: f64,
-}
-
-impl Costs {
-    fn new(points: Points, norm: Norm, k: usize, has_dot_product: bool) -> Self {
-        let is_screened = Codes::suit(points, k);
-        let (rows, axes, k) = (points.matrix.rows() as f64, points.axes() as f64, k as f64);
-        let queries = (500.0 + rows / 4.0).min(20_000.0);
-        let (pair, term) = match norm {
-            Norm::Euclidean => (0.0021 * (axes + 14.0), 1.0),
-            Norm::Manhattan => (0.0025 * (axes + 14.0), 1.0),
-            Norm::Chebyshev => (0.005 * (axes + 14.0), 1.0),
-            Norm::Power(_) => (0.1 * (axes + 1.0), 6.0),
-        };
-        let pair = if has_dot_product { pair } else { 2.5 * pair };
-        let levels = (rows / LEAF_ROWS).log2().max(1.0);
-        // A small tree stays in cache and its queries share leaves; a large one waits for memory.
-        let spill =
-            (rows * axes / 450_000.0).cbrt().clamp(if axes <= 128.0 { 0.35 } else { 0.8 }, 2.3);
-        Self {
-            brute: match is_screened {
-                true => {
-                    600.0 + k * (85.0 + 0.25 * axes) + rows * (pair + (18.0 + 0.6 * axes) / queries)
-                }
-                false => 150.0 + 30.0 * k + rows * (1.5 + 0.055 * axes * term),
-            },
-            tree_fixed: 60.0
-                + 18.0 * k
-                + rows * (levels * (2.4 + 0.03 * axes) + 1.5 * axes) / queries,
-            tree_leaf: (14.0 + 2.4 * axes * term) * spill,
-        }
-    }
-
-    fn favour_tree(&self, visits: f64) -> bool {
-        self.tree_fixed + self.tree_leaf * visits < self.brute
-    }
-}
 
 /// Whether a tree would find `k` neighbours sooner. The rows need not have been checked.
 pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
@@ -74,7 +29,7 @@ pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
 fn prunes_enough(points: Points, k: usize, job: &Job) -> Result<bool> {
     let (rows, width, axes) = (points.matrix.rows(), points.width(), points.axes());
     let Some(norm) = points.metric.tree_norm().filter(|_| rows > 64) else { return Ok(false) };
-    let costs = Costs::new(points, norm, k, job.level.has_dot_product());
+    let costs = ExactCosts::new(points, norm, k, job.level.has_dot_product());
     let leaves = rows as f64 / LEAF_ROWS;
     let fewest = (2.5 + k as f64 / LEAF_ROWS).min(leaves);
     if !costs.favour_tree(1.2 * fewest) {

@@ -1,12 +1,14 @@
 //! Indexes: each proposes rows to the collectors of a block of queries.
 
-pub mod approximate;
 mod brute;
 mod choice;
+mod cost;
 mod given;
 mod groups;
 pub mod inverted;
 pub mod kd;
+pub mod partitioned;
+mod recall;
 mod replay;
 mod stack;
 

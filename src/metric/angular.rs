@@ -26,7 +26,7 @@ pub const ENTRIES: &[Entry] = &[
 /// Shorter vectors count as this long, because their squares have lost digits.
 const LEAST_LENGTH: f64 = 1e-140;
 
-/// A point is the row at unit length. The correlation distance centres the row first.
+/// A point is the row at unit length. The correlation distance centroids the row first.
 #[derive(Clone, Copy)]
 pub struct Cosine {
     is_centred: bool,

@@ -3,12 +3,10 @@
 mod kernel;
 pub mod local;
 mod losses;
-mod soft_loss;
 mod summary;
 
 pub use kernel::{Kernel, Weighting};
 pub use losses::{Series, Truth, losses};
-pub use soft_loss::SoftLoss;
 pub use summary::{Labels, Summary, Targets};
 
 use crate::collect::Neighbors;

@@ -205,7 +205,7 @@ impl Summary<'_> {
 
 impl Labels<'_> {
     #[inline(always)]
-    fn of(self, row: u32, output: usize) -> usize {
+    pub fn of(self, row: u32, output: usize) -> usize {
         self.classes[row as usize * self.outputs + output] as usize
     }
 
@@ -266,7 +266,7 @@ impl Labels<'_> {
 
 impl Targets<'_> {
     #[inline(always)]
-    pub(super) fn of(self, row: u32, output: usize) -> f64 {
+    pub fn of(self, row: u32, output: usize) -> f64 {
         self.values[row as usize * self.outputs + output]
     }
 

@@ -8,8 +8,8 @@ use super::call::Options;
 use super::index::PyIndex;
 use super::metric::PyMetric;
 use crate::data::Linear;
-use crate::index::approximate::{
-    self, Family, Hashes, Promise, Scheme, Storage, Tuned, map_points,
+use crate::index::partitioned::{
+    self, Family, Hashes, RecallTarget, Scheme, Storage, Tuned, map_points,
 };
 use crate::metric::Points;
 
@@ -24,7 +24,7 @@ fn linear((weights, offsets): &Map) -> PyResult<Linear> {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct PyPromise {
+pub struct PyRecallTarget {
     recall: f64,
     k: usize,
     probes: Option<usize>,
@@ -62,11 +62,11 @@ fn build(
     rows: &Object,
     metric: &PyMetric,
     scheme: Scheme,
-    promise: PyPromise,
+    target: PyRecallTarget,
     options: &Options,
 ) -> PyResult<Built> {
     let matrix = matrix(rows)?;
-    let PyPromise { recall, k, probes, storage, seed, tuned } = promise;
+    let PyRecallTarget { recall, k, probes, storage, seed, tuned } = target;
     let storage = match storage.as_str() {
         "nearest" => Storage::Nearest,
         "first" => Storage::FirstTables,
@@ -75,11 +75,11 @@ fn build(
     let (index, tuned) = options.run(rows.py(), |job| {
         let metric = metric.fitted(matrix, job)?;
         let rows = metric.domain.without_limits().copy(matrix, job)?;
-        approximate::build(
+        partitioned::build(
             rows,
             metric,
             scheme,
-            (Promise { recall, k, probes, storage, seed }, tuned.map(Into::into)),
+            (RecallTarget { recall, k, probes, storage, seed }, tuned.map(Into::into)),
             job,
         )
     })?;
@@ -130,10 +130,10 @@ impl PyHashes {
         &self,
         rows: &Object,
         metric: &PyMetric,
-        promise: PyPromise,
+        target: PyRecallTarget,
         options: &Options,
     ) -> PyResult<Built> {
-        build(rows, metric, Scheme::Hashing(self.0.clone()), promise, options)
+        build(rows, metric, Scheme::Hashing(self.0.clone()), target, options)
     }
 }
 
@@ -144,7 +144,7 @@ pub fn forest(
     reduction: Map,
     rotations: Vec<Map>,
     leaf_size: usize,
-    promise: PyPromise,
+    target: PyRecallTarget,
     options: &Options,
 ) -> PyResult<Built> {
     let rotations = rotations.iter().map(linear).collect::<PyResult<_>>()?;
@@ -152,7 +152,7 @@ pub fn forest(
         rows,
         metric,
         Scheme::Trees { reduction: linear(&reduction)?, rotations, leaf_size },
-        promise,
+        target,
         options,
     )
 }
@@ -165,7 +165,7 @@ pub fn coordinates<'py>(
     options: &Options,
 ) -> PyResult<Object<'py>> {
     let points = Points { matrix: matrix(rows)?, metric: metric.0.dense()? };
-    crate::scan::Centres::check(points.metric)?;
+    crate::index::partitioned::Centroids::check(points.metric)?;
     let mut table = Fresh::<f64>::new(rows.py(), &[points.matrix.rows(), points.axes()])?;
     let out = table.values();
     options.run(rows.py(), |job| {

@@ -12,7 +12,8 @@ use super::sparse::PySparse;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::index::inverted::Inverted;
-use crate::metric::{AnyMetric, Bm25, Entry, Metric, Norm, Params, Points, catalog};
+use crate::index::partitioned::Centroids;
+use crate::metric::{AnyMetric, Bm25, Entry, Form, Metric, Norm, Params, Points, catalog};
 use crate::parallel::Job;
 use crate::scan;
 
@@ -60,9 +61,9 @@ fn capabilities(entry: &Entry) -> Result<Capabilities> {
             .filter(|metric| metric.is_norm)
             .and_then(Metric::tree_norm)
             .map(Norm::p),
-        compares_rows: has(|metric| metric.form == crate::metric::Form::Row),
+        compares_rows: has(|metric| metric.form == Form::Row),
         suits_tree: has(|metric| metric.tree_norm().is_some()),
-        suits_buckets: has(|metric| scan::Centres::check(metric).is_ok()),
+        suits_buckets: has(|metric| Centroids::check(metric).is_ok()),
         counts_mismatches: has(|metric| metric.bound == crate::metric::Bound::Mismatches),
     })
 }

@@ -9,7 +9,8 @@ use super::call::Options;
 use super::index::PyIndex;
 use super::predict::{PySummary, PyWeighting, optional};
 use crate::collect::Goal;
-use crate::predict::{self, Series, SoftLoss, Targets, Truth};
+use crate::learn::SoftLoss;
+use crate::predict::{self, Series, Targets, Truth};
 
 /// See [`predict::losses`]. Each series is a weighting, a summary and its ascending values of `k`.
 #[pyfunction]

@@ -15,59 +15,8 @@ use crate::simd::*;
 
 /// Values in a stripe of blocks: it stays in the first-level cache while the queries pass over it.
 const STRIPE_VALUES: usize = 3 << 10;
-/// How far ahead of its use a row is fetched.
-const AHEAD: usize = 4;
-
-/// Moves one of each run of equal values to the front, and returns their number.
-fn keep_distinct(sorted: &mut [u32]) -> usize {
-    let mut count = sorted.len().min(1);
-    for index in 1..sorted.len() {
-        sorted[count] = sorted[index];
-        count += usize::from(sorted[count] != sorted[count - 1]);
-    }
-    count
-}
 
 impl Table<'_> {
-    /// Offers the rows at some places, one at a time. The places are overwritten.
-    pub(super) fn offer(
-        self,
-        places: &mut [u32],
-        query: &[f64],
-        collector: &mut Collector,
-        spare: &mut [f64],
-        job: &Job,
-    ) -> Result<()> {
-        places.iter_mut().for_each(|place| *place = self.order.row(*place as usize) as u32);
-        let mut count = places.len();
-        if self.order.repeats {
-            places.sort_unstable();
-            count = keep_distinct(places);
-        }
-        let (rows, matrix) = (&places[..count], self.points.matrix);
-        rows.iter().take(AHEAD).for_each(|&row| matrix.prefetch(row as usize));
-        for (number, chunk) in rows.chunks(GROUP).enumerate() {
-            if number % 16 == 15 {
-                job.check()?;
-            }
-            dispatch!(job.level, |simd| {
-                let (mut distances, mut group) = ([0.0; GROUP], [0; GROUP]);
-                for (lane, &row) in chunk.iter().enumerate() {
-                    if let Some(&later) = rows.get(GROUP * number + lane + AHEAD) {
-                        matrix.prefetch(later as usize);
-                    }
-                    (distances[lane], group[lane]) =
-                        (self.points.distance(simd, query, row as usize, spare), row);
-                    if let Some(duplicates) = self.order.duplicates_of(row as usize) {
-                        collector.offer_duplicates(simd, distances[lane], duplicates);
-                    }
-                }
-                collector.offer(simd, &distances, &group, first_lanes(chunk.len()), false);
-            });
-        }
-        Ok(())
-    }
-
     /// Lays the tails at `places` out in blocks, a stripe at a time, and visits each stripe.
     pub(super) fn stripes(
         self,
@@ -124,7 +73,13 @@ pub fn scan(
             for start in places.clone().step_by(512) {
                 chunk.clear();
                 chunk.extend(start as u32..places.end.min(start + 512) as u32);
-                table.offer(&mut chunk, query(number), &mut collectors[number], &mut spare, job)?;
+                table.rerank(
+                    &mut chunk,
+                    query(number),
+                    &mut collectors[number],
+                    &mut spare,
+                    job,
+                )?;
             }
         }
         return Ok(());

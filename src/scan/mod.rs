@@ -4,81 +4,36 @@
 //! and pass the rest on to the metric. The exact scan works in `f64` throughout. A query that one
 //! speed can't serve well falls to the next.
 
-mod bits;
 mod block;
-mod buckets;
-mod bytes;
 mod exact;
-mod floats;
-mod frame;
 mod pairwise;
-mod panels;
+mod ranges;
+mod rerank;
 mod screen;
 mod shortlist;
-mod tile;
 
 use std::ops::Range;
 
 pub use block::{BLOCK_ROWS, Block, flatten};
-pub use buckets::{Buckets, Centres};
-use frame::Frame;
 pub use pairwise::pairwise_distances;
-use panels::Panels;
-use screen::Screen;
+pub use screen::Screen;
 
+use crate::codec::{MOST_AXES, Normalization, Panels, bits, tile, with_byte_tile, with_float_tile};
 use crate::collect::Collector;
 use crate::data::ScanOrder;
 use crate::error::Result;
 use crate::metric::{Bound, Norm, Points, Table};
 use crate::parallel::Job;
 
-/// Wider rows would overflow the 32-bit sums of the screens, or their rounding slack.
-const SCREEN_AXES: usize = 100_000;
 /// With fewer queries than this, laying rows out for a tile costs more than it saves.
 const TILE_QUERIES: usize = 4;
-
-/// Evaluates the body with the packed tile of a [`Bound`], if it has one.
-macro_rules! with_byte_tile {
-    ($bound:expr, |$tile:ident| $body:expr) => {
-        match $bound {
-            Bound::Norm(Norm::Euclidean) => with!($tile = bytes::Dot, $body),
-            Bound::Norm(Norm::Manhattan) => with!($tile = bytes::Gaps::<false>, $body),
-            Bound::Norm(Norm::Chebyshev) => with!($tile = bytes::Gaps::<true>, $body),
-            Bound::Mismatches => with!($tile = bytes::Mismatches, $body),
-            Bound::Norm(Norm::Power(_)) | Bound::Bits(_) | Bound::None => None,
-        }
-    };
-}
-
-/// The same for its `f32` tile.
-macro_rules! with_float_tile {
-    ($bound:expr, |$tile:ident| $body:expr) => {
-        match $bound {
-            Bound::Norm(Norm::Euclidean) => with!($tile = floats::Squares, $body),
-            Bound::Norm(Norm::Manhattan) => with!($tile = floats::Gaps::<false>, $body),
-            Bound::Norm(Norm::Chebyshev) => with!($tile = floats::Gaps::<true>, $body),
-            Bound::Norm(Norm::Power(p)) if floats::Powers::suit(p) => {
-                with!($tile = floats::Powers::new(p), $body)
-            }
-            Bound::Norm(Norm::Power(_)) | Bound::Mismatches | Bound::Bits(_) | Bound::None => None,
-        }
-    };
-}
-
-macro_rules! with {
-    ($name:ident = $value:expr, $body:expr) => {{
-        let $name = $value;
-        Some($body)
-    }};
-}
-use {with, with_byte_tile};
 
 #[cfg(test)]
 mod tests;
 
 /// What the screens keep of a table.
 pub struct Codes {
-    frame: Frame,
+    scaler: Normalization,
     bytes: Option<Panels>,
     /// Whether the codes are made afresh for each block of queries, and not kept.
     is_streamed: bool,
@@ -89,20 +44,20 @@ impl Codes {
     pub fn suit(points: Points, k: usize) -> bool {
         let (rows, width) = (points.matrix.rows(), points.matrix.width());
         let has_bound = points.metric.bound != Bound::None;
-        has_bound && points.axes() <= SCREEN_AXES && rows >= 8 * k + 128 && rows * width >= 8192
+        has_bound && points.axes() <= MOST_AXES && rows >= 8 * k + 128 && rows * width >= 8192
     }
 
     pub fn new(table: Table, is_streamed: bool, job: &Job) -> Result<Self> {
-        let frame = Frame::fit(table.points, job)?;
+        let scaler = Normalization::fit(table.points, job)?;
         let metric = table.points.metric;
         let bytes = match metric.bound {
             _ if is_streamed => None,
-            Bound::Bits(sets) => Some(Panels::of_table(bits::Common(sets), table, &frame, job)?),
+            Bound::Bits(sets) => Some(Panels::of_table(bits::Common(sets), table, &scaler, job)?),
             bound => {
-                with_byte_tile!(bound, |tile| Panels::of_table(tile, table, &frame, job)?)
+                with_byte_tile!(bound, |tile| Panels::of_table(tile, table, &scaler, job)?)
             }
         };
-        Ok(Self { frame, bytes, is_streamed })
+        Ok(Self { scaler, bytes, is_streamed })
     }
 }
 
@@ -117,8 +72,8 @@ pub fn scan(
 ) -> Result<()> {
     let mut open: Vec<usize> = (0..collectors.len()).collect();
     let codes = codes.filter(|codes| !codes.is_streamed || open.len() >= TILE_QUERIES);
-    if let Some(Codes { frame, bytes, is_streamed }) = codes {
-        let screen = Screen { table, frame, places: places.clone(), queries, job };
+    if let Some(Codes { scaler, bytes, is_streamed }) = codes {
+        let screen = Screen { table, scaler, places: places.clone(), queries, job };
         let bound = table.points.metric.bound;
         if let Bound::Bits(sets) = bound {
             screen.run(bits::Common(sets), bytes.as_ref(), &mut open, collectors)?;

@@ -2,29 +2,24 @@
 
 use std::ops::Range;
 
-use super::Table;
-use super::frame::Frame;
-use super::panels::{self, Panels};
 use super::shortlist::{Shortlist, rank_in_sample};
-use super::tile::{GROUP, Hit, Hits, PANEL_ROWS, Probe, Stripe, TILE_ROWS, Tile, sweep};
+use crate::codec::panels::{self, longest_stripe};
+use crate::codec::tile::*;
+use crate::codec::{Normalization, Panels};
 use crate::collect::Collector;
 use crate::data::filled;
 use crate::error::Result;
+use crate::metric::Table;
 use crate::parallel::Job;
 use crate::select::first_lanes;
 use crate::simd::*;
 
-/// Words in a stripe: it stays in the second-level cache while every query passes over it.
-const STRIPE_WORDS: usize = 48 << 10;
-const STRIPE_ROWS: usize = 4096;
-/// Bytes of rows that stay in the last-level cache while their true distances are worked out.
-const SETTLE_BYTES: usize = 4 << 20;
-/// A shortlist longer than this, plus a few times `k`, is settled at once.
+/// A shortlist longer than this, plus a few times `k`, is re-ranked at once.
 const LONG_SHORTLIST: usize = 2048;
 
 pub struct Screen<'a> {
     pub table: Table<'a>,
-    pub frame: &'a Frame,
+    pub scaler: &'a Normalization,
     pub places: Range<usize>,
     /// The queries' points, end to end.
     pub queries: &'a [f64],
@@ -32,9 +27,9 @@ pub struct Screen<'a> {
 }
 
 /// One query on its way through the screen.
-pub struct Passage<'a, 'h> {
+pub(super) struct QueryState<'a, 'h> {
     number: usize,
-    point: &'a [f64],
+    pub point: &'a [f64],
     words: &'a [u32],
     probe: Probe,
     pub shortlist: Shortlist,
@@ -42,7 +37,7 @@ pub struct Passage<'a, 'h> {
     pub given_up: bool,
 }
 
-impl Passage<'_, '_> {
+impl QueryState<'_, '_> {
     /// From then on, nothing more is shortlisted.
     pub fn give_up_if(&mut self, hopeless: bool) {
         if hopeless {
@@ -51,7 +46,7 @@ impl Passage<'_, '_> {
         }
     }
 
-    /// Whether, once settled, the k-th distance has turned out to be above a limit that was used.
+    /// Whether, after re-ranking, the k-th distance has turned out to be above a limit that was used.
     pub fn guessed_too_low(&self) -> bool {
         self.shortlist.proven > self.shortlist.guessed
     }
@@ -63,37 +58,6 @@ impl Passage<'_, '_> {
             open.push(self.number);
         }
         failed
-    }
-}
-
-/// The most rows in a stripe of a table with this many.
-pub fn longest_stripe<T: Tile>(axes: usize, rows: usize) -> usize {
-    (STRIPE_WORDS / panels::depth::<T>(axes))
-        .clamp(1, STRIPE_ROWS.min(rows.max(1)))
-        .next_multiple_of(TILE_ROWS)
-}
-
-pub fn room_for_hits(queries: usize, rows: usize) -> Vec<Hits> {
-    let hits = || Hits { panels: vec![Hit::default(); rows / PANEL_ROWS], len: 0 };
-    std::iter::repeat_with(hits).take(if queries > 1 { GROUP } else { 1 }).collect()
-}
-
-/// Runs up to a group of queries over a stripe, with the smallest tile that holds them.
-#[inline(always)]
-pub fn sweep_group<'a, S: Isa, T: Tile>(
-    simd: S,
-    tile: T,
-    stripe: Stripe,
-    count: usize,
-    member: impl Fn(usize) -> (&'a [u32], Probe),
-    hits: &mut [Hits],
-) {
-    // Spare places are filled with copies of the last query.
-    let member = |q: usize| member(q.min(count - 1));
-    match count {
-        1 => sweep::<S, T, 1>(simd, tile, stripe, std::array::from_fn(member), hits),
-        2 | 3 => sweep::<S, T, 3>(simd, tile, stripe, std::array::from_fn(member), hits),
-        _ => sweep::<S, T, GROUP>(simd, tile, stripe, std::array::from_fn(member), hits),
     }
 }
 
@@ -110,17 +74,17 @@ impl Screen<'_> {
         if open.is_empty() {
             return Ok(());
         }
-        let (axes, level) = (self.frame.axes(), self.job.level);
+        let (axes, level) = (self.scaler.axes(), self.job.level);
         let k = collectors[0].rows_needed();
         let allowance = self.allowance::<T>(k, open.len());
         let mut words = filled(0, open.len() * panels::words::<T>(axes))?;
-        let mut passages = self.enter(tile, &std::mem::take(open), &mut words, collectors);
+        let mut states = self.enter(tile, &std::mem::take(open), &mut words, collectors);
         let longest = longest_stripe::<T>(axes, self.places.len());
         let mut spare_panels = Panels::with_room::<T>(packed.map_or(longest, |_| 0), axes)?;
-        let (mut hits, mut spare) = (room_for_hits(passages.len(), longest), Vec::new());
+        let (mut hits, mut spare) = (room_for_hits(states.len(), longest), Vec::new());
 
         let (mut start, long) = (self.places.start, LONG_SHORTLIST + 4 * k);
-        while start < self.places.end && !passages.is_empty() {
+        while start < self.places.end && !states.is_empty() {
             // Short stripes at first, while the limits fall fast.
             let length = (2 * (start - self.places.start)).max(2 * TILE_ROWS).min(longest);
             if length == longest {
@@ -130,33 +94,32 @@ impl Screen<'_> {
             let stripe = match packed {
                 Some(panels) => panels.stripe(places.clone()),
                 None => {
-                    spare_panels.refill(tile, self.table, self.frame, places.clone(), level);
+                    spare_panels.refill(tile, self.table, self.scaler, places.clone(), level);
                     spare_panels.stripe(0..places.len())
                 }
             };
             let share = (places.end - self.places.start) as f64 / self.places.len() as f64;
             let rank = if self.table.order.is_shuffled() { rank_in_sample(k, share) } else { k };
             let last = places.end == self.places.end;
-            for group in passages.chunks_mut(GROUP) {
+            for group in states.chunks_mut(GROUP) {
                 let members = &[0, 1, 2, 3, 4, 5][..group.len()];
-                self.cross(tile, stripe, &places, rank, group, members, &mut hits);
-                for passage in group.iter_mut().filter(|p| last || p.shortlist.is_due_for_pruning())
-                {
+                self.screen_stripe(tile, stripe, &places, rank, group, members, &mut hits);
+                for state in group.iter_mut().filter(|p| last || p.shortlist.is_due_for_pruning()) {
                     let wasted =
-                        passage.shortlist.wasted + passage.shortlist.prune(level, rank, &mut spare);
-                    passage.give_up_if(wasted > allowance);
-                    if !last && passage.shortlist.len() > long {
-                        passage.shortlist.wasted = wasted;
-                        self.settle(tile, std::slice::from_mut(passage), 0)?;
+                        state.shortlist.wasted + state.shortlist.prune(level, rank, &mut spare);
+                    state.give_up_if(wasted > allowance);
+                    if !last && state.shortlist.len() > long {
+                        state.shortlist.wasted = wasted;
+                        self.rerank(tile, std::slice::from_mut(state), 0)?;
                     }
                 }
             }
-            passages.retain_mut(|passage| !passage.leaves_if(passage.given_up, open));
+            states.retain_mut(|state| !state.leaves_if(state.given_up, open));
             start = places.end;
         }
-        self.settle(tile, &mut passages, k)?;
-        for passage in &mut passages {
-            passage.leaves_if(passage.guessed_too_low(), open);
+        self.rerank(tile, &mut states, k)?;
+        for state in &mut states {
+            state.leaves_if(state.guessed_too_low(), open);
         }
         open.sort_unstable();
         Ok(())
@@ -164,7 +127,7 @@ impl Screen<'_> {
 
     /// How many needless true distances cost a query as much as the next slower scan would.
     fn allowance<T: Tile>(&self, k: usize, queries: usize) -> usize {
-        let axes = self.frame.axes() as f32;
+        let axes = self.scaler.axes() as f32;
         let distance_cycles = 80.0 + axes * (0.3 + T::FALLBACK_CYCLES);
         let packing_cycles = (40.0 + 0.5 * axes) / queries as f32;
         let pair_cycles = (axes + 4.0) * T::FALLBACK_CYCLES + packing_cycles;
@@ -172,24 +135,24 @@ impl Screen<'_> {
     }
 
     /// Encodes the queries with the ascending numbers in `open`.
-    pub fn enter<'a, 'h, T: Tile>(
+    pub(super) fn enter<'a, 'h, T: Tile>(
         &'a self,
         tile: T,
         open: &[usize],
         words: &'a mut [u32],
         collectors: &'a mut [Collector<'h>],
-    ) -> Vec<Passage<'a, 'h>> {
-        let (axes, mut coordinates) = (self.frame.axes(), self.frame.coordinates());
+    ) -> Vec<QueryState<'a, 'h>> {
+        let (axes, mut coordinates) = (self.scaler.axes(), self.scaler.coordinates());
         let points = self.queries.chunks_exact(self.table.points.width());
         let all = points.zip(collectors).enumerate();
         all.filter(|(number, _)| open.binary_search(number).is_ok())
             .zip(words.chunks_exact_mut(panels::words::<T>(axes)))
             .map(|((number, (point, collector)), words)| {
                 let (note, start) = dispatch!(self.job.level, |simd| {
-                    self.frame.place(simd, point, &mut coordinates);
+                    self.scaler.place(simd, point, &mut coordinates);
                     tile.encode::<_, true>(simd, &coordinates, axes, words)
                 });
-                Passage {
+                QueryState {
                     number,
                     point,
                     words: &words[..panels::depth::<T>(axes)],
@@ -205,39 +168,43 @@ impl Screen<'_> {
             .collect()
     }
 
-    fn proven_limit(&self, tile: impl Tile, query: &[f64], collector: &Collector) -> f32 {
+    pub(super) fn proven_limit(
+        &self,
+        tile: impl Tile,
+        query: &[f64],
+        collector: &Collector,
+    ) -> f32 {
         let reach = self.table.points.metric.pruning_radius(query, collector.bound());
-        tile.measure(self.frame.length(reach.max(0.0)))
+        tile.measure(self.scaler.length(reach.max(0.0)))
     }
 
     /// Takes a group of `members` across a stripe, and adds the survivors among `places` to their
     /// shortlists. The stripe starts at the panel that holds the first of the places.
     #[allow(clippy::too_many_arguments)]
-    pub fn cross<T: Tile>(
+    pub(super) fn screen_stripe<T: Tile>(
         &self,
         tile: T,
         stripe: Stripe,
         places: &Range<usize>,
         rank: usize,
-        passages: &mut [Passage],
+        states: &mut [QueryState],
         members: &[u32],
         hits: &mut [Hits],
     ) {
         let (start, looseness) =
             (places.start / PANEL_ROWS * PANEL_ROWS, self.table.points.metric.looseness);
         for &member in members {
-            let passage = &mut passages[member as usize];
-            tile.aim(&mut passage.probe, passage.shortlist.limit().max(0.0));
+            let state = &mut states[member as usize];
+            tile.aim(&mut state.probe, state.shortlist.limit().max(0.0));
         }
         dispatch!(self.job.level, |simd| {
-            let member = |q: usize| {
-                (passages[members[q] as usize].words, passages[members[q] as usize].probe)
-            };
+            let member =
+                |q: usize| (states[members[q] as usize].words, states[members[q] as usize].probe);
             sweep_group(simd, tile, stripe, members.len(), member, hits);
             for (&member, hits) in
                 members.iter().zip(hits.iter_mut()).filter(|(_, hits)| hits.len > 0)
             {
-                let Passage { probe, shortlist, collector, .. } = &mut passages[member as usize];
+                let QueryState { probe, shortlist, collector, .. } = &mut states[member as usize];
                 let hits = &mut hits.panels[..hits.len];
                 for hit in hits.iter_mut() {
                     let first = start + hit.panel as usize * PANEL_ROWS;
@@ -266,51 +233,5 @@ impl Screen<'_> {
                 shortlist.absorb(simd, hits, start, rank);
             }
         });
-    }
-
-    /// Offers the shortlisted rows with their true distances: the likely ones first, because the
-    /// bound that they set rules out many of the others.
-    pub fn settle(&self, tile: impl Tile, passages: &mut [Passage], k: usize) -> Result<()> {
-        // With a large k, queries share many rows. So they all take one stretch of places at a time.
-        let row_bytes = self.table.points.matrix.row_bytes(0).len();
-        let stretch = (SETTLE_BYTES / row_bytes).max(24 * self.places.len() / k.max(1)).max(1);
-        let mut spare = vec![0.0; self.table.points.width()];
-        let mut places = Vec::with_capacity(passages.iter().map(|p| p.shortlist.len() + 16).sum());
-        let mut lists: Vec<_> = passages.iter().map(|p| (p.shortlist.limit(), 0..0)).collect();
-        for likely in [true, false] {
-            places.clear();
-            dispatch!(self.job.level, |simd| {
-                for (passage, (guess, list)) in passages.iter().zip(&mut lists) {
-                    list.start = places.len();
-                    passage.shortlist.places(simd, *guess, likely, &mut places);
-                    list.end = places.len();
-                }
-            });
-            for start in self.places.clone().step_by(stretch) {
-                for (number, (passage, (_, list))) in
-                    passages.iter_mut().zip(&mut lists).enumerate()
-                {
-                    if number % 16 == 15 {
-                        self.job.check()?;
-                    }
-                    let left = &mut places[list.clone()];
-                    let count = left.partition_point(|&place| (place as usize) < start + stretch);
-                    self.table.offer(
-                        &mut left[..count],
-                        passage.point,
-                        passage.collector,
-                        &mut spare,
-                        self.job,
-                    )?;
-                    list.start += count;
-                }
-            }
-            for Passage { shortlist, collector, point, .. } in passages.iter_mut() {
-                dispatch!(self.job.level, |simd| collector.update_bound(simd));
-                shortlist.proven = self.proven_limit(tile, point, collector);
-            }
-        }
-        passages.iter_mut().for_each(|passage| passage.shortlist.clear());
-        Ok(())
     }
 }

@@ -4,7 +4,7 @@
 //! is a guess, made from the screen's estimates. The guess needs no proof: at the end the true k-th
 //! distance is compared with it, and a query whose guess was too low is searched again.
 
-use super::tile::Hit;
+use crate::codec::tile::Hit;
 use crate::select::Smallest16;
 use crate::simd::*;
 

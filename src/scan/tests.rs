@@ -5,8 +5,11 @@ use proptest::test_runner::RngSeed;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::tile::{Hits, PANEL_ROWS, Probe, Tile, sweep};
 use super::*;
+use crate::codec::{
+    panels,
+    tile::{Hits, PANEL_ROWS, Probe, Tile, sweep},
+};
 use crate::collect::Goal;
 use crate::data::Matrix;
 use crate::metric::{AnyMetric, Metric, Params, Role};
@@ -79,21 +82,21 @@ fn true_distances(queries: &[f64], points: Points, job: &Job) -> Vec<f64> {
 /// With the limit at a row's own distance, the tile must let that row through.
 fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job: &Job) {
     let (rows, axes) = (points.matrix.rows(), points.axes());
-    let frame = Frame::fit(points, job).unwrap();
+    let scaler = Normalization::fit(points, job).unwrap();
     let table = Table { points, order: &ScanOrder::in_order(rows) };
-    let panels = Panels::of_table(tile, table, &frame, job).unwrap();
+    let panels = Panels::of_table(tile, table, &scaler, job).unwrap();
     let stripe = panels.stripe(0..rows);
     let point = Points { matrix: Matrix::new(query, query.len()), ..points }
         .gather(job.level, 0..1, Role::Query)
         .unwrap();
-    let (mut coordinates, mut words) = (frame.coordinates(), vec![0; panels::words::<T>(axes)]);
+    let (mut coordinates, mut words) = (scaler.coordinates(), vec![0; panels::words::<T>(axes)]);
     let mut hits = [Hits { panels: vec![Default::default(); stripe.notes.len()], len: 0 }];
     let distances = true_distances(query, points, job);
     dispatch!(job.level, |simd| {
-        frame.place(simd, &point, &mut coordinates);
+        scaler.place(simd, &point, &mut coordinates);
         let (note, start) = tile.encode::<_, true>(simd, &coordinates, axes, &mut words);
         for (row, &distance) in distances.iter().enumerate() {
-            let limit = tile.measure(frame.length(points.metric.pruning_radius(&point, distance)));
+            let limit = tile.measure(scaler.length(points.metric.pruning_radius(&point, distance)));
             let mut probe = Probe { start, note, ..Probe::default() };
             tile.aim(&mut probe, limit);
             sweep(simd, tile, stripe, [(&words[..panels::depth::<T>(axes)], probe)], &mut hits);

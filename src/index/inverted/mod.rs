@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use band::{BAND, Band, STRETCH};
-use passage::Passage;
+use passage::QueryState;
 
 use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
 use crate::collect::{Collector, Request};
@@ -50,13 +50,13 @@ impl Inverted {
         Ok(Self { rows, metric, bands })
     }
 
-    fn passages<'a>(
+    fn states<'a>(
         &'a self,
         queries: &'a Sparse,
         slots: Range<usize>,
         job: &Job,
-    ) -> Result<Vec<Passage<'a>>> {
-        slots.map(|slot| Passage::new(self, queries.row(slot), job.level)).collect()
+    ) -> Result<Vec<QueryState<'a>>> {
+        slots.map(|slot| QueryState::new(self, queries.row(slot), job.level)).collect()
     }
 
     /// Fills `out`, which has a row for each query, with the same distances that a search reports.
@@ -66,19 +66,19 @@ impl Inverted {
         let size = ((1 << 20) / rows.max(1)).clamp(1, BLOCK);
         let tasks = out.chunks_mut((size * rows).max(1)).enumerate();
         job.for_each(job.threads_for(2.0 * (queries.rows() * rows) as f64), tasks, |(task, out)| {
-            let mut passages =
-                self.passages(queries, task * size..task * size + out.len() / rows, job)?;
+            let mut states =
+                self.states(queries, task * size..task * size + out.len() / rows, job)?;
             let mut sums = Aligned([0.0; STRETCH]);
             for band in &self.bands {
-                passages.iter_mut().for_each(|passage| _ = passage.enter(band));
+                states.iter_mut().for_each(|state| _ = state.enter(band));
                 for start in (0..band.rows.len()).step_by(STRETCH) {
                     job.check()?;
                     dispatch!(job.level, |simd| {
-                        for (passage, out) in passages.iter_mut().zip(out.chunks_mut(rows)) {
+                        for (state, out) in states.iter_mut().zip(out.chunks_mut(rows)) {
                             band.add_stretch(
                                 simd,
                                 &self.metric,
-                                &mut passage.terms,
+                                &mut state.terms,
                                 start,
                                 &mut sums,
                             );
@@ -91,7 +91,7 @@ impl Inverted {
                             let outs =
                                 out[band.rows.clone()][start..].chunks_mut(GROUP).zip(firsts);
                             for ((sums, sizes), (out, first)) in groups.zip(outs) {
-                                let distances = passage.distances(
+                                let distances = state.distances(
                                     simd,
                                     sums,
                                     sizes,
@@ -105,7 +105,7 @@ impl Inverted {
                     });
                 }
             }
-            job.advance(passages.len());
+            job.advance(states.len());
             Ok(())
         })
     }
@@ -160,7 +160,7 @@ impl Batch for Sweep<'_> {
         collectors: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        let mut passages = self.index.passages(self.queries, slots, job)?;
+        let mut states = self.index.states(self.queries, slots, job)?;
         let mut zeros = ZEROS.take().map_or_else(|| Buffer::zeroed(BAND), Ok)?;
         let sums = &mut zeros.as_chunks_mut::<BAND>().0[0];
         // Each query that has stretches to sweep, and whether only for the rows without an overlap.
@@ -169,15 +169,14 @@ impl Batch for Sweep<'_> {
             job.check()?;
             sweeping.clear();
             dispatch!(job.level, |simd| {
-                for (number, (passage, collector)) in
-                    passages.iter_mut().zip(&mut *collectors).enumerate()
+                for (number, (state, collector)) in
+                    states.iter_mut().zip(&mut *collectors).enumerate()
                 {
-                    let is_light = passage.enter(band);
+                    let is_light = state.enter(band);
                     if is_light {
-                        passage.visit_overlaps(simd, band, sums, collector)?;
+                        state.visit_overlaps(simd, band, sums, collector)?;
                     }
-                    if !is_light || passage.wants_strangers(simd, band, band.rows.start, collector)
-                    {
+                    if !is_light || state.wants_strangers(simd, band, band.rows.start, collector) {
                         sweeping.push((number, is_light));
                     }
                 }
@@ -186,7 +185,7 @@ impl Batch for Sweep<'_> {
                 {
                     job.check()?;
                     for &(number, only_strangers) in &sweeping {
-                        passages[number].sweep(
+                        states[number].sweep(
                             simd,
                             (band, start),
                             only_strangers,

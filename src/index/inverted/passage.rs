@@ -12,7 +12,7 @@ use crate::simd::*;
 
 type Group = [f64; GROUP];
 
-pub struct Passage<'a> {
+pub struct QueryState<'a> {
     index: &'a Inverted,
     query: Entries<'a>,
     prepared: Vec<f64>,
@@ -33,7 +33,7 @@ fn lanes_where<S: Isa>(simd: S, values: &Group, test: impl Fn(f64x8<S>) -> mask6
     lanes
 }
 
-impl<'a> Passage<'a> {
+impl<'a> QueryState<'a> {
     pub fn new(index: &'a Inverted, query: Entries<'a>, level: Level) -> Result<Self> {
         let (mut prepared, mut terms) = (Vec::new(), Terms::new());
         prepared.try_reserve_exact(query.0.len())?;

@@ -1,4 +1,4 @@
-//! The rows of each bucket, and where they lie.
+//! The rows of each bucket, and Lloyd's k-means with each row's choice limited to its own buckets.
 
 use crate::data::{Buffer, filled};
 use crate::error::Result;
@@ -8,21 +8,21 @@ use crate::parallel::Job;
 use crate::select::counting_sort;
 use crate::simd::*;
 
-/// Rows of a bucket that its centre is taken from.
-const CENTRE_ROWS: usize = 192;
-/// Rounds in which rows choose their buckets and the centres follow. All but the last use a sample.
+/// Rows of a bucket that its centroid is taken from.
+const CENTROID_ROWS: usize = 192;
+/// Rounds in which rows choose their buckets and the centroids follow. All but the last use a sample.
 const ROUNDS: usize = 3;
 const SAMPLE_FOR_EACH_BUCKET: usize = 24;
 
-pub struct Members {
+pub struct InvertedLists {
     /// The rows of each bucket in turn.
     pub rows: Vec<u32>,
     pub starts: Vec<u32>,
 }
 
-pub struct Shapes {
+pub struct Clusters {
     /// The mean of each bucket's points, or for categories their majority.
-    pub centres: Buffer<f64>,
+    pub centroids: Buffer<f64>,
     /// Their mean squared distance from it, under Euclid's norm alone.
     pub spreads: Vec<f64>,
 }
@@ -34,7 +34,7 @@ pub fn sizes(homes: &[Vec<u32>], count: usize) -> Result<Vec<u32>> {
     Ok(sizes)
 }
 
-impl Members {
+impl InvertedLists {
     /// Each list of `homes` has a bucket for every `step`-th row.
     pub fn new(homes: &[Vec<u32>], step: usize, count: usize, job: &Job) -> Result<Self> {
         job.check()?;
@@ -47,50 +47,60 @@ impl Members {
         Ok(Self { rows, starts })
     }
 
-    /// An empty bucket keeps its `earlier` shape, if it has one.
-    pub fn shapes(&self, points: Points, earlier: Option<Shapes>, job: &Job) -> Result<Shapes> {
+    /// An empty bucket keeps its `earlier` centroid, if it has one.
+    pub fn clusters(
+        &self,
+        points: Points,
+        earlier: Option<Clusters>,
+        job: &Job,
+    ) -> Result<Clusters> {
         let (axes, count) = (points.axes(), self.starts.len() - 1);
-        let mut shapes = match earlier {
-            Some(shapes) => shapes,
-            None => Shapes { centres: Buffer::zeroed(count * axes)?, spreads: filled(0.0, count)? },
+        let mut clusters = match earlier {
+            Some(clusters) => clusters,
+            None => {
+                Clusters { centroids: Buffer::zeroed(count * axes)?, spreads: filled(0.0, count)? }
+            }
         };
-        let tasks =
-            shapes.centres.chunks_mut(16 * axes).zip(shapes.spreads.chunks_mut(16)).enumerate();
+        let tasks = clusters
+            .centroids
+            .chunks_mut(16 * axes)
+            .zip(clusters.spreads.chunks_mut(16))
+            .enumerate();
         job.for_each(
             job.threads_for(0.2 * (self.rows.len() * axes) as f64),
             tasks,
-            |(task, (centres, spreads))| {
+            |(task, (centroids, spreads))| {
                 let (mut point, mut leads) = (vec![0.0; points.width()], vec![0.0; axes]);
-                for ((ends, centre), spread) in
-                    self.starts[16 * task..].windows(2).zip(centres.chunks_mut(axes)).zip(spreads)
+                for ((ends, centroid), spread) in
+                    self.starts[16 * task..].windows(2).zip(centroids.chunks_mut(axes)).zip(spreads)
                 {
                     let rows = &self.rows[ends[0] as usize..ends[1] as usize];
                     if !rows.is_empty() {
                         *spread = dispatch!(job.level, |simd| summarise(
-                            simd, points, rows, centre, &mut point, &mut leads
+                            simd, points, rows, centroid, &mut point, &mut leads
                         ));
                     }
                 }
                 Ok(())
             },
         )?;
-        Ok(shapes)
+        Ok(clusters)
     }
 }
 
-/// Sets the centre of some rows, and returns their spread.
+/// Sets the centroid of some rows, and returns their spread.
 #[inline(always)]
 fn summarise<S: Isa>(
     simd: S,
     points: Points,
     rows: &[u32],
-    centre: &mut [f64],
+    centroid: &mut [f64],
     point: &mut [f64],
     leads: &mut [f64],
 ) -> f64 {
-    let step = rows.len().div_ceil(CENTRE_ROWS);
+    let step = rows.len().div_ceil(CENTROID_ROWS);
     let share = (rows.len().div_ceil(step) as f64).recip();
-    centre.fill(0.0);
+    centroid.fill(0.0);
     leads.fill(0.0);
     for at in (0..rows.len()).step_by(step) {
         if let Some(&later) = rows.get(at + 4 * step) {
@@ -99,12 +109,16 @@ fn summarise<S: Isa>(
         points.read(simd, rows[at] as usize, point, Role::Row);
         if points.metric.bound == Bound::Mismatches {
             // Boyer and Moore's vote.
-            for ((centre, lead), &value) in centre.iter_mut().zip(leads.iter_mut()).zip(&*point) {
-                *centre = if *lead == 0.0 { value } else { *centre };
-                *lead += if *centre == value { 1.0 } else { -1.0 };
+            for ((centroid, lead), &value) in centroid.iter_mut().zip(leads.iter_mut()).zip(&*point)
+            {
+                *centroid = if *lead == 0.0 { value } else { *centroid };
+                *lead += if *centroid == value { 1.0 } else { -1.0 };
             }
         } else {
-            centre.iter_mut().zip(&*point).for_each(|(centre, value)| *centre += share * value);
+            centroid
+                .iter_mut()
+                .zip(&*point)
+                .for_each(|(centroid, value)| *centroid += share * value);
         }
     }
     let mut spread = 0.0;
@@ -112,26 +126,26 @@ fn summarise<S: Isa>(
         rows.iter().step_by(step).filter(|_| points.metric.bound == Bound::Norm(Norm::Euclidean))
     {
         points.read(simd, row as usize, point, Role::Row);
-        spread += share * Euclidean.along_row(simd, centre, point);
+        spread += share * Euclidean.along_row(simd, centroid, point);
     }
     spread
 }
 
-/// Of each row's `homes`, keeps the two with the nearest centres, the nearer first.
+/// Of each row's `homes`, keeps the two with the nearest centroids, the nearer first.
 pub fn keep_nearest(
     homes: &[Vec<u32>],
-    mut shapes: Shapes,
+    mut clusters: Clusters,
     points: Points,
     job: &Job,
-) -> Result<(Vec<Vec<u32>>, Shapes)> {
-    let (rows, axes, count) = (points.matrix.rows(), points.axes(), shapes.spreads.len());
+) -> Result<(Vec<Vec<u32>>, Clusters)> {
+    let (rows, axes, count) = (points.matrix.rows(), points.axes(), clusters.spreads.len());
     let mut kept = Vec::new();
     for round in 1..=ROUNDS {
         let step =
             if round < ROUNDS { (rows / (SAMPLE_FOR_EACH_BUCKET * count)).max(1) } else { 1 };
         let (mut first, mut second) =
             (filled(0, rows.div_ceil(step))?, filled(0, rows.div_ceil(step))?);
-        let (size, centres) = ((1usize << 16).div_ceil(axes), &shapes.centres[..]);
+        let (size, centroids) = ((1usize << 16).div_ceil(axes), &clusters.centroids[..]);
         let threads = job.threads_for(0.2 * (first.len() * homes.len() * axes) as f64);
         job.for_each(
             threads,
@@ -147,7 +161,7 @@ pub fn keep_nearest(
                         for bucket in homes.iter().map(|list| list[row]) {
                             let square = Euclidean.along_row(
                                 simd,
-                                &centres[bucket as usize * axes..][..axes],
+                                &centroids[bucket as usize * axes..][..axes],
                                 &point,
                             );
                             let entry = square.to_bits() & !0xffff_ffff | u64::from(bucket);
@@ -161,7 +175,8 @@ pub fn keep_nearest(
         )?;
         kept = vec![first, second];
         kept.truncate(homes.len());
-        shapes = Members::new(&kept, step, count, job)?.shapes(points, Some(shapes), job)?;
+        clusters =
+            InvertedLists::new(&kept, step, count, job)?.clusters(points, Some(clusters), job)?;
     }
-    Ok((kept, shapes))
+    Ok((kept, clusters))
 }

@@ -6,10 +6,10 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::Targets;
 use crate::data::{Element, Matrix, filled};
 use crate::error::Result;
 use crate::parallel::Job;
+use crate::predict::Targets;
 use crate::simd::*;
 
 /// Added to the share of the right class, so that one mislabelled row can't dominate the loss.

@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
-use super::Table;
-use super::frame::Frame;
+use super::Normalization;
 use super::tile::{Line, Notes, PANEL_ROWS, Stripe, TILE_ROWS, Tile};
 use crate::data::Buffer;
 use crate::error::Result;
-use crate::metric::Role;
+use crate::metric::{Role, Table};
 use crate::parallel::Job;
 use crate::simd::*;
+
+/// Words in a stripe: it stays in the second-level cache while every query passes over it.
+const STRIPE_WORDS: usize = 48 << 10;
+const STRIPE_ROWS: usize = 4096;
 
 pub struct Panels {
     words: Buffer<u32>,
@@ -28,6 +31,13 @@ pub fn words<T: Tile>(axes: usize) -> usize {
     axes.next_multiple_of(16) / T::PACKING
 }
 
+/// The most rows in a stripe of a table with this many.
+pub fn longest_stripe<T: Tile>(axes: usize, rows: usize) -> usize {
+    (STRIPE_WORDS / depth::<T>(axes))
+        .clamp(1, STRIPE_ROWS.min(rows.max(1)))
+        .next_multiple_of(TILE_ROWS)
+}
+
 impl Panels {
     pub fn with_room<T: Tile>(rows: usize, axes: usize) -> Result<Self> {
         let (rows, depth) = (rows.next_multiple_of(TILE_ROWS), depth::<T>(axes));
@@ -35,8 +45,13 @@ impl Panels {
     }
 
     /// Packs a whole table.
-    pub fn of_table<T: Tile>(tile: T, table: Table, frame: &Frame, job: &Job) -> Result<Self> {
-        let (rows, axes) = (table.order.len(), frame.axes());
+    pub fn of_table<T: Tile>(
+        tile: T,
+        table: Table,
+        scaler: &Normalization,
+        job: &Job,
+    ) -> Result<Self> {
+        let (rows, axes) = (table.order.len(), scaler.axes());
         // A stripe may start at any panel, so the last one needs a whole tile after it.
         let mut panels = Self::with_room::<T>(rows + TILE_ROWS, axes)?;
         let size = ((1 << 18) / (axes + 64)).max(1).next_multiple_of(TILE_ROWS);
@@ -45,7 +60,7 @@ impl Panels {
         let threads = job.threads_for(0.3 * (rows * (axes + 64)) as f64);
         job.for_each(threads, tasks, |(task, (words, notes))| {
             let places = task * size..rows.min((task + 1) * size);
-            pack(tile, table, frame, places, words, notes, job.level);
+            pack(tile, table, scaler, places, words, notes, job.level);
             Ok(())
         })?;
         Ok(panels)
@@ -56,11 +71,11 @@ impl Panels {
         &mut self,
         tile: impl Tile,
         table: Table,
-        frame: &Frame,
+        scaler: &Normalization,
         places: Range<usize>,
         level: Level,
     ) {
-        pack(tile, table, frame, places, &mut self.words, &mut self.notes, level);
+        pack(tile, table, scaler, places, &mut self.words, &mut self.notes, level);
     }
 
     /// The tiles that hold `rows`, which start on a panel's edge.
@@ -76,7 +91,7 @@ impl Panels {
 fn pack<T: Tile>(
     tile: T,
     table: Table,
-    frame: &Frame,
+    scaler: &Normalization,
     places: Range<usize>,
     lines: &mut [u32],
     notes: &mut [f32],
@@ -84,13 +99,13 @@ fn pack<T: Tile>(
 ) {
     let lines: &mut [Line] = bytemuck::cast_slice_mut(lines);
     let notes: &mut [Notes] = bytemuck::cast_slice_mut(notes);
-    let (axes, depth) = (frame.axes(), depth::<T>(frame.axes()));
-    let (mut point, mut coordinates) = (vec![0.0; table.points.width()], frame.coordinates());
+    let (axes, depth) = (scaler.axes(), depth::<T>(scaler.axes()));
+    let (mut point, mut coordinates) = (vec![0.0; table.points.width()], scaler.coordinates());
     let mut words = vec![0; words::<T>(axes)];
     dispatch!(level, |simd| {
         for (number, place) in places.enumerate() {
             table.read(simd, place, &mut point, Role::Row);
-            frame.place(simd, &point, &mut coordinates);
+            scaler.place(simd, &point, &mut coordinates);
             let (note, _) = tile.encode::<_, false>(simd, &coordinates, axes, &mut words);
             let (panel, lane) = (number / PANEL_ROWS, number % PANEL_ROWS);
             for (line, &word) in lines[panel * depth..][..depth].iter_mut().zip(&words) {

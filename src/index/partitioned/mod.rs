@@ -1,20 +1,23 @@
 //! Approximate search: LSH and the k-d forest, which differ only in how they divide the rows.
 //!
 //! A query probes its own buckets, then the others of all tables in one order, by the distance to
-//! their centres. The nearest rows in the probed buckets get their true distances.
+//! their centroids. The nearest rows in the probed buckets get their true distances.
 //! Whatever that can't serve, or can't serve cheaply, goes to the exact index.
 
+mod buckets;
+mod centroids;
 mod hashing;
-mod members;
+mod kmeans;
 mod partition;
-mod test_queries;
 mod tune;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use buckets::Buckets;
+pub use centroids::Centroids;
 pub use hashing::{Family, Hashes, map_points};
-use members::Members;
+use kmeans::InvertedLists;
 use partition::Partition;
 pub use partition::Scheme;
 use tune::Tuner;
@@ -25,7 +28,6 @@ use crate::data::{Matrix, NO_ROW, Rows, filled};
 use crate::error::{Result, ensure};
 use crate::metric::{Metric, Points, Role};
 use crate::parallel::Job;
-use crate::scan::{Buckets, Centres};
 use crate::select::places_of_smallest;
 use crate::simd::*;
 
@@ -35,7 +37,7 @@ pub enum Storage {
     AllTables,
     /// Those of the first tables, as many as is cheapest.
     FirstTables,
-    /// The one or two whose centres are nearest. Many tables then make buckets tight, not large.
+    /// The one or two whose centroids are nearest. Many tables then make buckets tight, not large.
     Nearest,
 }
 
@@ -47,7 +49,7 @@ impl Storage {
 }
 
 #[derive(Clone, Copy)]
-pub struct Promise {
+pub struct RecallTarget {
     pub recall: f64,
     pub k: usize,
     /// Buckets to probe, in all tables together. `None` is tuned.
@@ -61,7 +63,7 @@ pub struct Promise {
 pub struct Tuned {
     /// How many of its buckets each row is stored in.
     pub copies: usize,
-    /// See [`Centres::keys`].
+    /// See [`Centroids::keys`].
     pub spread_share: f32,
     /// The probes for each `k` up to a limit, in ascending order. A larger `k` is searched exactly.
     pub probes: Vec<(usize, usize)>,
@@ -70,7 +72,7 @@ pub struct Tuned {
     pub ignores_copies: bool,
 }
 
-struct Approximate {
+struct Partitioned {
     exact: BruteForce,
     metric: Metric,
     partition: Partition,
@@ -84,13 +86,13 @@ pub fn build(
     rows: Arc<dyn Rows>,
     metric: Metric,
     scheme: Scheme,
-    (promise, tuned): (Promise, Option<Tuned>),
+    (target, tuned): (RecallTarget, Option<Tuned>),
     job: &Job,
 ) -> Result<(Box<dyn Index>, Option<Tuned>)> {
     let exact = BruteForce::new(Arc::clone(&rows), metric.clone());
     let points = Points { matrix: rows.matrix(), metric: &metric };
     let (count, most_tables) = (points.matrix.rows(), scheme.tables());
-    Centres::check(points.metric)?;
+    Centroids::check(points.metric)?;
     ensure!(
         count.saturating_mul(most_tables) < NO_ROW as usize,
         "{most_tables} tables of {count} rows are too many"
@@ -100,15 +102,19 @@ pub fn build(
     }
     let (mut partition, mut homes) = Partition::new(scheme, points, job)?;
     let total = partition.firsts[most_tables];
-    let mut shapes = Members::new(&homes, 1, total, job)?.shapes(points, None, job)?;
-    if promise.storage == Storage::Nearest {
-        (homes, shapes) = members::keep_nearest(&homes, shapes, points, job)?;
+    let mut clusters = InvertedLists::new(&homes, 1, total, job)?.clusters(points, None, job)?;
+    if target.storage == Storage::Nearest {
+        (homes, clusters) = kmeans::keep_nearest(&homes, clusters, points, job)?;
     }
-    let mut centres =
-        Centres::new(points, Matrix::new(&shapes.centres, points.axes()), &shapes.spreads, job)?;
+    let mut centroids = Centroids::new(
+        points,
+        Matrix::new(&clusters.centroids, points.axes()),
+        &clusters.spreads,
+        job,
+    )?;
     if let Some(Tuned { copies, probes, .. }) = &tuned {
         ensure!((1..=homes.len()).contains(copies), "the tuning does not fit the tables");
-        let allowed = 1..=promise.storage.buckets(&partition, *copies);
+        let allowed = 1..=target.storage.buckets(&partition, *copies);
         let fits = probes.iter().all(|&(k, probes)| k > 0 && allowed.contains(&probes));
         ensure!(fits, "the tuning does not fit the buckets");
     }
@@ -117,8 +123,8 @@ pub fn build(
         points,
         partition: &partition,
         homes: &homes,
-        centres: &centres,
-        promise,
+        centroids: &centroids,
+        target,
     };
     let tuned = match tuned {
         None => tuner.choose(job)?,
@@ -126,36 +132,20 @@ pub fn build(
         stored => stored,
     };
     let Some(tuned) = tuned else { return Ok((Box::new(exact), None)) };
-    centres.count = promise.storage.buckets(&partition, tuned.copies);
-    if promise.storage != Storage::Nearest {
+    centroids.count = target.storage.buckets(&partition, tuned.copies);
+    if target.storage != Storage::Nearest {
         partition.keep_tables(tuned.copies);
     }
-    let Members { rows, starts } = Members::new(&homes[..tuned.copies], 1, centres.count, job)?;
-    let buckets = Buckets::new(points, centres, rows, starts, job)?;
+    let InvertedLists { rows, starts } =
+        InvertedLists::new(&homes[..tuned.copies], 1, centroids.count, job)?;
+    let buckets = Buckets::new(points, centroids, rows, starts, job)?;
     Ok((
-        Box::new(Approximate { exact, metric, partition, buckets, tuned: tuned.clone() }),
+        Box::new(Partitioned { exact, metric, partition, buckets, tuned: tuned.clone() }),
         Some(tuned),
     ))
 }
 
-/// Searches the exact index for some rows of `queries`, on this thread.
-fn search_exactly(
-    exact: &BruteForce,
-    queries: Matrix,
-    rows: &[usize],
-    collectors: &mut [Collector],
-    job: &Job,
-) -> Result<()> {
-    let chosen = queries.take(rows)?;
-    let batch = exact.batch(
-        Queries::Dense(Matrix::new(&chosen, queries.width())),
-        collectors[0].goal().into(),
-        job,
-    )?;
-    batch.search(0..rows.len(), Part { number: 0, count: 1 }, collectors, job)
-}
-
-impl Index for Approximate {
+impl Index for Partitioned {
     fn shape(&self) -> (usize, usize) {
         self.exact.shape()
     }
@@ -180,19 +170,19 @@ impl Index for Approximate {
             return self.exact.batch(queries, request, job);
         };
         let queries = queries.dense()?.unwrap_or(self.exact.matrix());
-        Ok(Box::new(Probing { index: self, queries, probes }))
+        Ok(Box::new(ProbingBatch { index: self, queries, probes }))
     }
 }
 
-struct Probing<'a> {
-    index: &'a Approximate,
+struct ProbingBatch<'a> {
+    index: &'a Partitioned,
     queries: Matrix<'a>,
     probes: usize,
 }
 
-impl Batch for Probing<'_> {
+impl Batch for ProbingBatch<'_> {
     fn plan(&self) -> Plan<'_> {
-        let ((rows, width), buckets) = (self.index.shape(), self.index.buckets.centres.count);
+        let ((rows, width), buckets) = (self.index.shape(), self.index.buckets.centroids.count);
         let scanned = self.probes * rows * self.index.tuned.copies / buckets + buckets;
         // The more queries in a block, the more of them share each bucket.
         let block = ((1 << 21) / width.max(self.probes)).clamp(6, 6000);
@@ -211,7 +201,7 @@ impl Batch for Probing<'_> {
         collectors: &mut [Collector],
         job: &Job,
     ) -> Result<()> {
-        let Approximate { exact, metric, partition, buckets, tuned } = self.index;
+        let Partitioned { exact, metric, partition, buckets, tuned } = self.index;
         let points = Points { matrix: exact.matrix(), metric };
         let queries = Points { matrix: self.queries, ..points }.gather(
             job.level,
@@ -220,20 +210,20 @@ impl Batch for Probing<'_> {
         )?;
         let mut probes = filled(0, slots.len() * self.probes)?;
         let (mut keys, mut spare, mut entries) = (Vec::new(), Default::default(), Vec::new());
-        buckets.centres.measure(&queries, points.width(), job, &mut |number, squares| {
+        buckets.centroids.measure(&queries, points.width(), job, &mut |number, squares| {
             let (query, own) = (&queries[number * points.width()..], number * self.probes);
             dispatch!(job.level, |simd| {
-                buckets.centres.keys(squares, tuned.spread_share, &mut keys);
-                partition.favour_own(job.level, query, &mut keys, tuned.copies, &mut spare);
+                buckets.centroids.keys(squares, tuned.spread_share, &mut keys);
+                partition.prioritise_own(job.level, query, &mut keys, tuned.copies, &mut spare);
                 let chosen = &mut probes[own..own + self.probes];
-                places_of_smallest(simd, &keys, Centres::LEAST_KEY, chosen, &mut entries);
+                places_of_smallest(simd, &keys, Centroids::LEAST_KEY, chosen, &mut entries);
             });
         })?;
         let open = buckets.scan(points, &queries, &probes, collectors, job)?;
         for open in open.chunks(504) {
             let mut own: Vec<_> = open.iter().map(|&number| collectors[number].clone()).collect();
             let rows: Vec<_> = open.iter().map(|number| slots.start + number).collect();
-            search_exactly(exact, self.queries, &rows, &mut own, job)?;
+            exact.search_rows(self.queries, &rows, &mut own, job)?;
             open.iter().zip(own).for_each(|(&number, collector)| collectors[number] = collector);
         }
         Ok(())

@@ -130,7 +130,7 @@ impl Partition {
 
     /// Of the point's own buckets, one in each table, gives the `count` nearest the least keys
     /// of all, so that they are probed first.
-    pub fn favour_own(
+    pub fn prioritise_own(
         &self,
         level: Level,
         point: &[f64],

@@ -7,7 +7,6 @@ use foldhash::HashSet;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::search_exactly;
 use crate::collect::{Collector, Goal};
 use crate::error::Result;
 use crate::index::BruteForce;
@@ -164,7 +163,7 @@ fn search(
         for (collector, &row) in collectors.iter_mut().zip(rows) {
             collector.start(f64::INFINITY, row as u32);
         }
-        search_exactly(exact, points.matrix, rows, &mut collectors, job)?;
+        exact.search_rows(points.matrix, rows, &mut collectors, job)?;
         let each = collectors.iter_mut().zip(rows).map(|(collector, &row)| {
             dispatch!(job.level, |simd| collector.conclude(simd, &mut scratch))?;
             let found = collector.neighbors();

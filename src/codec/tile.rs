@@ -10,7 +10,7 @@ pub const PANEL_ROWS: usize = 16;
 pub const TILE_ROWS: usize = 4 * PANEL_ROWS;
 /// Queries in a full tile. With four panels, their sums fill 24 of AVX-512's 32 registers.
 pub const GROUP: usize = 6;
-/// Absolute slack for a length in the frame: it covers everything lost to underflow.
+/// Absolute slack for a length in normalised units: it covers everything lost to underflow.
 pub const UNDERFLOW: f32 = 1e-15;
 
 /// One word of each row of a panel.
@@ -32,7 +32,7 @@ pub struct Probe {
     pub aim: f32,
 }
 
-/// A way to bound lengths in the frame from below, cheaply.
+/// A way to bound lengths in normalised units from below, cheaply.
 pub trait Tile: Copy + Sync {
     /// Coordinates in a word.
     const PACKING: usize;
@@ -48,7 +48,7 @@ pub trait Tile: Copy + Sync {
         words: &mut [u32],
     ) -> (Note, u32);
 
-    /// Turns a length in the frame into the measure of [`Tile::aim`] and [`Tile::estimate`].
+    /// Turns a length in normalised units into the measure of [`Tile::aim`] and [`Tile::estimate`].
     fn measure(self, length: f64) -> f32 {
         length as f32
     }
@@ -88,6 +88,30 @@ pub struct Hit {
 pub struct Hits {
     pub panels: Vec<Hit>,
     pub len: usize,
+}
+
+pub fn room_for_hits(queries: usize, rows: usize) -> Vec<Hits> {
+    let hits = || Hits { panels: vec![Hit::default(); rows / PANEL_ROWS], len: 0 };
+    std::iter::repeat_with(hits).take(if queries > 1 { GROUP } else { 1 }).collect()
+}
+
+/// Runs up to a group of queries over a stripe, with the smallest tile that holds them.
+#[inline(always)]
+pub fn sweep_group<'a, S: Isa, T: Tile>(
+    simd: S,
+    tile: T,
+    stripe: Stripe,
+    count: usize,
+    member: impl Fn(usize) -> (&'a [u32], Probe),
+    hits: &mut [Hits],
+) {
+    // Spare places are filled with copies of the last query.
+    let member = |q: usize| member(q.min(count - 1));
+    match count {
+        1 => sweep::<S, T, 1>(simd, tile, stripe, std::array::from_fn(member), hits),
+        2 | 3 => sweep::<S, T, 3>(simd, tile, stripe, std::array::from_fn(member), hits),
+        _ => sweep::<S, T, GROUP>(simd, tile, stripe, std::array::from_fn(member), hits),
+    }
 }
 
 /// Runs `Q` queries over a stripe.

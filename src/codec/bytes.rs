@@ -8,7 +8,7 @@ use crate::simd::*;
 
 /// Covers the dozen `f32` roundings between the integer sum and the comparison.
 const SLACK: f32 = 16.0 * f32::EPSILON;
-/// Stands for an infinite limit: beyond any length in the frame, and its square is finite.
+/// Stands for an infinite limit: beyond any length in normalised units, and its square is finite.
 const FAR: f32 = 1e18;
 
 /// Stores codes as bytes: a row's with 128 added, a query's as they are.

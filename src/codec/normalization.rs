@@ -11,12 +11,12 @@ const LARGEST: f64 = 1e12;
 const SAMPLE: usize = 64;
 
 /// Puts most coordinates between -1 and 1. A poor fit costs speed, never exactness.
-pub struct Frame {
+pub struct Normalization {
     centre: Vec<f64>,
     scale: f64,
 }
 
-impl Frame {
+impl Normalization {
     pub fn fit(points: Points, job: &Job) -> Result<Self> {
         let (width, axes) = (points.width(), points.axes());
 
@@ -28,9 +28,9 @@ impl Frame {
             points.gather(job.level, scattered(points.matrix.rows()).take(SAMPLE), Role::Row)?;
         if norm != Norm::Euclidean
             && width == axes
-            && let Some(frame) = Self::of_small_integers(&sample, width)
+            && let Some(scaler) = Self::of_small_integers(&sample, width)
         {
-            return Ok(frame);
+            return Ok(scaler);
         }
         let (mut centre, mut offsets, mut column) = (Vec::new(), Vec::new(), Vec::new());
         for axis in 0..axes {
@@ -83,7 +83,7 @@ impl Frame {
         }
     }
 
-    /// A length in this frame that is no shorter than `length` outside it.
+    /// A length in normalised units that is no shorter than `length` outside it.
     pub fn length(&self, length: f64) -> f64 {
         length * self.scale * (1.0 + 1e-6)
     }
