@@ -3,7 +3,7 @@
 use _knnrs::collect::Goal;
 use _knnrs::data::Matrix;
 use _knnrs::index::kd::{self, TreeOptions};
-use _knnrs::index::{BruteForce, Index, Queries};
+use _knnrs::index::{Flat, Index, Queries};
 use _knnrs::metric::{Metric, Norm};
 use _knnrs::parallel::Job;
 use _knnrs::search::Search;
@@ -37,7 +37,7 @@ fn brute_force(criterion: &mut Criterion) {
     for norm in [Norm::Euclidean, Norm::Manhattan, Norm::Chebyshev, Norm::Power(3.0)] {
         let metric = Metric::plain(norm, 128);
         let rows = metric.domain.copy(Matrix::new(&values, 128), &job).unwrap();
-        let index = BruteForce::new(rows, metric);
+        let index = Flat::new(rows, metric);
         for count in [1, 240] {
             search(criterion, &format!("brute 50000x128 {norm:?}"), &index, count, &job);
         }

@@ -1,10 +1,11 @@
 //! The core of knnrs. A module imports only from those listed before it:
 //!
-//! `error`, `simd`, `parallel`, `data`, `collect`, `metric`, `scan`, `index`, `search`, `predict`,
-//! `python`. See `docs/architecture.md`.
+//! `error`, `simd`, `parallel`, `data`, `select`, `collect`, `metric`, `codec`, `scan`, `index`,
+//! `collection`, `search`, `predict`, `learn`, `python`. See `docs/architecture.md`.
 
 pub mod codec;
 pub mod collect;
+pub mod collection;
 pub mod data;
 pub mod error;
 pub mod index;

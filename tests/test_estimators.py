@@ -19,7 +19,6 @@ from sklearn.utils.estimator_checks import (
 )
 
 import knnrs
-from knnrs._estimators.voting import KNeighborsVoting
 
 ESTIMATORS = [
     knnrs.NearestNeighbors(),
@@ -32,7 +31,8 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    return WEIGHTS_ARE_NOT_REPEATS if isinstance(estimator, KNeighborsVoting) else {}
+    votes = isinstance(estimator, knnrs.KNeighborsClassifier | knnrs.KNeighborsRegressor)
+    return WEIGHTS_ARE_NOT_REPEATS if votes else {}
 
 
 @pytest.mark.filterwarnings("ignore")

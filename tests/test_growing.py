@@ -47,7 +47,7 @@ def test_an_exact_index_equals_one_built_on_all_rows(Index, metric, d, has_ties,
     X = rng.integers(4, size=(4000, d)) if has_ties else rng.standard_normal((4000, d))
     X, Q = np.split(X, [3800])
     index, whole = grown(Index, X, metric=metric), Index(X, metric=metric)
-    assert len(index._layers.all) > 2
+    assert len(index._snapshot.core.sizes) > 2
     assert_same_index(index, whole, Q)
     assert_same([index.data, index.query_pairs(0.01)], [whole.data, whole.query_pairs(0.01)])
 
@@ -86,21 +86,18 @@ def test_gower_learns_new_ranges_and_categories():
     assert_same(index.query(frame, 4), knnrs.BruteForce(frame, metric="gower").query(frame, 4))
 
 
-def test_a_row_is_rebuilt_a_logarithmic_number_of_times(rng):
-    class Counting(knnrs.KDTree):
-        built = 0
-
-        def _layer(self, space, rows):
-            self.built += len(rows)
-            return super()._layer(space, rows)
-
+def test_a_row_is_rebuilt_a_logarithmic_number_of_times(rng, monkeypatch):
+    built, build = [], knnrs._knnrs.tree_index
+    monkeypatch.setattr(
+        knnrs._knnrs, "tree_index", lambda X, *a, **k: built.append(len(X)) or build(X, *a, **k)
+    )
     X = rng.random((110_000, 3))
-    index = Counting(X[:100_000])
+    index = knnrs.KDTree(X[:100_000])
     for row in X[100_000:]:
         index.add(row)
         assert index.query(row)[1] == len(index) - 1
-        assert len(index._layers.all) <= 6
-    assert index.built - 100_000 < 10_000 * 100
+        assert len(index._snapshot.core.sizes) <= 6
+    assert 10_000 <= sum(built) - 100_000 < 10_000 * 100
 
 
 @pytest.mark.parametrize("Index", [knnrs.LSH, knnrs.KDForest])
@@ -130,7 +127,8 @@ def test_borrowed_rows_are_never_copied(rng):
     X = rng.random((10, 3))
     index = knnrs.BruteForce(X, copy=False)
     index.add(rng.random((500, 3)))
-    assert np.shares_memory(index._layers.all[0].rows(), X)
+    X[3] = 9
+    np.testing.assert_array_equal(index.data[3], [9, 9, 9])
 
 
 def test_threads_search_while_others_add(Index, rng):
@@ -219,8 +217,8 @@ def test_auto_chooses_again_as_the_rows_grow(rng):
     [
         (knnrs.KNeighborsRegressor(), "partial_fit", "_built_index"),
         (knnrs.KNeighborsClassifier(), "partial_fit", "_built_index"),
-        (knnrs.LocalOutlierFactor(novelty=True), "fit", "_density"),
-        (knnrs.LocallyWeightedRegressor(robust_iterations=1), "fit", "_reweigh"),
+        (knnrs.LocalOutlierFactor(novelty=True), "fit", "_predictor"),
+        (knnrs.LocallyWeightedRegressor(robust_iterations=1), "fit", "_predictor"),
     ],
 )
 def test_a_fit_that_is_interrupted_late_changes_nothing(model, method, step, rng, monkeypatch):

@@ -362,6 +362,7 @@ def test_no_bit_changes_with_the_systems_maths_library(run_python):
 @pytest.mark.parametrize("level", OTHER_LEVELS)
 def test_searches_at_the_other_levels(run_python, level):
     arguments = ["-qx", "test_search.py", "test_radius.py", "test_kd_tree.py"]
+    arguments += ["test_sparse.py", "contract", "test_properties.py"]
     code = f"import pytest; raise SystemExit(pytest.main({arguments}))"
     assert " passed" in run_python(code, KNNRS_SIMD=level)
 

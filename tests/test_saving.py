@@ -140,6 +140,26 @@ def test_pinned_files_still_load_and_answer(file):
         assert b"knnrs._" not in (PINNED / file).read_bytes()
 
 
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_migrated_estimator_is_as_one_fitted_today(name):
+    old, new = pickle.loads((PINNED / f"{name}.pickle").read_bytes()), fitted(name)
+    assert vars(old).keys() == vars(new).keys()
+    assert old.get_params(deep=False).keys() == new.get_params(deep=False).keys()
+    assert_same([output(name, pickle.loads(pickle.dumps(old)))], [output(name, old)])
+    if name in ("intervals", "regressor"):
+        rows = ESTIMATORS[name][1][:12]
+        np.testing.assert_allclose(old.predict_interval(rows), new.predict_interval(rows))
+    if name == "grown":
+        more = X[:9] + 0.01, np.column_stack([Y, Y])[:9], np.arange(9)
+        assert_same(*([output(name, each.partial_fit(*more))] for each in (old, new)))
+
+
+def test_an_estimator_from_a_later_release_is_refused():
+    model = knnrs.KNeighborsClassifier()
+    with pytest.raises(ValueError, match="version 99: upgrade knnrs"):
+        model.__setstate__({**model.__getstate__(), "_knnrs_version": 99})
+
+
 def test_a_stored_index_of_degrees_still_opens():
     """It can't be built any more, and its rows are what the owner needs to build a right one."""
     index = knnrs.load(PINNED / "degrees.npz")

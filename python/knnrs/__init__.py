@@ -3,9 +3,20 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._index import LSH, BallTree, BruteForce, Index, KDForest, KDTree, build_index, load
+from ._index import (
+    LSH,
+    VALID_METRICS,
+    VALID_METRICS_SPARSE,
+    BallTree,
+    BruteForce,
+    Index,
+    KDForest,
+    KDTree,
+    build_index,
+    load,
+)
 from ._knnrs import __version__, simd_level, simd_levels
-from ._metrics import VALID_METRICS, VALID_METRICS_SPARSE, pairwise_distances
+from ._metrics import pairwise_distances
 
 if TYPE_CHECKING:
     from sklearn.neighbors import sort_graph_by_row_values
@@ -86,7 +97,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
-
-
-for _public in (BallTree, BruteForce, Index, KDForest, KDTree, LSH):
-    _public.__module__ = __name__  # Pickles name classes by this, and private paths may change.

@@ -15,17 +15,20 @@ __all__ = [
     "LocalModel",
     "Metric",
     "Options",
+    "RecallTarget",
     "Sparse",
     "Summary",
     "Weighting",
     "__version__",
     "coordinates",
-    "describe_tree",
-    "forest",
+    "flat_index",
+    "forest_index",
+    "function_index",
     "idf",
     "losses",
     "merge",
     "metrics",
+    "precomputed_index",
     "predict",
     "predict_from_weights",
     "prefers_tree",
@@ -33,6 +36,7 @@ __all__ = [
     "simd_levels",
     "soft_loss",
     "split",
+    "tree_index",
 ]
 
 __version__: str
@@ -44,10 +48,7 @@ def split(flat: _Array, starts: _Integers) -> _Array: ...
 @final
 class Options:
     def __new__(
-        cls,
-        n_jobs: int | None,
-        hidden: tuple[_Array, int] | None = None,
-        progress: Callable[[int], object] | None = None,
+        cls, n_jobs: int | None, progress: Callable[[int], object] | None = None
     ) -> Self: ...
 
 @final
@@ -63,8 +64,6 @@ class Sparse:
     ) -> Self: ...
     @property
     def shape(self) -> tuple[int, int]: ...
-    @staticmethod
-    def joined(parts: Sequence[Sparse]) -> Sparse: ...
     def __len__(self) -> int: ...
     def arrays(self) -> tuple[_Floats, _Integers, _Integers]: ...
 
@@ -82,31 +81,21 @@ class Metric:
     def check(self, rows: _Array, name: str, options: Options) -> None: ...
     def pairwise(self, x: _Rows, y: _Rows, options: Options) -> _Floats: ...
 
-def describe_tree(
-    index: Index, search: tuple[list[float], int] | None, options: Options
-) -> tuple[list[tuple[int, float]], list[int], list[int]]: ...
-def prefers_tree(rows: _Array, metric: Metric, k: int, options: Options) -> bool: ...
-
 @final
 class Index:
-    @staticmethod
-    def brute(rows: _Rows, metric: Metric, copy: bool, options: Options) -> Index: ...
-    @staticmethod
-    def kd_tree(
-        rows: _Array, metric: Metric, tree: Mapping[str, Any], options: Options
-    ) -> Index: ...
-    @staticmethod
-    def stack(layers: Sequence[Index], rows: _Rows | None) -> Index: ...
-    @staticmethod
-    def precomputed(table: _Rows, options: Options) -> Index: ...
-    @staticmethod
-    def custom(
-        rows: _Rows, function: Callable[[Any], _Floats], has_missing: bool, options: Options
-    ) -> Index: ...
     @property
     def shape(self) -> tuple[int, int]: ...
+    @property
+    def sizes(self) -> list[int]: ...
+    def segments_to_keep(self, more: int, pinned: int) -> int: ...
+    def rows(self, kept: int = 0, more: _Rows | None = None) -> Any: ...
+    def followed_by(self, kept: int, later: Index) -> Index: ...
+    def excluding(self, flags: _Array, count: int) -> Index: ...
     def other_groups(self, groups: _Integers, largest: int) -> Index: ...
-    def rows(self) -> _Array: ...
+    def cached(self, queries: _Rows | None, k: int, with_ties: bool, options: Options) -> Index: ...
+    def describe_tree(
+        self, search: tuple[list[float], int] | None, options: Options
+    ) -> tuple[list[tuple[int, float]], list[int], list[int]]: ...
     def nearest(self, queries: Any, k: Any, with_distances: bool, options: Options) -> Any: ...
     def within(
         self,
@@ -116,9 +105,28 @@ class Index:
         nearest_first: bool,
         options: Options,
     ) -> tuple[_Floats | None, _Integers, _Integers]: ...
-    def record(self, queries: _Rows | None, k: int, with_ties: bool, options: Options) -> Index: ...
     def count(self, queries: _Rows | None, radii: _Floats, options: Options) -> _Integers: ...
     def pairs(self, radius: float, options: Options) -> _Integers: ...
+
+def flat_index(rows: _Rows, metric: Metric, copy: bool, options: Options) -> Index: ...
+def tree_index(
+    rows: _Array,
+    metric: Metric,
+    options: Options,
+    *,
+    leaf_size: int | None = None,
+    max_depth: int | None = None,
+    max_leaves: int | None = None,
+    split: str = "spread",
+    eps: float = 0.0,
+    boxsize: Sequence[float] | None = None,
+    random_state: int = 0,
+) -> Index: ...
+def precomputed_index(table: _Rows, options: Options) -> Index: ...
+def function_index(
+    rows: _Rows, function: Callable[[Any], _Floats], has_missing: bool, options: Options
+) -> Index: ...
+def prefers_tree(rows: _Array, metric: Metric, k: int, options: Options) -> bool: ...
 
 @final
 class Weighting:
@@ -196,6 +204,12 @@ _Map = tuple[_Floats, _Floats]
 _Built = tuple[Index, dict[str, Any] | None]
 
 @final
+class RecallTarget:
+    def __new__(
+        cls, recall: float, k: int, probes: int | None, storage: str, seed: int, tuned: Any
+    ) -> Self: ...
+
+@final
 class Hashes:
     def __new__(
         cls,
@@ -208,16 +222,16 @@ class Hashes:
     ) -> Self: ...
     def hash(self, rows: _Array, metric: Metric, options: Options) -> _Integers: ...
     def build(
-        self, rows: _Array, metric: Metric, promise: Mapping[str, Any], options: Options
+        self, rows: _Array, metric: Metric, target: RecallTarget, options: Options
     ) -> _Built: ...
 
-def forest(
+def forest_index(
     rows: _Array,
     metric: Metric,
     reduction: _Map,
     rotations: list[_Map],
     leaf_size: int,
-    promise: Mapping[str, Any],
+    target: RecallTarget,
     options: Options,
 ) -> _Built: ...
 def coordinates(rows: _Array, metric: Metric, options: Options) -> _Floats: ...

@@ -1,8 +1,12 @@
-"""Threads and progress bars."""
+"""Threads, locks, progress bars and warnings."""
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
+import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
@@ -10,14 +14,17 @@ from typing import Any
 import threadpoolctl
 
 from . import _knnrs
-from ._input import Array, as_count
+from ._input import as_count
 
-# A flag for each row that is nobody's neighbour, and the number of those.
-Hidden = tuple[Array, int]
+_WRITERS: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
+if sys.platform != "win32":
+    # A child has none of the threads that hold the locks.
+    os.register_at_fork(after_in_child=_WRITERS.clear)
 
 
-def hiding(flags: Array) -> Hidden | None:
-    return (flags, count) if (count := int(flags.sum())) else None
+def writing(owner: Any) -> threading.RLock:
+    """The lock under which an object is changed. Readers take none: they read one frozen value."""
+    return _WRITERS.get(owner) or _WRITERS.setdefault(owner, threading.RLock())
 
 
 class _Controller(threadpoolctl.LibController):
@@ -49,19 +56,25 @@ def as_n_jobs(n_jobs: Any) -> int | None:
     return as_count(n_jobs, "n_jobs", -sys.maxsize)
 
 
-def core_options(
-    n_jobs: Any, verbose: Any, total: int, hidden: Hidden | None = None
-) -> AbstractContextManager[_knnrs.Options]:
+def core_options(n_jobs: Any, verbose: Any, total: int) -> AbstractContextManager[_knnrs.Options]:
     """Options for one call of the core, which has `total` queries to work through."""
     if verbose:
-        return _with_bar(as_n_jobs(n_jobs), total, hidden)
-    return nullcontext(_knnrs.Options(as_n_jobs(n_jobs), hidden))
+        return _with_bar(as_n_jobs(n_jobs), total)
+    return nullcontext(_knnrs.Options(as_n_jobs(n_jobs)))
 
 
 @contextmanager
-def _with_bar(n_jobs: int | None, total: int, hidden: Hidden | None) -> Iterator[_knnrs.Options]:
+def _with_bar(n_jobs: int | None, total: int) -> Iterator[_knnrs.Options]:
     from tqdm.auto import tqdm
 
     with tqdm(total=total, unit="query", desc="knnrs") as bar:
-        yield _knnrs.Options(n_jobs, hidden, lambda done: bar.update(done - bar.n))
+        yield _knnrs.Options(n_jobs, lambda done: bar.update(done - bar.n))
         bar.update(total - bar.n)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns from the nearest caller outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("knnrs."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -115,8 +115,9 @@ impl Domain<'_> {
         position: impl Fn(usize) -> (usize, usize),
         job: &Job,
     ) -> Result<()> {
-        let largest = T::at_most(self.largest);
-        let least = if self.has_negatives { T::at_least(-self.largest) } else { T::zeroed() };
+        let limit = self.largest.min(T::LARGEST);
+        let (least, largest) =
+            (T::rounded(if self.has_negatives { -limit } else { 0.0 }), T::rounded(limit));
         let is_fine = |value: &T| {
             let (inside, outside) =
                 ((*value >= least) & (*value <= largest), (*value < least) | (*value > largest));

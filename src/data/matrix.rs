@@ -8,12 +8,12 @@ use crate::simd::*;
 
 /// A type that rows are stored in. Each widens to `f64` exactly.
 pub trait Element: Pod + Into<f64> + PartialOrd + Send + Sync {
+    const LARGEST: f64;
+
     fn values(values: &[Self]) -> Values<'_>;
 
-    /// The nearest value of this type, which is finite whatever the limit.
-    fn at_most(limit: f64) -> Self;
-
-    fn at_least(limit: f64) -> Self;
+    /// The nearest value of this type. Beyond the range of `f32`, it is infinite.
+    fn rounded(value: f64) -> Self;
 
     /// The first eight values, widened.
     #[inline(always)]
@@ -39,16 +39,15 @@ pub trait Element: Pod + Into<f64> + PartialOrd + Send + Sync {
 macro_rules! element {
     ($type:ty, $variant:ident) => {
         impl Element for $type {
+            const LARGEST: f64 = Self::MAX as f64;
+
             fn values(values: &[Self]) -> Values<'_> {
                 Values::$variant(values)
             }
 
-            fn at_most(limit: f64) -> Self {
-                limit.min(Self::MAX.into()) as Self
-            }
-
-            fn at_least(limit: f64) -> Self {
-                limit.max(Self::MIN.into()) as Self
+            #[inline(always)]
+            fn rounded(value: f64) -> Self {
+                value as Self
             }
         }
     };

@@ -6,6 +6,7 @@ mod linear;
 mod matrix;
 mod scan_order;
 mod sparse;
+mod stored;
 
 pub use buffer::{Buffer, filled};
 pub use domain::{ColumnLimits, Domain};
@@ -14,35 +15,10 @@ pub(crate) use matrix::with_values;
 pub use matrix::{Element, Matrix, Values};
 pub use scan_order::{Duplicates, ScanOrder};
 pub use sparse::{Entries, Sparse};
+pub use stored::{Owned, Rows, StoredRows};
 
 /// Row numbers are 32-bit inside the library, and the largest stands for "no row".
 pub const NO_ROW: u32 = u32::MAX;
-
-/// Whatever keeps an index's rows alive: our own copy, or the caller's array.
-pub trait Rows: Send + Sync {
-    fn matrix(&self) -> Matrix<'_>;
-
-    /// Whether the rows may be on disk, where only reading in order is fast.
-    fn is_borrowed(&self) -> bool {
-        true
-    }
-}
-
-/// Rows that we own.
-pub struct Owned<T> {
-    pub values: Buffer<T>,
-    pub width: usize,
-}
-
-impl<T: Element> Rows for Owned<T> {
-    fn matrix(&self) -> Matrix<'_> {
-        Matrix::new(&self.values, self.width)
-    }
-
-    fn is_borrowed(&self) -> bool {
-        false
-    }
-}
 
 /// The numbers below `count` in an order whose every prefix is spread evenly over them.
 pub fn scattered(count: usize) -> impl ExactSizeIterator<Item = usize> {

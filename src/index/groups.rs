@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Batch, Index, Part, Plan, Queries, Rules};
+use super::{Batch, Index, Part, Plan, Queries, QueryRules};
 use crate::collect::{Collector, Goal, Request};
+use crate::data::StoredRows;
 use crate::error::{Result, ensure};
 use crate::parallel::Job;
 use crate::select::Scratch;
@@ -19,7 +20,7 @@ pub struct OtherGroups {
     pub largest: usize,
 }
 
-struct Filtering<'a> {
+struct GroupBatch<'a> {
     groups: &'a [i64],
     wider: Goal,
     batch: Box<dyn Batch + 'a>,
@@ -30,8 +31,16 @@ impl Index for OtherGroups {
         self.index.shape()
     }
 
-    fn rules(&self) -> Rules {
+    fn rules(&self) -> QueryRules {
         self.index.rules()
+    }
+
+    fn rows(&self) -> Result<StoredRows> {
+        self.index.rows()
+    }
+
+    fn needs_own_rows(&self) -> bool {
+        self.index.needs_own_rows()
     }
 
     fn shortage(&self, _: usize, found: usize) -> String {
@@ -44,7 +53,8 @@ impl Index for OtherGroups {
         request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        ensure!(matches!(queries, Queries::Training), "only training rows have a group");
+        let count = queries.shape().unwrap_or(self.shape()).0;
+        ensure!(count == self.groups.len(), "only training rows have a group");
         let more = |k: usize| (k + self.largest - 1).min(self.groups.len());
         let wider = match request.goal {
             Goal::Nearest(k) => Goal::Nearest(more(k)),
@@ -52,11 +62,11 @@ impl Index for OtherGroups {
             Goal::Within | Goal::WithinByRow | Goal::Count => Goal::Within,
         };
         let batch = self.index.batch(queries, Request { goal: wider, ..request }, job)?;
-        Ok(Box::new(Filtering { groups: &self.groups, wider, batch }))
+        Ok(Box::new(GroupBatch { groups: &self.groups, wider, batch }))
     }
 }
 
-impl Batch for Filtering<'_> {
+impl Batch for GroupBatch<'_> {
     fn plan(&self) -> Plan<'_> {
         let (plan, k) = (self.batch.plan(), self.wider.k().unwrap_or(1));
         let (block, nanoseconds) =
@@ -74,9 +84,9 @@ impl Batch for Filtering<'_> {
         let mut wider =
             Vec::from_iter(collectors.iter().map(|own| own.fork(self.wider, 0..self.groups.len())));
         self.batch.search(slots.clone(), part, &mut wider, job)?;
-        let (order, mut scratch) = (self.batch.plan().order, Scratch::default());
+        let (plan, mut scratch) = (self.batch.plan(), Scratch::default());
         for ((slot, collector), found) in slots.zip(collectors).zip(&mut wider) {
-            let group = self.groups[order.map_or(slot, |order| order[slot] as usize)];
+            let group = self.groups[plan.query_in(slot)];
             dispatch!(job.level, |simd| found.conclude(simd, &mut scratch))?;
             let (mut distances, mut rows): (Vec<f64>, Vec<u32>) =
                 (found.neighbors().distances().iter().zip(found.neighbors().rows))

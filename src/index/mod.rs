@@ -1,40 +1,47 @@
-//! Indexes: each proposes rows to the collectors of a block of queries.
+//! Indexes: each proposes rows to the collectors of a block of queries. None ever changes.
 
-mod brute;
+mod cached;
 mod choice;
 mod cost;
-mod given;
+mod external;
+mod flat;
 mod groups;
 pub mod inverted;
 pub mod kd;
 pub mod partitioned;
 mod recall;
-mod replay;
-mod stack;
 
+use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
 
-pub use brute::BruteForce;
+pub use cached::CachedNeighbors;
 pub use choice::prefers_tree;
-pub use given::{Distances, Given, Measure};
+pub use external::{ExternalDistances, Measure};
+pub use flat::Flat;
 pub use groups::OtherGroups;
-pub use replay::Replay;
-pub use stack::{Stack, Whole};
 
 use crate::collect::{Collector, Request};
-use crate::data::{Domain, Matrix, Rows, Sparse};
+use crate::data::{Domain, Matrix, Sparse, StoredRows};
 use crate::error::{Error, Result};
 use crate::metric::Metric;
 use crate::parallel::Job;
 
 #[derive(Clone, Copy)]
 pub enum Queries<'a> {
-    /// The index's own rows.
+    /// The index's own rows, each without itself.
     Training,
     /// Rows of the index's width.
     Dense(Matrix<'a>),
     Sparse(&'a Sparse),
+}
+
+impl<'a> From<&'a StoredRows> for Queries<'a> {
+    fn from(rows: &'a StoredRows) -> Self {
+        match rows {
+            StoredRows::Dense(rows) => Self::Dense(rows.matrix()),
+            StoredRows::Sparse(rows) => Self::Sparse(rows),
+        }
+    }
 }
 
 impl<'a> Queries<'a> {
@@ -67,14 +74,14 @@ impl<'a> Queries<'a> {
 
 /// What an index's metric allows.
 #[derive(Clone, Copy)]
-pub struct Rules {
+pub struct QueryRules {
     /// Of the queries.
     pub domain: Domain<'static>,
     /// Whether a distance can be below 0.
     pub is_signed: bool,
 }
 
-impl Rules {
+impl QueryRules {
     const NAME: &str = "the query array";
 
     fn of(metric: &Metric) -> Self {
@@ -82,28 +89,23 @@ impl Rules {
     }
 }
 
-pub trait Index: Send + Sync {
+pub trait Index: Any + Send + Sync {
     /// The number of rows and of columns.
     fn shape(&self) -> (usize, usize);
 
-    fn rules(&self) -> Rules;
+    fn rules(&self) -> QueryRules;
 
-    /// The rows as they were given, if they are dense and the index keeps them.
-    fn rows(&self) -> Result<Arc<dyn Rows>> {
-        Err(Error::Invalid("this index keeps no dense rows".into()))
+    /// The rows as they were given.
+    fn rows(&self) -> Result<StoredRows>;
+
+    /// Whether [`Index::batch`] needs its own rows passed in, in place of [`Queries::Training`].
+    fn needs_own_rows(&self) -> bool {
+        false
     }
 
     /// Why a query found fewer than the `k` rows that it needs.
     fn shortage(&self, _k: usize, _found: usize) -> String {
         "an array changed during the search, or after an index borrowed it (copy=False)".into()
-    }
-
-    /// A k-d tree's cells, and the leaves that it visits for a query and its `k`.
-    fn describe(&self, _search: Option<(&[f64], usize)>, _job: &Job) -> Result<kd::Description> {
-        Err(Error::Invalid(
-            "this index is not a single k-d tree, as after `add`: build a KDTree on its data"
-                .into(),
-        ))
     }
 
     /// Gets ready to search for `queries`.
@@ -115,7 +117,7 @@ pub trait Index: Send + Sync {
     ) -> Result<Box<dyn Batch + 'a>>;
 }
 
-/// How a batch would like to be divided.
+/// How a batch is best divided.
 pub struct Plan<'a> {
     /// The query to search in each slot, if not in the given order. Must be a permutation.
     pub order: Option<&'a [u32]>,
@@ -124,6 +126,13 @@ pub struct Plan<'a> {
     /// A rough time for one query.
     pub nanoseconds: f64,
     pub sharing: Sharing,
+}
+
+impl Plan<'_> {
+    #[inline(always)]
+    pub fn query_in(&self, slot: usize) -> usize {
+        self.order.map_or(slot, |order| order[slot] as usize)
+    }
 }
 
 /// What threads can share out.
@@ -140,6 +149,10 @@ pub enum Sharing {
 pub struct Part {
     pub number: usize,
     pub count: usize,
+}
+
+impl Part {
+    pub const WHOLE: Self = Self { number: 0, count: 1 };
 }
 
 /// An index and its queries.

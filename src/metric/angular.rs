@@ -168,7 +168,13 @@ impl SphereEmbedding {
     /// Places the vector at the start of `head`, for the distance `offset - product`. `size` is that
     /// of the terms that the offset was summed from.
     #[inline(always)]
-    pub fn place<S: Isa>(self, simd: S, source: Source, head: &mut [f64], [offset, size]: [f64; 2]) {
+    pub fn place<S: Isa>(
+        self,
+        simd: S,
+        source: Source,
+        head: &mut [f64],
+        [offset, size]: [f64; 2],
+    ) {
         let (values, rest) = head.split_at_mut(self.width);
         let (spare, line) = rest.split_at_mut(self.axes - self.width);
         let length = (-Product.along_row(simd, values, values)).sqrt();

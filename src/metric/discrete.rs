@@ -14,7 +14,9 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new(&["dice"], |params| sets(SetRule::Dice, params)),
     Entry::new(&["jaccard"], |params| sets(SetRule::Jaccard, params)),
     Entry::new(&["matching"], |params| sets(SetRule::Matching, params)),
-    Entry::new(&["rogerstanimoto", "sokalmichener"], |params| sets(SetRule::RogersTanimoto, params)),
+    Entry::new(&["rogerstanimoto", "sokalmichener"], |params| {
+        sets(SetRule::RogersTanimoto, params)
+    }),
     Entry::new(&["sokalsneath"], |params| sets(SetRule::SokalSneath, params)),
     Entry::new(&["yule"], |params| sets(SetRule::Yule, params)),
     Entry {
@@ -174,7 +176,11 @@ impl Distance for Sets {
 /// Writes which values are not 0, [`Sets::BITS`] to a coordinate, and returns their number.
 #[inline(always)]
 fn pack_bits<S: Isa>(simd: S, Source { matrix, row, .. }: Source, words: &mut [f64]) -> f64 {
-    with_values!(matrix, |values| pack(simd, &values[row * matrix.width()..][..matrix.width()], words))
+    with_values!(matrix, |values| pack(
+        simd,
+        &values[row * matrix.width()..][..matrix.width()],
+        words
+    ))
 }
 
 #[inline(always)]
@@ -198,4 +204,3 @@ fn pack<S: Isa, T: Element>(simd: S, row: &[T], words: &mut [f64]) -> f64 {
     }
     count.into()
 }
-

@@ -25,7 +25,10 @@ pub struct GreatCircle {
 
 fn build(params: &Params) -> Result<AnyMetric> {
     let radius = params.number("radius", EARTH);
-    ensure!((1e-100..=1e100).contains(&radius), "radius must be from 1e-100 to 1e100, not {radius}");
+    ensure!(
+        (1e-100..=1e100).contains(&radius),
+        "radius must be from 1e-100 to 1e100, not {radius}"
+    );
     Metric::new(GreatCircle { radius }, traits("great_circle", params.width, &DEGREES)?).into()
 }
 

@@ -175,7 +175,8 @@ impl Distance for JensenShannon {
 /// Scales values to a sum of 1, and smooths them. Zeros alone stay zeros until they are smoothed.
 #[inline(always)]
 fn to_shares<S: Isa>(simd: S, values: &mut [f64], smoothing: f64) {
-    let (total, whole) = (Total.along_row(simd, values, values), 1.0 + smoothing * values.len() as f64);
+    let (total, whole) =
+        (Total.along_row(simd, values, values), 1.0 + smoothing * values.len() as f64);
     let (total, shrink) = (if total > 0.0 { total } else { 1.0 }, whole.recip());
     values.iter_mut().for_each(|value| *value = (*value / total + smoothing) * shrink);
 }
@@ -196,4 +197,3 @@ fn to_logs<S: Isa>(simd: S, values: &mut [f64]) {
         rest.iter_mut().zip(logs).for_each(|(value, log)| *value = log);
     }
 }
-

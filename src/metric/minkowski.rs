@@ -29,7 +29,11 @@ pub const ENTRIES: &[Entry] = &[
 ];
 
 const fn entry(names: &'static [&str], build: fn(&Params) -> Result<AnyMetric>) -> Entry {
-    Entry { parameters: &[("w", Shape::PerColumn)], scale_matters: true, ..Entry::new(names, build) }
+    Entry {
+        parameters: &[("w", Shape::PerColumn)],
+        scale_matters: true,
+        ..Entry::new(names, build)
+    }
 }
 
 /// A weight may hide that its term left the range of `f64`, by up to this factor.
@@ -118,7 +122,7 @@ pub struct Weighted<F> {
 }
 
 fn weighted(norm: Norm, given: &[f64]) -> Result<AnyMetric> {
-let p = norm.p();
+    let p = norm.p();
     let scale = |&weight: &f64| if weight == 0.0 { 0.0 } else { libm::pow(weight, p.recip()) };
     let (scales, width) = (Arc::from_iter(given.iter().map(scale)), given.len());
     let range = WEIGHT_RANGE.recip()..=WEIGHT_RANGE;

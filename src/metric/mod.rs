@@ -9,6 +9,18 @@ mod definition;
 pub mod formula;
 mod points;
 
+// The families.
+mod angular;
+mod discrete;
+mod great_circle;
+mod haversine;
+mod histogram;
+mod mahalanobis;
+mod minkowski;
+mod missing;
+mod relative;
+mod sparse;
+
 pub use catalog::{AnyMetric, Entry, Growth, Params, Shape};
 pub use definition::{Bound, Distance, Form, Layout, Metric, Role, Source, Traits};
 pub use discrete::{SetRule, Sets};
@@ -19,11 +31,9 @@ pub use sparse::{Bm25, SparseMetric};
 
 use formula::{Chebyshev, Euclidean, Manhattan, Power};
 
-/// Declares each family's module, and makes [`Kind`], [`with_kind!`] and the catalog from them all.
+/// Makes [`Kind`], [`with_kind!`] and the catalog from each family's module and its distances.
 macro_rules! register {
     ($d:tt $($family:ident { $($variant:ident($type:ty)),* })*) => {
-        $(mod $family;)*
-
         /// Every metric that has a name.
         pub fn catalog() -> impl Iterator<Item = &'static Entry> {
             [$($family::ENTRIES),*].into_iter().flatten()

@@ -88,8 +88,7 @@ impl SparseMetric {
             Self::Cosine => normalise(simd, out),
             Self::Bm25(scoring) if role == Role::Query => {
                 for (value, column) in out.iter_mut().zip(columns) {
-                    *value *=
-                        scoring.terms.binary_search(column).map_or(0.0, |at| scoring.idf[at]);
+                    *value *= scoring.terms.binary_search(column).map_or(0.0, |at| scoring.idf[at]);
                 }
             }
             Self::Bm25(scoring) => {

@@ -3,6 +3,8 @@
 mod lazy;
 mod output;
 mod pool;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};

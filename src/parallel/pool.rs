@@ -70,8 +70,10 @@ pub fn thread_limit() -> usize {
     threads(None)
 }
 
+/// threadpoolctl ends a limit by setting the old number again. That must leave no limit, or it would
+/// outlive a change of `OMP_NUM_THREADS` in a forked child.
 pub fn set_thread_limit(threads: usize) {
-    LIMIT.store(threads, SeqCst);
+    LIMIT.store(if threads == process(0).default_threads { 0 } else { threads }, SeqCst);
 }
 
 pub fn threads(n_jobs: Option<isize>) -> usize {
@@ -85,7 +87,7 @@ pub fn threads(n_jobs: Option<isize>) -> usize {
 }
 
 /// Lets helpers in while the caller works, and tells the caller when the last has left.
-struct Door {
+struct Latch {
     /// The number of helpers inside, plus [`CLOSED`] once no more may enter.
     state: AtomicUsize,
     caller: Thread,
@@ -99,8 +101,8 @@ const CLOSED: usize = 1 << (usize::BITS - 1);
 /// A rayon scope would also wait for helpers that never started. That would hold a short call up
 /// behind another thread's long one, and add a wake-up to every call.
 pub fn share(helpers: usize, work: &(dyn Fn() + Sync), idle: &dyn Fn()) {
-    let door =
-        Arc::new(Door { state: 0.into(), caller: thread::current(), panic: Mutex::default() });
+    let latch =
+        Arc::new(Latch { state: 0.into(), caller: thread::current(), panic: Mutex::default() });
     struct Borrowed(*const (dyn Fn() + Sync));
     // SAFETY: the closure behind the pointer is `Sync`.
     unsafe impl Send for Borrowed {}
@@ -111,37 +113,37 @@ pub fn share(helpers: usize, work: &(dyn Fn() + Sync), idle: &dyn Fn()) {
             let borrowed = Borrowed(unsafe {
                 std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work)
             });
-            let door = Arc::clone(&door);
+            let latch = Arc::clone(&latch);
             pool.spawn(move || {
                 let borrowed = borrowed;
                 let enter = |state| (state < CLOSED).then_some(state + 1);
-                if door.state.fetch_update(SeqCst, SeqCst, enter).is_ok() {
+                if latch.state.fetch_update(SeqCst, SeqCst, enter).is_ok() {
                     // SAFETY: `share` neither returns nor unwinds while a helper is inside.
-                    door.catch(unsafe { &*borrowed.0 });
-                    door.state.fetch_sub(1, SeqCst);
-                    door.caller.unpark();
+                    latch.catch(unsafe { &*borrowed.0 });
+                    latch.state.fetch_sub(1, SeqCst);
+                    latch.caller.unpark();
                 }
             });
         }
     }
-    door.catch(work);
-    door.state.fetch_or(CLOSED, SeqCst);
+    latch.catch(work);
+    latch.state.fetch_or(CLOSED, SeqCst);
     let closed_at = Instant::now();
-    while door.state.load(SeqCst) != CLOSED {
+    while latch.state.load(SeqCst) != CLOSED {
         // The last task usually ends sooner than a sleeping thread would wake.
         if closed_at.elapsed() < Duration::from_micros(200) {
             thread::yield_now();
         } else {
             thread::park_timeout(Duration::from_millis(10));
-            door.catch(idle);
+            latch.catch(idle);
         }
     }
-    if let Some(panic) = door.panic.lock().ok().and_then(|mut slot| slot.take()) {
+    if let Some(panic) = latch.panic.lock().ok().and_then(|mut slot| slot.take()) {
         resume_unwind(panic);
     }
 }
 
-impl Door {
+impl Latch {
     fn catch(&self, work: &dyn Fn()) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(work))
             && let Ok(mut slot) = self.panic.lock()

@@ -22,17 +22,7 @@ fn linear((weights, offsets): &Map) -> PyResult<Linear> {
     Ok(Linear::new(slice(weights)?, slice(offsets)?)?)
 }
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct PyRecallTarget {
-    recall: f64,
-    k: usize,
-    probes: Option<usize>,
-    storage: String,
-    seed: u64,
-    tuned: Option<PyTuned>,
-}
-
+/// [`Tuned`] as the dict that is stored.
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
 pub struct PyTuned {
@@ -46,15 +36,35 @@ pub struct PyTuned {
 
 impl From<Tuned> for PyTuned {
     fn from(Tuned { copies, spread_share, probes, recall, ignores_copies }: Tuned) -> Self {
-        let probes = probes.into_iter().map(Into::into).collect();
         Self { copies, spread_share, probes, recall, ignores_copies }
     }
 }
 
 impl From<PyTuned> for Tuned {
     fn from(PyTuned { copies, spread_share, probes, recall, ignores_copies }: PyTuned) -> Self {
-        let probes = probes.into_iter().map(Into::into).collect();
         Self { copies, spread_share, probes, recall, ignores_copies }
+    }
+}
+
+/// A recall to tune for, and any tuning that was stored.
+#[pyclass(frozen, name = "RecallTarget", module = "knnrs._knnrs")]
+pub struct PyRecallTarget(RecallTarget, Option<Tuned>);
+
+#[pymethods]
+impl PyRecallTarget {
+    #[new]
+    fn new(
+        recall: f64,
+        k: usize,
+        probes: Option<usize>,
+        storage: &str,
+        seed: u64,
+        tuned: Option<PyTuned>,
+    ) -> PyResult<Self> {
+        Ok(Self(
+            RecallTarget { recall, k, probes, storage: Storage::named(storage)?, seed },
+            tuned.map(Into::into),
+        ))
     }
 }
 
@@ -62,28 +72,16 @@ fn build(
     rows: &Object,
     metric: &PyMetric,
     scheme: Scheme,
-    target: PyRecallTarget,
+    target: &PyRecallTarget,
     options: &Options,
 ) -> PyResult<Built> {
     let matrix = matrix(rows)?;
-    let PyRecallTarget { recall, k, probes, storage, seed, tuned } = target;
-    let storage = match storage.as_str() {
-        "nearest" => Storage::Nearest,
-        "first" => Storage::FirstTables,
-        _ => Storage::AllTables,
-    };
     let (index, tuned) = options.run(rows.py(), |job| {
         let metric = metric.fitted(matrix, job)?;
         let rows = metric.domain.without_limits().copy(matrix, job)?;
-        partitioned::build(
-            rows,
-            metric,
-            scheme,
-            (RecallTarget { recall, k, probes, storage, seed }, tuned.map(Into::into)),
-            job,
-        )
+        partitioned::build(rows, metric, scheme, (target.0, target.1.clone()), job)
     })?;
-    Ok((PyIndex(index.into()), tuned.map(Into::into)))
+    Ok((PyIndex::of(index.into()), tuned.map(Into::into)))
 }
 
 #[pyclass(frozen, name = "Hashes", module = "knnrs._knnrs")]
@@ -130,7 +128,7 @@ impl PyHashes {
         &self,
         rows: &Object,
         metric: &PyMetric,
-        target: PyRecallTarget,
+        target: &PyRecallTarget,
         options: &Options,
     ) -> PyResult<Built> {
         build(rows, metric, Scheme::Hashing(self.0.clone()), target, options)
@@ -138,13 +136,13 @@ impl PyHashes {
 }
 
 #[pyfunction]
-pub fn forest(
+pub fn forest_index(
     rows: &Object,
     metric: &PyMetric,
     reduction: Map,
     rotations: Vec<Map>,
     leaf_size: usize,
-    target: PyRecallTarget,
+    target: &PyRecallTarget,
     options: &Options,
 ) -> PyResult<Built> {
     let rotations = rotations.iter().map(linear).collect::<PyResult<_>>()?;

@@ -3,15 +3,13 @@
 //! Inputs are read without the GIL, as NumPy's own functions read them. A Python thread that
 //! writes to one meanwhile spoils the answer, but values are never trusted as positions.
 
-use std::sync::Arc;
-
 use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::data::{Element, Matrix, Rows, with_values};
+use crate::data::{Element, Matrix};
 use crate::error::{Error, ensure};
 
 /// The values of a C-ordered array of `T`.
@@ -88,7 +86,7 @@ pub fn values_if<'a, T: numpy::Element>(array: &'a mut Option<Fresh<T>>) -> &'a 
 /// # Safety
 ///
 /// `owner` must keep `values` alive and in place. If `writable`, Python must be free to write them.
-unsafe fn view<'py, T: numpy::Element>(
+pub unsafe fn view<'py, T: numpy::Element>(
     values: &[T],
     shape: &[usize],
     owner: &Bound<'py, PyAny>,
@@ -143,40 +141,6 @@ pub fn split<'py>(flat: &Bound<'py, PyAny>, starts: &Bound<PyAny>) -> PyResult<B
         None => pieces(slice::<i64>(flat)?, flat, slice(starts)?)?,
     };
     Ok(PyArray1::from_vec(flat.py(), pieces).into_any())
-}
-
-/// Keeps an index's rows alive for the arrays that show them.
-#[pyclass(frozen, module = "knnrs._knnrs")]
-struct RowsOwner(Arc<dyn Rows>);
-
-/// A read-only array of the rows.
-pub fn show_rows(py: Python, rows: Arc<dyn Rows>) -> PyResult<Bound<PyAny>> {
-    let owner = Bound::new(py, RowsOwner(rows))?;
-    let matrix = owner.get().0.matrix();
-    let shape = [matrix.rows(), matrix.width()];
-    // SAFETY: the owner holds the rows, which never move.
-    with_values!(matrix, |values| unsafe { view(values, &shape, owner.as_any(), false) })
-}
-
-/// Rows that stay in the caller's array.
-pub struct BorrowedRows {
-    matrix: Matrix<'static>,
-    _array: Py<PyAny>,
-}
-
-impl BorrowedRows {
-    pub fn new(array: &Bound<PyAny>) -> PyResult<Self> {
-        // SAFETY: the reference that we hold keeps the memory alive, and makes NumPy refuse to
-        // resize it. `Rows::matrix` shortens the lifetime again.
-        let matrix = unsafe { std::mem::transmute::<Matrix, Matrix<'static>>(matrix(array)?) };
-        Ok(Self { matrix, _array: array.clone().unbind() })
-    }
-}
-
-impl Rows for BorrowedRows {
-    fn matrix(&self) -> Matrix<'_> {
-        self.matrix
-    }
 }
 
 /// Fails unless there is a value for each of an index's rows.

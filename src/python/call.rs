@@ -4,8 +4,6 @@ use std::sync::OnceLock;
 
 use pyo3::prelude::*;
 
-use super::arrays::slice;
-use crate::collect::RowFilter;
 use crate::error::{Error, Result};
 use crate::parallel::Job;
 use crate::simd::Level;
@@ -22,8 +20,6 @@ pub fn call_back(work: impl FnOnce(Python) -> PyResult<()>) -> Result<()> {
 #[pyclass(frozen, module = "knnrs._knnrs")]
 pub struct Options {
     n_jobs: Option<isize>,
-    /// A flag for each row that is nobody's neighbour, and the number of those.
-    hidden: Option<(Py<PyAny>, usize)>,
     /// Is called now and then with the number of queries done.
     progress: Option<Py<PyAny>>,
 }
@@ -31,22 +27,13 @@ pub struct Options {
 #[pymethods]
 impl Options {
     #[new]
-    #[pyo3(signature = (n_jobs, hidden=None, progress=None))]
-    fn new(
-        n_jobs: Option<isize>,
-        hidden: Option<(Py<PyAny>, usize)>,
-        progress: Option<Py<PyAny>>,
-    ) -> Self {
-        Self { n_jobs, hidden, progress }
+    #[pyo3(signature = (n_jobs, progress=None))]
+    fn new(n_jobs: Option<isize>, progress: Option<Py<PyAny>>) -> Self {
+        Self { n_jobs, progress }
     }
 }
 
 impl Options {
-    pub fn hidden<'a>(&'a self, py: Python<'a>) -> PyResult<RowFilter<'a>> {
-        let Some((flags, count)) = &self.hidden else { return Ok(RowFilter::default()) };
-        Ok(RowFilter::excluding(slice(flags.bind(py))?, *count))
-    }
-
     /// Runs `work` without the GIL. An exception from a signal handler or the progress bar stops it.
     pub fn run<R: Send>(
         &self,

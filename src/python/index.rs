@@ -1,4 +1,4 @@
-//! Building and searching indexes.
+//! Growing and searching a collection.
 
 use std::sync::Arc;
 
@@ -7,35 +7,24 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::Object;
-use super::arrays::{
-    BorrowedRows, Fresh, as_matrix, check_rows, matrix, show_rows, slice, values_if,
-};
-use super::call::{Options, call_back};
-use super::metric::PyMetric;
-use super::sparse::{PySparse, show_row};
-use crate::collect::{Goal, Request};
-use crate::data::{Domain, Rows};
-use crate::error::Error;
-use crate::index::inverted::Inverted;
-use crate::index::kd::{self, SplitRule, TreeOptions};
-use crate::index::{BruteForce, Distances, Given, Index, Queries, Stack, Whole};
-use crate::metric::Points;
+use super::arrays::{Fresh, as_matrix, check_rows, matrix, slice, values_if};
+use super::call::Options;
+use super::rows::{show_rows, stored_rows};
+use super::sparse::PySparse;
+use crate::collect::{Goal, Request, RowFilter};
+use crate::collection::Collection;
+use crate::index::{Index, OtherGroups, Queries, kd};
 use crate::search::Search;
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct PyTreeOptions {
-    leaf_size: Option<usize>,
-    max_depth: Option<usize>,
-    split: String,
-    seed: u64,
-    max_leaves: Option<usize>,
-    eps: f64,
-    periods: Vec<f64>,
+#[pyclass(frozen, name = "Index", module = "knnrs._knnrs")]
+pub struct PyIndex {
+    collection: Collection,
+    /// A flag for each row that is nobody's neighbour, and the number of those.
+    excluded: Option<Arc<(Py<PyAny>, usize)>>,
 }
 
-#[pyclass(frozen, name = "Index", module = "knnrs._knnrs")]
-pub struct PyIndex(pub Arc<dyn Index>);
+/// Each split's axis and value, each row's leaf, and the visited leaves.
+type TreeParts = (Vec<(u32, f64)>, Vec<u32>, Vec<usize>);
 
 /// Dense or sparse rows, or for `None` the index's own.
 fn as_queries<'a>(queries: &'a Object) -> PyResult<Queries<'a>> {
@@ -46,41 +35,24 @@ fn as_queries<'a>(queries: &'a Object) -> PyResult<Queries<'a>> {
     })
 }
 
-/// Asks a Python function for one query's distances. It is given the number of a training row, or
-/// a dense row, or a sparse row's values and columns.
-fn measure(
-    py: Python,
-    function: &Py<PyAny>,
-    queries: Queries,
-    query: usize,
-    out: &mut [f64],
-) -> PyResult<()> {
-    let query = match queries {
-        Queries::Training => query.into_bound_py_any(py)?,
-        Queries::Sparse(rows) => show_row(py, rows, query)?.into_bound_py_any(py)?,
-        Queries::Dense(matrix) => {
-            let mut row = Fresh::new(py, &[matrix.width()])?;
-            matrix.read(query, row.values());
-            row.done()
-        }
-    };
-    let distances = function.bind(py).call1((query,))?;
-    let distances = slice(&distances)?;
-    check_rows("distances", distances.len(), out.len())?;
-    out.copy_from_slice(distances);
-    Ok(())
-}
-
 impl PyIndex {
+    pub fn of(segment: Arc<dyn Index>) -> Self {
+        Self { collection: Collection::of(segment), excluded: None }
+    }
+
+    /// An index that wraps this one, with the same filter.
+    fn wrapped(&self, wrapper: impl Index) -> Self {
+        Self { excluded: self.excluded.clone(), ..Self::of(Arc::new(wrapper)) }
+    }
+
     /// A search for the rows of `queries`, or if that is `None` for the index's own.
     pub fn search<'a>(
         &'a self,
         queries: &'a Object,
         goal: Goal,
         radii: &'a [f64],
-        options: &'a Options,
     ) -> PyResult<Search<'a>> {
-        self.checked(queries.py(), as_queries(queries)?, goal, radii, options)
+        self.checked(queries.py(), as_queries(queries)?, goal, radii)
     }
 
     fn checked<'a>(
@@ -89,134 +61,93 @@ impl PyIndex {
         queries: Queries<'a>,
         goal: Goal,
         radii: &'a [f64],
-        options: &'a Options,
     ) -> PyResult<Search<'a>> {
-        let radii = if goal.k().is_some() { &[f64::INFINITY] } else { radii };
-        Ok(Search::new(&*self.0, queries, Request { goal, radii, filter: options.hidden(py)? })?)
+        let mut request = Request::from(goal);
+        if goal.k().is_none() {
+            request.radii = radii;
+        }
+        if let Some((flags, count)) = self.excluded.as_deref() {
+            request.filter = RowFilter::excluding(slice(flags.bind(py))?, *count);
+        }
+        Ok(Search::new(self.collection.simplest(), queries, request)?)
     }
 }
 
 #[pymethods]
 impl PyIndex {
-    #[staticmethod]
-    fn brute(rows: &Object, metric: &PyMetric, copy: bool, options: &Options) -> PyResult<Self> {
-        let py = rows.py();
-        if let Ok(rows) = rows.cast::<PySparse>() {
-            let (rows, metric) = (Arc::clone(&rows.get().0), metric.0.sparse()?.clone());
-            return Ok(Self(Arc::new(
-                options.run(py, |job| Inverted::new(rows, metric, "X", job))?,
-            )));
-        }
-        let matrix = matrix(rows)?;
-        let borrowed = (!copy).then(|| BorrowedRows::new(rows)).transpose()?;
-        options.run(py, |job| {
-            let metric = metric.fitted(matrix, job)?;
-            let domain = metric.domain.without_limits();
-            let rows: Arc<dyn Rows> = match borrowed {
-                Some(rows) => domain.check(matrix, job).map(|()| Arc::new(rows))?,
-                None => domain.copy(matrix, job)?,
-            };
-            Ok(Self(Arc::new(BruteForce::new(rows, metric))))
+    #[getter]
+    pub fn shape(&self) -> (usize, usize) {
+        self.collection.shape()
+    }
+
+    /// The number of rows in each segment.
+    #[getter]
+    fn sizes(&self) -> Vec<usize> {
+        self.collection.sizes()
+    }
+
+    fn segments_to_keep(&self, more: usize, pinned: usize) -> usize {
+        self.collection.segments_to_keep(more, pinned)
+    }
+
+    /// The rows of the segments after the first `kept`, and then any `more`.
+    #[pyo3(signature = (kept=0, more=None))]
+    fn rows<'py>(
+        &self,
+        py: Python<'py>,
+        kept: usize,
+        more: Option<Object>,
+    ) -> PyResult<Object<'py>> {
+        let more = more.as_ref().map(stored_rows).transpose()?;
+        show_rows(py, py.detach(|| self.collection.rows_after(kept, more))?)
+    }
+
+    fn followed_by(&self, kept: usize, later: &Self) -> PyResult<Self> {
+        Ok(Self {
+            collection: self.collection.followed_by(kept, &later.collection)?,
+            excluded: None,
         })
     }
 
-    #[staticmethod]
-    fn kd_tree(
-        rows: &Object,
-        metric: &PyMetric,
-        tree: PyTreeOptions,
-        options: &Options,
-    ) -> PyResult<Self> {
-        let matrix = matrix(rows)?;
-        let PyTreeOptions { leaf_size, max_depth, split, seed, max_leaves, eps, periods } = tree;
-        let usual = TreeOptions::default();
-        let tree = TreeOptions {
-            leaf_size: leaf_size.unwrap_or(usual.leaf_size),
-            max_depth: max_depth.unwrap_or(usual.max_depth),
-            split: SplitRule::named(&split)?,
-            seed,
-            max_leaves,
-            eps,
-            periods,
-        };
-        Ok(Self(
-            options
-                .run(rows.py(), |job| kd::build(matrix, metric.fitted(matrix, job)?, tree, job))?
-                .into(),
-        ))
-    }
-
-    /// From the dense or sparse distances between the training rows.
-    #[staticmethod]
-    fn precomputed(table: &Object, options: &Options) -> PyResult<Self> {
-        let (py, graph, domain) = (table.py(), table.cast::<PySparse>(), Given::domain("X"));
-        let (shape, distances) = if let Ok(graph) = graph.map(|graph| &graph.get().0) {
-            options.run(py, |job| domain.check_sparse(graph, job))?;
-            ((graph.rows(), graph.width), Distances::Graph(Arc::clone(graph)))
-        } else {
-            let matrix = matrix(table)?;
-            (
-                (matrix.rows(), matrix.width()),
-                Distances::Table(options.run(py, |job| domain.copy(matrix, job))?),
-            )
-        };
-        if shape.0 != shape.1 {
-            return Err(Error::Invalid(format!(
-                "Precomputed matrix must be square, but X has the shape {shape:?}"
-            ))
-            .into());
-        }
-        Ok(Self(Arc::new(Given { shape, distances })))
-    }
-
-    /// An index whose distances come from `function`, as [`measure`] calls it.
-    #[staticmethod]
-    fn custom(
-        rows: &Object,
-        function: Py<PyAny>,
-        has_missing: bool,
-        options: &Options,
-    ) -> PyResult<Self> {
-        let measure = Box::new(move |queries: Queries, query, out: &mut [f64]| {
-            call_back(|py| measure(py, &function, queries, query, out))
-        });
-        let queries = as_queries(rows)?;
-        let shape = queries.shape().unwrap_or_default();
-        let index = Given { shape, distances: Distances::Function { measure, has_missing } };
-        let domain = Domain { name: "X", ..index.rules().domain };
-        options.run(rows.py(), |job| queries.check(domain, job))?;
-        Ok(Self(Arc::new(index)))
+    /// This index, without the `count` rows that are flagged.
+    fn excluding(&self, flags: Object, count: usize) -> PyResult<Self> {
+        check_rows("flags", flags.len()?, self.shape().0)?;
+        let excluded = Some(Arc::new((flags.unbind(), count)));
+        Ok(Self { collection: self.collection.clone(), excluded })
     }
 
     /// This index, for training rows as queries, each without the rows of its own group.
     fn other_groups(&self, groups: &Object, largest: usize) -> PyResult<Self> {
         let groups = slice::<i64>(groups)?.to_vec();
-        check_rows("groups", groups.len(), self.0.shape().0)?;
-        let (index, largest) = (Arc::clone(&self.0), largest.max(1));
-        Ok(Self(Arc::new(crate::index::OtherGroups { index, groups, largest })))
+        check_rows("groups", groups.len(), self.shape().0)?;
+        let (index, largest) = (Arc::new(self.collection.clone()), largest.max(1));
+        Ok(self.wrapped(OtherGroups { index, groups, largest }))
     }
 
-    /// The layers as one index. `rows` are all of theirs, if those are to be the queries.
-    #[staticmethod]
-    fn stack(layers: Vec<Py<Self>>, rows: &Object) -> PyResult<Self> {
-        let whole = match rows.cast::<PySparse>() {
-            Ok(rows) => Some(Whole::Sparse(Arc::clone(&rows.get().0))),
-            Err(_) if rows.is_none() => None,
-            Err(_) => Some(Whole::Dense(Arc::new(BorrowedRows::new(rows)?))),
-        };
-        Ok(Self(Arc::new(Stack::new(
-            layers.iter().map(|layer| Arc::clone(&layer.get().0)).collect(),
-            whole,
-        )?)))
+    /// This index, for these queries alone, with their `k` nearest rows and one more stored.
+    fn cached(
+        &self,
+        queries: &Object,
+        k: usize,
+        with_ties: bool,
+        options: &Options,
+    ) -> PyResult<Self> {
+        let goal = if with_ties { Goal::NearestWithTies(k) } else { Goal::Nearest(k) };
+        let (search, index) = (self.search(queries, goal, &[])?, Arc::new(self.collection.clone()));
+        Ok(self.wrapped(options.run(queries.py(), |job| search.one_further().cache(index, job))?))
     }
 
-    #[getter]
-    pub fn shape(&self) -> (usize, usize) {
-        self.0.shape()
-    }
-
-    fn rows<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        show_rows(py, py.detach(|| self.0.rows())?)
+    /// A k-d tree's cells, and the leaves that it visits for a query and its `k`.
+    fn describe_tree(
+        &self,
+        py: Python,
+        search: Option<(Vec<f64>, usize)>,
+        options: &Options,
+    ) -> PyResult<TreeParts> {
+        let search = search.as_ref().map(|(query, k)| (&query[..], *k));
+        let tree = options.run(py, |job| kd::describe(self.collection.simplest(), search, job))?;
+        let splits = tree.splits.iter().map(|split| (split.axis, split.value)).collect();
+        Ok((splits, tree.leaves, tree.visited))
     }
 
     /// Returns `None` if the queries or `k` must be converted first. Checking that here, rather
@@ -238,7 +169,7 @@ impl PyIndex {
                 None => return Ok(None),
             };
         let Ok(k) = k.extract() else { return Ok(None) };
-        let search = self.checked(py, queries, Goal::Nearest(k), &[], options)?;
+        let search = self.checked(py, queries, Goal::Nearest(k), &[])?;
         let shape = &[search.len(), k][usize::from(is_vector)..];
         let mut distances = with_distances.then(|| Fresh::new(py, shape)).transpose()?;
         let mut rows = Fresh::new(py, shape)?;
@@ -261,7 +192,7 @@ impl PyIndex {
     ) -> PyResult<(Option<Object<'py>>, Object<'py>, Object<'py>)> {
         let py = queries.py();
         let goal = if nearest_first { Goal::Within } else { Goal::WithinByRow };
-        let search = self.search(queries, goal, slice(radii)?, options)?;
+        let search = self.search(queries, goal, slice(radii)?)?;
         let lists = options.run(py, |job| search.lists(with_distances, false, job))?;
         let mut distances = with_distances.then(|| Fresh::new(py, &[lists.total()])).transpose()?;
         let mut rows = Fresh::new(py, &[lists.total()])?;
@@ -276,26 +207,13 @@ impl PyIndex {
         Ok((distances.map(Fresh::done), rows.done(), starts))
     }
 
-    /// The `k` nearest rows, and one more if there is one, stored so as to stand in for this index.
-    fn record(
-        &self,
-        queries: &Object,
-        k: usize,
-        with_ties: bool,
-        options: &Options,
-    ) -> PyResult<Self> {
-        let goal = if with_ties { Goal::NearestWithTies(k) } else { Goal::Nearest(k) };
-        let search = self.search(queries, goal, &[], options)?.one_further();
-        Ok(Self(Arc::new(options.run(queries.py(), |job| search.record(job))?)))
-    }
-
     fn count<'py>(
         &self,
         queries: &Object<'py>,
         radii: &Object,
         options: &Options,
     ) -> PyResult<Object<'py>> {
-        let search = self.search(queries, Goal::Count, slice(radii)?, options)?;
+        let search = self.search(queries, Goal::Count, slice(radii)?)?;
         let mut counts = Fresh::new(queries.py(), &[search.len()])?;
         let out = counts.values();
         options.run(queries.py(), |job| search.counts(out, job))?;
@@ -304,23 +222,11 @@ impl PyIndex {
 
     fn pairs<'py>(&self, py: Python<'py>, radius: f64, options: &Options) -> PyResult<Object<'py>> {
         let radii = [radius];
-        let search = self.checked(py, Queries::Training, Goal::WithinByRow, &radii, options)?;
+        let search = self.checked(py, Queries::Training, Goal::WithinByRow, &radii)?;
         let lists = options.run(py, |job| search.lists(false, true, job))?;
         let mut pairs = Fresh::<i64>::new(py, &[lists.total(), 2])?;
         let out = pairs.values().as_chunks_mut().0;
         options.run(py, |job| lists.write_pairs(out, job))?;
         Ok(pairs.done())
     }
-}
-
-/// Whether a k-d tree would find `k` neighbours among these rows sooner than brute force.
-#[pyfunction]
-pub fn prefers_tree(
-    rows: &Object,
-    metric: &PyMetric,
-    k: usize,
-    options: &Options,
-) -> PyResult<bool> {
-    let points = Points { matrix: matrix(rows)?, metric: metric.0.dense()? };
-    options.run(rows.py(), |job| crate::index::prefers_tree(points, k, job))
 }

@@ -59,7 +59,6 @@ impl PyLocalModel {
             queries,
             k.map_or(Goal::Within, Goal::NearestWithTies),
             optional(py, &radii)?,
-            options,
         )?;
         let points = matrix(points)?;
         check_rows("points", points.rows(), search.len())?;

@@ -2,13 +2,14 @@
 
 mod approximate;
 mod arrays;
+mod build;
 mod call;
-mod describe;
 mod index;
 mod local;
 mod merge;
 mod metric;
 mod predict;
+mod rows;
 mod sparse;
 mod tuning;
 
@@ -64,11 +65,11 @@ extern "C" fn knnrs_set_num_threads(threads: c_int) {
 mod _knnrs {
     #[pymodule_export]
     use super::{
-        approximate::{PyHashes, coordinates, forest},
+        approximate::{PyHashes, PyRecallTarget, coordinates, forest_index},
         arrays::split,
+        build::{flat_index, function_index, precomputed_index, prefers_tree, tree_index},
         call::Options,
-        describe::describe_tree,
-        index::{PyIndex, prefers_tree},
+        index::PyIndex,
         local::PyLocalModel,
         merge::merge,
         metric::{PyMetric, idf, metrics},

@@ -132,12 +132,8 @@ pub fn predict<'py>(
     options: &Options,
 ) -> PyResult<(Object<'py>, bool)> {
     let py = queries.py();
-    let search = index.search(
-        queries,
-        k.map_or(Goal::Within, Goal::Nearest),
-        optional(py, &radii)?,
-        options,
-    )?;
+    let search =
+        index.search(queries, k.map_or(Goal::Within, Goal::Nearest), optional(py, &radii)?)?;
     let (weighting, (summary, rows)) = (weighting.get(py)?, summary.get(py)?);
     check_rows("targets", rows, index.shape().0)?;
     let mut table = Fresh::new(py, &[search.len(), summary.width()])?;

@@ -45,15 +45,6 @@ impl PySparse {
         Ok(Self(Arc::new(rows?)))
     }
 
-    /// One table after another.
-    #[staticmethod]
-    fn joined(py: Python, parts: Vec<Py<Self>>) -> PyResult<Self> {
-        let parts: Vec<&Sparse> = parts.iter().map(|part| &*part.get().0).collect();
-        let width = parts.iter().map(|part| part.width).max().unwrap_or(1);
-        let rows = parts.iter().flat_map(|part| (0..part.rows()).map(|row| part.row(row)));
-        Ok(Self(Arc::new(py.detach(|| Sparse::of_rows(rows, width))?)))
-    }
-
     #[getter]
     fn shape(&self) -> (usize, usize) {
         (self.0.rows(), self.0.width)

@@ -24,7 +24,7 @@ pub fn losses<'py>(
 ) -> PyResult<Object<'py>> {
     let py = queries.py();
     let largest = series.iter().flat_map(|series| &series.2).copied().max().unwrap_or(0);
-    let search = index.search(queries, Goal::Nearest(largest), &[], options)?;
+    let search = index.search(queries, Goal::Nearest(largest), &[])?;
     let all = series.iter().map(|(weighting, summary, ks)| {
         Ok(Series { weighting: weighting.get().get(py)?, summary: summary.get().get(py)?.0, ks })
     });

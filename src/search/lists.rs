@@ -1,11 +1,11 @@
 //! Neighbour lists of any length, such as a radius gives.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Search;
 use crate::data::filled;
 use crate::error::Result;
-use crate::index::Replay;
+use crate::index::{CachedNeighbors, Index};
 use crate::parallel::Job;
 
 /// The lists of one block of queries, end to end.
@@ -69,14 +69,13 @@ impl Search<'_> {
         Ok(Lists { chunks, places, starts })
     }
 
-    /// Searches, and stores the answers so that they can stand in for the index.
-    pub fn record(&self, job: &Job) -> Result<Replay> {
+    /// Searches, and stores the answers so that they can stand in for the `index`, which is ours.
+    pub fn cache(&self, index: Arc<dyn Index>, job: &Job) -> Result<CachedNeighbors> {
         let lists = self.lists(true, false, job)?;
         let (mut distances, mut rows) = (filled(0.0, lists.total())?, filled(0, lists.total())?);
         lists.write_distances(&mut distances, job)?;
         lists.write(&mut rows, |chunk| &chunk.rows, |_, row| row, job)?;
-        let (shape, rules) = (self.index.shape(), self.index.rules());
-        Ok(Replay { shape, rules, distances, rows, starts: lists.starts })
+        Ok(CachedNeighbors { index, goal: self.goal(), distances, rows, starts: lists.starts })
     }
 }
 

@@ -167,7 +167,13 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         self.queries.check(self.index.rules().domain, job)?;
-        let batch = self.index.batch(self.queries, self.request, job)?;
+        let needs_rows = self.without_self && self.index.needs_own_rows();
+        let own_rows = needs_rows.then(|| self.index.rows()).transpose()?;
+        let batch = self.index.batch(
+            own_rows.as_ref().map_or(self.queries, Into::into),
+            self.request,
+            job,
+        )?;
         let (batch, plan) = (&*batch, batch.plan());
         if let Some(order) = plan.order {
             let mut seen = filled(false, count)?;
@@ -214,7 +220,7 @@ impl<'a> Search<'a> {
             for start in (start..end).step_by(block) {
                 let slots = start..end.min(start + block);
                 self.start(&plan, slots.clone(), &mut queries, &mut collectors);
-                batch.search(slots, Part { number: 0, count: 1 }, &mut collectors, job)?;
+                batch.search(slots, Part::WHOLE, &mut collectors, job)?;
                 self.finish(&queries, &mut collectors, &mut spare, job, deliver)?;
                 if start + block < end {
                     job.check()?;

@@ -14,6 +14,7 @@ from .._index import Index, build_index
 from .._input import Floats, Integers, Rows
 from .._metrics import DEFAULT_METRIC, MetricSpec, Space, fit_space
 from .._metrics.choice import fitting_metric
+from .._predict.source import Source
 from .._sparse import as_sparse_rows, to_scipy
 
 
@@ -93,8 +94,8 @@ class Data:
         k = min(k, self.most_neighbors)
         if numbers is None or len(numbers) == len(self):
             return self.index.query(None, k)
-        queries, options = self._as_rows(self.table[numbers]), _knnrs.Options(self.n_jobs)
-        distances, rows = self.index._core.nearest(queries, k + 1, True, options)
+        queries = self._as_rows(self.table[numbers])
+        distances, rows = Source(self.index, n_jobs=self.n_jobs).search(queries).nearest(k + 1)
         is_other = rows != numbers[:, None]
         # A row need not be in its own list: enough copies of it may come first.
         is_other[is_other.all(axis=1), -1] = False

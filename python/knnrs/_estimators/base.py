@@ -3,64 +3,76 @@
 from __future__ import annotations
 
 import math
-import warnings
+import operator
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
 from .. import _knnrs
-from .._index import Index, build_index
-from .._index.auto import AUTOMATIC, INDEXES, OPTIONS
-from .._input import Array, Rows, aligned, check_length, is_frame, is_sparse, refuse_lazy
-from .._metrics import PRECOMPUTED, VALID_METRICS, Metric, Space, fit_space, traits_of
+from .._index import INDEXES, VALID_METRICS, Index, build_index
+from .._index.by_name import AUTOMATIC, option_names
+from .._input import Rows, aligned, check_length, column_names, is_frame, is_sparse, refuse_lazy
+from .._metrics import PRECOMPUTED, Metric, Space, fit_space, traits_of
 from .._metrics.mixed import as_cells
 from .._metrics.spec import is_function
-from .._runtime import Hidden, as_n_jobs, core_options
-from .._sparse import same_rows
+from .._predict.source import Search, Source
+from .._predict.weighting import KERNELS
+from .._runtime import as_n_jobs, warn, writing
+from .._sklearn_compat import HasMethods, Interval, StrOptions
+from .fitted import Fitted, column_attributes, detached, publish
+from .migration import Versioned
+from .targets import RowWeights
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 Constraints = dict[str, list[Any]]
 
 COUNT = Interval(Integral, 1, None, closed="left")
 RADIUS = Interval(Real, 0, None, closed="both")
+KERNEL_CONSTRAINTS: Constraints = {
+    "weights": [StrOptions(KERNELS), callable, None],
+    "bandwidth": [Interval(Real, 0, None, closed="neither"), None],
+}
 _NAME_OF_P = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
-class Rehearsal(NamedTuple):
-    """Queries that cross-validation will put to many variants of one fitted estimator."""
-
-    rows: Rows
-    # Whether they are the training rows, to be predicted each without itself.
-    leave_out: bool
-    # Their stored neighbour lists, if any, and the largest k that those serve.
-    lists: _knnrs.Index | None = None
-    k: int = 0
-
-
 class Training(NamedTuple):
-    """Training rows as they were given, and as the core takes them."""
+    """Training rows as they were given and as the core takes them, and any fit that they join."""
 
     X: Any
     rows: Rows
     space: Space
+    earlier: Fitted | None = None
+
+
+class Ready(NamedTuple):
+    """A fit together with the parameters of one moment: all that a query needs."""
+
+    source: Source
+    predictor: Any
 
 
 def checked_rows(model: Any, X: Any, space: Space, convert: Callable[[Any], Any]) -> Any:
     """`X` once converted, if it has the columns that the model was fitted on."""
-    is_checked = is_frame(X) or (space.columns and not is_sparse(X))
+    # scikit-learn's check costs many times a search, so it runs only if it may speak.
+    names, is_table = (
+        vars(model).get("feature_names_in_"),
+        type(X) is not np.ndarray and is_frame(X),
+    )
+    is_checked = is_table or (space.columns and not is_sparse(X))
     if is_checked:
         refuse_lazy(X, "X")
-        table = X if is_frame(X) else as_cells(X, "X")
-        validate_data(model, table, reset=False, skip_check_array=True)
+        if not is_table or names is None or column_names(X) != names.tolist():
+            table = X if is_table else as_cells(X, "X")
+            validate_data(model, table, reset=False, skip_check_array=True)
     rows = convert(X)
-    # scikit-learn's check costs many times a search, so it runs only if it will speak.
-    has_names = "feature_names_in_" in model.__dict__
-    if not is_checked and (rows.shape[1] != model.n_features_in_ or has_names):
+    if not is_checked and (rows.shape[1] != model.n_features_in_ or names is not None):
         if space.spec.is_precomputed and isinstance(rows, np.ndarray):
             assert_all_finite(rows, input_name="X")  # scikit-learn's checks expect this first.
         validate_data(model, rows, reset=False, skip_check_array=True)
@@ -73,7 +85,7 @@ def can_grow(model: Any) -> bool:
     return bool(model.metric != "precomputed")
 
 
-class IndexedEstimator(BaseEstimator):
+class IndexedEstimator(Versioned):
     """An estimator that keeps its training rows in an index."""
 
     _parameter_constraints: ClassVar[Constraints] = {
@@ -93,67 +105,86 @@ class IndexedEstimator(BaseEstimator):
         "verbose": ["verbose"],
     }
 
-    algorithm: str
-    leaf_size: int
-    p: float | None
-    metric: Metric
-    metric_params: dict[str, Any] | None
-    n_jobs: int | None
-    recall: float
-    index_params: dict[str, Any] | None
-    random_state: Any
-    verbose: bool
+    # The class of `Fitted.learnt`.
+    _learnt_type: ClassVar[Any] = None
+    _parameters: ClassVar[operator.attrgetter[tuple[Any, ...]]]
+    _fitted: Fitted
 
-    index_: Index
-    n_features_in_: int
-    _hidden: Hidden | None
-    _rehearsal: Rehearsal | None = None
-    # Each training row's group, if a row is to be left out together with its group.
-    _groups: Array | None = None
-    # Whether a parameter has been set since the fit.
-    _changed = False
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls._parameters = operator.attrgetter(*cls._parameter_constraints)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name in self._parameter_constraints and "index_" in self.__dict__:
-            self._changed = True
+    def __init__(
+        self,
+        metric: Metric,
+        p: float | None,
+        metric_params: dict[str, Any] | None,
+        n_jobs: int | None,
+        verbose: bool,
+    ) -> None:
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+        self.n_jobs, self.verbose = n_jobs, verbose
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Stores a constructor's arguments, given as its `locals()`."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
+    def _set_index_params(
+        self, algorithm: str, leaf_size: int, recall: float, more: Any, random_state: Any
+    ) -> None:
+        self.algorithm, self.leaf_size, self.recall = algorithm, leaf_size, recall
+        self.index_params, self.random_state = more, random_state
 
-    def _training(self, X: Any, y: Any = None, is_more: bool = False) -> Training:
-        """Checks the parameters, and converts rows to fit or, if they are more, to add."""
+    def _fit(self, *data: Any) -> Self:
+        """Runs `_learn` with the parameters as they are now, and publishes the result."""
+        publish(self, detached(self)._primed(None, False, *data))
+        return self
+
+    def _partial_fit(self, *data: Any) -> Self:
+        with writing(self):
+            model = detached(self)
+            earlier = vars(model).get("_fitted")
+            publish(self, model._primed(earlier, True, *data), earlier)
+        return self
+
+    def _primed(self, *arguments: Any) -> dict[str, Any]:
+        """`_learn`, with the predictor made too, since that may find fault with a parameter."""
+        attributes = self._learn(*arguments)
+        self._prime(attributes["_fitted"])
+        return attributes
+
+    def _learn(self, earlier: Fitted | None, is_partial: bool, *data: Any) -> dict[str, Any]:
+        """The attributes after a fit, or after rows have been added to an `earlier` one."""
+        return self._indexed(self._training(earlier, *data))
+
+    def _training(self, earlier: Fitted | None, X: Any, y: Any = None) -> Training:
+        """Checks the parameters, and converts rows to fit or to add."""
         if y is None and self.__sklearn_tags__().target_tags.required:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if is_more:
+        if earlier:
             if X is None:
                 raise ValueError("X is None: pass the rows to add")
-            return Training(X, cast(Rows, self._queries(X)), self.index_._space)
+            source = self._ready().source
+            return Training(
+                X, checked_rows(self, X, source.space, source.encode), source.space, earlier
+            )
         self._check_params()
         if isinstance(X, Index):  # As in scikit-learn, a tree brings its metric.
-            return Training(None, X._encoded(), X._space)
+            return Training(None, X._snapshot.core.rows(), X._snapshot.space)
         metric, params = self._effective_metric()
         if hasattr(type(X), "query_radius"):  # One of scikit-learn's own.
             metric, params = next(part for part in X.__getstate__() if is_function(part)), {}
             X = X.data
         elif isinstance(X, BaseEstimator):
             check_is_fitted(X)
-            if isinstance(X, IndexedEstimator) and X.index_._space.columns:
+            if isinstance(X, IndexedEstimator) and X._fitted.source.space.columns:
                 raise TypeError(
                     "a gower estimator keeps numbers in place of its table: pass the table"
                 )
             X = X._fit_X
         if "p" in (self.metric_params or ()) and self.p is not None:
-            warnings.warn(
+            warn(
                 "Parameter p is found in metric_params. The corresponding parameter from __init__ "
                 "is ignored.",
                 SyntaxWarning,
-                stacklevel=4,
             )
         space, rows = fit_space(X, metric, 2, params, _knnrs.Options(as_n_jobs(self.n_jobs)))
         return Training(X, rows, space)
@@ -176,96 +207,117 @@ class IndexedEstimator(BaseEstimator):
             return _NAME_OF_P[p], params
         return "minkowski", {"p": p, "w": None, **params}
 
-    def _fit_index(self, training: Training, k: int | None, hidden: Hidden | None = None) -> None:
-        """Builds the index. If that fails, nothing is changed."""
-        X, rows, space = training
-        index = self._built_index(rows, space, k)
-        validate_data(self, X if is_frame(X) else rows, skip_check_array=True)
-        self.index_, self._hidden, self._changed = index, hidden, False
-        self.effective_metric_, self.effective_metric_params_ = self._effective_metric()
-        self.n_samples_fit_ = self._rows_at_choice = len(index)
+    def _indexed(
+        self, training: Training, k: Any = None, weights: RowWeights | None = None, **parts: Any
+    ) -> dict[str, Any]:
+        """The attributes that hold these rows, with an index that is planned for `k` neighbours.
+
+        `parts` are further fields of `Fitted`.
+        """
+        (X, rows, space, earlier), attributes = training, {}
+        k, weights = k or getattr(self, "n_neighbors", None), weights or RowWeights()
+        if earlier:
+            index, at_choice = self._grown_index(earlier, X, k)
+        else:
+            index, at_choice = self._built_index(rows, space, k), len(rows)
+            metric, params = self._effective_metric()
+            attributes = column_attributes(X, rows)
+            attributes.update(effective_metric_=metric, effective_metric_params_=params)
+        source = Source(index, weights.excluded, self.n_jobs, self.verbose)
+        fitted = Fitted(source, len(index), at_choice, weights, **parts)
+        return {**attributes, "_fitted": fitted, "index_": index, "n_samples_fit_": fitted.n_rows}
 
     def _built_index(self, rows: Rows, space: Space, k: int | None) -> Index:
         algorithm = self.algorithm
         if space.is_sparse and algorithm not in ("auto", "brute"):
-            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=5)
+            warn("cannot use tree with sparse input: using brute force")
             algorithm = "brute"
         return build_index(rows, algorithm, metric=space, **self._index_options(algorithm, k))
 
     def _index_options(self, algorithm: str, k: int | None) -> dict[str, Any]:
         options = {"leaf_size": self.leaf_size, "random_state": self.random_state}
-        if algorithm in OPTIONS:
+        if algorithm not in AUTOMATIC:
             options["recall"] = self.recall
-            options = {name: options[name] for name in OPTIONS[algorithm] & set(options)}
+            options = {name: options[name] for name in option_names(algorithm) & set(options)}
         if clash := {"metric", "p", "metric_params"} & set(self.index_params or ()):
             raise ValueError(f"give {clash.pop()} to the estimator itself, not in index_params")
         return {"k": k or 10, "n_jobs": self.n_jobs, **options, **(self.index_params or {})}
 
-    def _planned_k(self) -> int | None:
-        return getattr(self, "n_neighbors", None)
-
-    def _add_rows(self, training: Training) -> None:
-        if len(self.index_) != self.n_samples_fit_:
+    def _grown_index(self, earlier: Fitted, X: Any, k: int | None) -> tuple[Index, int]:
+        """The index with more rows, and how many there were when it was chosen."""
+        if len(earlier.source.index_) != earlier.n_rows:
             raise ValueError("index_ has gained rows behind this estimator's back: fit it again")
-        index, turns = self.index_._grown(training.X), self.index_._adding
+        index = earlier.source.index_._with_rows(X)
+        space, core, *_ = index._snapshot
         # The index that suited the first few rows may not suit them all.
-        is_chosen = self.algorithm in AUTOMATIC and not self.index_params
-        if is_chosen and len(index) >= 2 * self._rows_at_choice and not index._space.is_sparse:
-            index = self._built_index(index._encoded(), index._space, self._planned_k())
-            index._adding, self._rows_at_choice = turns, len(index)
-        self.index_, self.n_samples_fit_ = index, len(index)
+        is_chosen = self.algorithm in AUTOMATIC and not self.index_params and not space.is_sparse
+        if is_chosen and len(index) >= 2 * earlier.rows_at_choice:
+            return self._built_index(core.rows(), space, k), len(index)
+        return index, earlier.rows_at_choice
+
+    def _predictor(self, fitted: Fitted) -> Any:
+        """What turns neighbours into predictions, under the present parameters."""
+        return fitted.learnt
+
+    def _prime(self, fitted: Fitted) -> Ready:
+        """Makes what queries need, from parameters that have been checked and can't change."""
+        source = fitted.source._replace(n_jobs=self.n_jobs, verbose=self.verbose)
+        ready = Ready(source, self._predictor(fitted))
+        fitted.cache["ready"] = self._parameters(self), ready
+        return ready
+
+    def _ready(self) -> Ready:
+        """Follows any change of parameters, but those of the index wait for the next fit."""
+        if "_fitted" not in vars(self):
+            check_is_fitted(self)
+        params, ready = self._fitted.cache.get("ready", ((), None))
+        if ready and all(map(operator.is_, params, self._parameters(self))):
+            return cast(Ready, ready)
+        model = detached(self)
+        model._check_params()
+        return model._prime(model._fitted)
+
+    def _search(self, X: Any) -> tuple[Search, Any]:
+        """The search for the rows of `X`, or for `None` the training rows; and the predictor."""
+        source, predictor = self._ready()
+        queries = None if X is None else checked_rows(self, X, source.space, source.encode)
+        return source.search(queries), predictor
+
+    def _variant(self, params: dict[str, Any], **source: Any) -> Any:
+        """A copy that shares the fit, with other checked parameters and fields of its `Source`."""
+        fitted = replace(self._fitted, source=self._fitted.source._replace(**source))
+        model = detached(self, **params, _fitted=fitted)
+        model._prime(fitted)
+        return model
 
     @property
     def _fit_X(self) -> Any:  # Private in scikit-learn, but many programs read it.
-        return self.index_.data
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: aligned(value) for name, value in state.items()})
+        return self._fitted.source.index_.data
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "index_" in self.__dict__
+        return "_fitted" in vars(self)
 
-    def _queries(self, X: Any) -> Rows | None:
-        """The rows of `X`, checked against those at fit. `None` stands for the training rows."""
-        if "index_" not in self.__dict__:
-            check_is_fitted(self)
-        if self._changed:
-            self._check_params()
-            self._retune()
-            self._changed = False
-        if X is None:
-            return None
-        rows: Rows = checked_rows(self, X, self.index_._space, self.index_._encode)
-        if (rehearsal := self._rehearsal) and same_rows(rows, rehearsal.rows):
-            return None if rehearsal.leave_out else rehearsal.rows
-        return rows
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if fitted := state.get("_fitted"):
+            names = "rows_at_choice", "target_form", "expects_more"
+            state["_fitted"] = {
+                **{name: getattr(fitted, name) for name in names},
+                "weights": fitted.weights._asdict(),
+                "learnt": fitted.learnt and fitted.learnt._asdict(),
+            }
+        return state
 
-    def _searcher(self, queries: Rows | None, k: int | None = None) -> _knnrs.Index:
-        """The index, or stored lists that give the same `k` neighbours of these queries."""
-        stored = self._rehearsal
-        is_stored = stored and queries is (None if stored.leave_out else stored.rows)
-        if stored and stored.lists and is_stored and k is not None and k <= stored.k:
-            return stored.lists
-        core = self.index_._layers.searcher(queries)
-        if queries is None and self._groups is not None:
-            return core.other_groups(self._groups, np.bincount(self._groups).max())
-        return core
-
-    def _retune(self) -> None:
-        """Follows a change of parameters. Those of the index wait for the next fit."""
-
-    def _count(self, queries: Rows | None) -> int:
-        return self.n_samples_fit_ if queries is None else len(queries)
-
-    def _visible_rows(self) -> int:
-        return self.n_samples_fit_ - (self._hidden[1] if self._hidden else 0)
-
-    def _options(self, queries: Rows | None) -> AbstractContextManager[_knnrs.Options]:
-        return core_options(self.n_jobs, self.verbose, self._count(queries), self._hidden)
-
-    def _visible(self) -> Array:
-        """The numbers of the rows that can be neighbours."""
-        return np.flatnonzero(~self._hidden[0]) if self._hidden else np.arange(self.n_samples_fit_)
+    def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
+        if stored := state.get("_fitted"):
+            weights, learnt = (
+                kind and kind(**{name: aligned(value) for name, value in stored[key].items()})
+                for key, kind in [("weights", RowWeights), ("learnt", self._learnt_type)]
+            )
+            source, parts = Source(state["index_"], weights.excluded), {"learnt": learnt}
+            parts["weights"] = weights
+            state["_fitted"] = Fitted(source, state["n_samples_fit_"], **{**stored, **parts})
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags, metric = super().__sklearn_tags__(), traits_of(self.metric)

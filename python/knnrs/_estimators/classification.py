@@ -2,44 +2,45 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 
-from .. import _knnrs
-from .._input import Array, Floats, Rows, aligned, computed
+from .._input import Array, computed
 from .._metrics import Metric
-from .atomic import all_or_nothing, on_a_snapshot
-from .base import Constraints, can_grow
-from .labels import Labels, places
-from .targets import as_targets, check_outputs, target_form
-from .voting import KNeighborsVoting, Voting, Weights, warn_of_no_voter
+from .._predict.labels import Labels
+from .._predict.vote import Vote
+from .._predict.weighting import Weighting, Weights
+from .._runtime import warn
+from .._sklearn_compat import StrOptions
+from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator, can_grow
+from .fitted import Fitted
+from .searches import KNeighborsMixin
+from .targets import as_targets, check_outputs, row_weights, target_form, with_labels
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class Classifier(ClassifierMixin, Voting):
+def class_attributes(labels: Labels) -> dict[str, Any]:
+    is_2d = len(labels.classes) > 1
+    return {"outputs_2d_": is_2d, "classes_": labels.classes if is_2d else labels.classes[0]}
+
+
+class Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
     """What the classifiers share, however they choose their neighbours."""
 
     _parameter_constraints: ClassVar[Constraints] = {
+        **IndexedEstimator._parameter_constraints,
+        **KERNEL_CONSTRAINTS,
         "class_weight": [StrOptions({"balanced"}), dict, list, None],
         "tie_break": [StrOptions({"first", "nearest"})],
     }
+    _learnt_type = Labels
 
-    class_weight: Any
-    tie_break: str
-    _labels: Labels
-    _expects_more = False
-    _target_form: dict[str, Any] | None = None
-
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build the index and keep the labels.
 
@@ -50,126 +51,58 @@ class Classifier(ClassifierMixin, Voting):
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's vote. A row of weight 0 keeps its number, but is no neighbour.
         """
-        return self._learn(X, y, sample_weight, None, False)
+        return self._fit(X, y, sample_weight, None)
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
-    @all_or_nothing
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. With exact search, the result equals a fit on all the rows so far.
 
         New classes may come at any time. `classes` puts them in `classes_` before they do.
         """
-        return self._learn(X, y, sample_weight, classes, True)
+        return self._partial_fit(X, y, sample_weight, classes)
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any, classes: Any, is_partial: bool) -> Self:
-        is_more = is_partial and self.__sklearn_is_fitted__()
-        X, y, sample_weight = computed(X, y, sample_weight)
-        training = self._training(X, y, is_more)
+    def _learn(self, earlier: Fitted | None, is_partial: bool, *data: Any) -> dict[str, Any]:
+        (X, y, sample_weight), classes = computed(*data[:3]), data[3]
+        training = self._training(earlier, X, y)
         given, y = y, as_targets(y, len(training.rows), None)
-        if is_more:
-            check_outputs(given, self._target_form)
-        else:
-            self._target_form = target_form(given)
+        check_outputs(given, earlier.target_form if earlier else None)
         if y.shape[1:] == (1,):
-            warnings.warn(
+            warn(
                 "A column-vector y was passed when a 1d array was expected. Please change the "
                 "shape of y to (n_samples,), for example using ravel().",
                 DataConversionWarning,
-                stacklevel=4,
             )
             y = y.ravel()
-        weights, own = self._weighed(sample_weight, len(y), is_more, is_partial)
-        labels = self._labels if is_more else Labels.none(y.size // len(y))
+        weights = row_weights(earlier, sample_weight, len(y), is_partial)
+        labels = earlier.learnt if earlier else Labels.none(y.size // len(y))
         if classes is not None:
-            labels = labels.with_classes(
-                [np.asarray(each) for each in (classes if y.ndim == 2 else [classes])]
-            )
-        labels = labels.extended(y, own)
-        self._expects_more = is_partial
-        derived = self._derived(labels)
-        self._keep_rows(training, weights, is_more)
-        self._labels = labels
-        self._name_classes(labels)
-        self.__dict__.update(derived)
-        return self
+            each = classes if y.ndim == 2 else [classes]
+            labels = labels.with_classes([np.asarray(own) for own in each])
+        labels = with_labels(
+            labels, y, None if weights.values is None else weights.values[-len(y) :]
+        )
+        form = earlier.target_form if earlier else target_form(given)
+        parts = {"learnt": labels, "target_form": form, "expects_more": is_partial}
+        return {**self._indexed(training, None, weights, **parts), **class_attributes(labels)}
 
-    def _name_classes(self, labels: Labels) -> None:
-        self.outputs_2d_ = len(labels.classes) > 1
-        self.classes_ = labels.classes if self.outputs_2d_ else labels.classes[0]
+    def _predictor(self, fitted: Fitted) -> Vote:
+        labels, near = fitted.learnt, self._neighborhood()
+        weighting = Weighting(near, self.weights, self.bandwidth, fitted.weights.values)
+        factors = labels.weights(self.class_weight, fitted.expects_more)
+        return Vote(labels, weighting, self.class_weight, factors, self.tie_break)
 
-    def _derived(self, labels: Labels) -> dict[str, Any]:
-        """The attributes that follow from the labels and the parameters."""
-        return {"_class_weights": labels.weights(self.class_weight, self._expects_more)}
-
-    def _retune(self) -> None:
-        self.__dict__.update(self._derived(self._labels))
-
-    def _summary(self, kind: str, queries: Rows | None) -> _knnrs.Summary:
-        labels = self._labels
-        own = labels.left_out(self.class_weight, self._row_weights) if queries is None else None
-        return _knnrs.Summary(kind, labels.numbers, len(labels.classes), self._class_weights, own)
-
-    def _point_summary(self, queries: Rows | None) -> _knnrs.Summary:
-        return self._summary(self.tie_break, queries)
-
-    def _as_truth(self, y: Any, count: int) -> Floats:
-        """Labels of one output as class numbers, with -1 for a class that was not seen at fit."""
-        y = as_targets(y, count, None).reshape(count, 1)
-        check_classification_targets(y)
-        return places(self._labels.names, y).astype(np.float64)
-
-    @on_a_snapshot
     def predict(self, X: Any) -> Array:
         """The winning class for each row of `X`; for `None`, each training row without itself."""
-        queries = self._queries(X)
-        return self._winners(*self._summarise(queries, self._point_summary(queries)))
+        found, vote = self._search(X)
+        return Vote.winners(vote, found)
 
-    def _winners(self, numbers: Floats, incomplete: bool) -> Array:
-        names = self._labels.names
-        if incomplete:
-            winners = self._fill_winners(
-                names[np.nan_to_num(numbers).astype(np.intp)], np.isnan(numbers)
-            )
-        else:
-            winners = names[numbers.astype(np.intp)]
-        return winners if self.outputs_2d_ else winners[:, 0]
-
-    def _fill_winners(self, winners: Array, missing: Array) -> Array:
-        """Gives a label to each query and output that has no voter."""
-        warn_of_no_voter(missing.any(axis=1).sum(), "data's commonest class")
-        return np.where(missing, self._labels.names[self._labels.commonest()], winners)
-
-    @on_a_snapshot
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, in the order of `classes_`.
 
         Returns an array of shape (m, n_classes), or a list with one for each output.
         """
-        queries = self._queries(X)
-        return self._shares(*self._summarise(queries, self._summary("shares", queries)))
-
-    def _shares(self, table: Floats, incomplete: bool) -> Any:
-        shares = [np.ascontiguousarray(table[:, part]) for part in self._labels.outputs]
-        if incomplete:
-            self._fill_shares(shares, np.transpose([~output.any(axis=1) for output in shares]))
-        return shares if self.outputs_2d_ else shares[0]
-
-    def _fill_shares(self, shares: list[Floats], missing: Array) -> None:
-        warn_of_no_voter(missing.any(axis=1).sum(), "class shares")
-        for output, rows, part in zip(shares, missing.T, self._labels.outputs, strict=True):
-            output[rows] = self._labels.totals[part] / self._labels.totals[part].sum()
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Plain values, so that a pickle names no private class.
-        state = dict(super().__getstate__())
-        return {**state, "_labels": tuple(state["_labels"])} if "_labels" in state else state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            {**state, "_labels": Labels(*map(aligned, state["_labels"]))}
-            if "_labels" in state
-            else state
-        )
+        found, vote = self._search(X)
+        return vote.shares(found)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -177,7 +110,7 @@ class Classifier(ClassifierMixin, Voting):
         return tags
 
 
-class KNeighborsClassifier(Classifier, KNeighborsVoting):
+class KNeighborsClassifier(Classifier, KNeighborsMixin):
     """Classify by a vote among the nearest training rows.
 
     Parameters
@@ -224,7 +157,7 @@ class KNeighborsClassifier(Classifier, KNeighborsVoting):
 
     _parameter_constraints: ClassVar[Constraints] = {
         **Classifier._parameter_constraints,
-        **KNeighborsVoting._parameter_constraints,
+        "n_neighbors": [COUNT, None],
     }
 
     def __init__(
@@ -246,4 +179,7 @@ class KNeighborsClassifier(Classifier, KNeighborsVoting):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.n_neighbors, self.weights, self.bandwidth = n_neighbors, weights, bandwidth
+        self.class_weight, self.tie_break = class_weight, tie_break

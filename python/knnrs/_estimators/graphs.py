@@ -5,23 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import StrOptions
 
-from .._input import Rows
 from .._metrics import Metric
-from .atomic import all_or_nothing
+from .._predict.source import Search, Source
+from .._sklearn_compat import StrOptions
 from .base import COUNT, RADIUS, Constraints, IndexedEstimator
-from .searches import KNeighborsMixin, RadiusNeighborsMixin
+from .searches import KNeighborsMixin, RadiusNeighborsMixin, nearest_graph, radius_graph
 from .unsupervised import NearestNeighbors
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-def _fitted(
-    X: Any, mode: str, include_self: Any, own: dict[str, Any], **metric: Any
-) -> tuple[Any, Rows | None]:
-    """An estimator for `X`, which may be one already, and the queries for its graph."""
+def _search(X: Any, mode: str, include_self: Any, own: dict[str, Any], **metric: Any) -> Search:
+    """The search for the graph of `X`, which may be a fitted estimator."""
     if isinstance(X, BaseEstimator):
         for name, value in metric.items():
             if value != getattr(X, name):
@@ -32,9 +29,9 @@ def _fitted(
         X = NearestNeighbors(**own, **metric).fit(X)
     if include_self not in (True, False, "auto"):
         raise ValueError(f"include_self must be True, False or 'auto', not {include_self!r}")
-    X._queries(None)
+    source: Source = X._ready().source
     is_included = mode == "connectivity" if include_self == "auto" else include_self
-    return X, X.index_._encoded() if is_included else None
+    return source.search(source.rows() if is_included else None)
 
 
 def kneighbors_graph(
@@ -68,10 +65,8 @@ def kneighbors_graph(
     [2, 2, 0]
     """
     own = {"n_neighbors": n_neighbors, "n_jobs": n_jobs}
-    model, queries = _fitted(
-        X, mode, include_self, own, metric=metric, p=p, metric_params=metric_params
-    )
-    return model._nearest_graph(queries, n_neighbors, mode)
+    found = _search(X, mode, include_self, own, metric=metric, p=p, metric_params=metric_params)
+    return nearest_graph(found, n_neighbors, mode)
 
 
 def radius_neighbors_graph(
@@ -96,10 +91,8 @@ def radius_neighbors_graph(
     [2, 0]
     """
     own = {"radius": radius, "n_jobs": n_jobs}
-    model, queries = _fitted(
-        X, mode, include_self, own, metric=metric, p=p, metric_params=metric_params
-    )
-    return model._radius_graph(queries, radius, mode, False)
+    found = _search(X, mode, include_self, own, metric=metric, p=p, metric_params=metric_params)
+    return radius_graph(found, radius, mode, False)
 
 
 class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, IndexedEstimator):
@@ -108,12 +101,13 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Index
         "mode": [StrOptions({"distance", "connectivity"})],
     }
 
-    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the index. `y` is ignored."""
-        self._fit_index(self._training(X), self._planned_k())
-        self._n_features_out = self.n_samples_fit_
-        return self
+        return self._fit(X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._fitted.n_rows
 
 
 class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin):
@@ -159,7 +153,9 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsMixin):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.mode, self.n_neighbors = mode, n_neighbors
 
     def transform(self, X: Any) -> Any:
         """A CSR matrix of shape (m, n_samples_fit_), with each row's neighbours nearest first."""
@@ -208,7 +204,9 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsMixin):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.mode, self.radius = mode, radius
 
     def transform(self, X: Any) -> Any:
         """A CSR matrix of shape (m, n_samples_fit_). Distances come nearest first."""

@@ -7,26 +7,27 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.impute._base import _BaseImputer
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .. import _knnrs
 from .._index import BruteForce
-from .._input import Array, as_array, as_rows, check_names, column_names, is_frame
+from .._input import Array, as_array, as_rows, check_names, column_names
 from .._metrics import Metric
+from .._predict.donors import Donors
+from .._predict.filling import column_types, filled_table
+from .._predict.source import Source
+from .._predict.weighting import Weights
 from .._runtime import as_n_jobs
-from .atomic import all_or_nothing
-from .base import COUNT, Constraints, checked_rows
-from .donors import Donors
-from .filling import column_types, filled_table
-from .voting import KERNEL_CONSTRAINTS, Weights
+from .._sklearn_compat import StrOptions, _BaseImputer, _check_feature_names_in
+from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, checked_rows
+from .fitted import column_attributes, detached, publish
+from .migration import Versioned
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class KNNImputer(_BaseImputer):
+class KNNImputer(Versioned, _BaseImputer):
     """Fill each missing value from the nearest training rows that have its column.
 
     A cell without such a row at any distance gets its column's mean or median, or its commonest
@@ -83,12 +84,6 @@ class KNNImputer(_BaseImputer):
         "verbose": ["verbose"],
     }
 
-    # For imputers that were pickled before these existed.
-    aggregate = "mean"
-    metric_params: dict[str, Any] | None = None
-    _names: list[Any] | None = None
-    _types: list[tuple[Any, ...]] | None = None
-
     def __init__(
         self,
         *,
@@ -133,16 +128,19 @@ class KNNImputer(_BaseImputer):
     def _missing(self, rows: Array) -> Array:
         return np.asarray(np.isnan(rows) if math.isnan(self._mark()) else rows == self._mark())
 
-    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the rows that will give their values. `y` is ignored."""
+        publish(self, detached(self)._learn(X))
+        return self
+
+    def _learn(self, X: Any) -> dict[str, Any]:
         self._validate_params()
         if self.metric == "gower":
             if not math.isnan(self._mark()):
                 raise ValueError("under 'gower' a missing value is None or NaN: replace the others")
             params = self.metric_params
             index = BruteForce(X, metric="gower", metric_params=params, n_jobs=self.n_jobs)
-            rows, self._types = index.data, column_types(X)
+            rows = index.data
         else:
             rows, params = (
                 self._numbers(X),
@@ -150,27 +148,34 @@ class KNNImputer(_BaseImputer):
             )
             index = BruteForce(rows, metric=self.metric, metric_params=params, n_jobs=self.n_jobs)
         absent = self._missing(rows)
-        validate_data(self, X if is_frame(X) else rows, skip_check_array=True)
-        self.index_, self._absent, self._has_donors = index, absent, ~absent.all(axis=0)
-        self._names = column_names(X)
         self._fit_indicator(absent)
-        return self
+        return column_attributes(X, rows) | {
+            "index_": index,
+            "indicator_": self.indicator_,
+            "_absent": absent,
+            "_has_donors": ~absent.all(axis=0),
+            "_names": column_names(X),
+            "_types": column_types(X) if self.metric == "gower" else None,
+        }
 
     def transform(self, X: Any) -> Any:
         """`X` with its missing values filled in."""
+        return detached(self)._transform(X)
+
+    def _transform(self, X: Any) -> Any:
         check_is_fitted(self)
         self._validate_params()
-        space = self.index_._space
-        columns = space.columns
-        rows = checked_rows(self, X, space, self.index_._encode if columns else self._numbers)
+        source = Source(self.index_, None, self.n_jobs, self.verbose)
+        columns = source.space.columns
+        rows = checked_rows(self, X, source.space, source.encode if columns else self._numbers)
         check_names(column_names(X), self._names, "X")
         missing = self._missing(rows)
-        queries: Any = rows if columns else self.index_._encode(rows)
+        queries: Any = rows if columns else source.encode(rows)
         by_vote = columns.kinds("category", "ordered") if columns else np.zeros(rows.shape[1], bool)
         k, weights = (1, None) if self.aggregate == "nearest" else (self.n_neighbors, self.weights)
-        how = k, weights, self.bandwidth, self.aggregate, self.n_jobs, self.verbose
+        how = k, weights, self.bandwidth, self.aggregate
         filled = rows.copy()
-        Donors(self.index_, self.index_.data, self._absent, by_vote, *how).fill(
+        Donors(source, self.index_.data, self._absent, by_vote, *how).fill(
             queries, missing & self._has_donors, filled
         )
         filled[:, ~self._has_donors] = 0

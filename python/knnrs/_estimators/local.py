@@ -3,63 +3,31 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from .. import _knnrs
-from .._input import Array, Floats, Rows, computed
+from .._input import Floats, computed
 from .._metrics import Metric
-from .._metrics.mixed import UNSEEN
-from .atomic import all_or_nothing
-from .base import COUNT, Constraints, IndexedEstimator
+from .._predict.local import LocalFit, LocalTable
+from .._predict.source import Search, Source
+from .._predict.weighting import Weights
+from .._sklearn_compat import Interval, StrOptions
+from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator
+from .fitted import Fitted
 from .regression import NumericTargets
 from .targets import RowWeights, numeric_targets, target_form
-from .voting import KERNEL_CONSTRAINTS, Weights, checked_weights, core_weighting, warn_of_no_voter
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 # Each fit holds terms x rows values, and takes time in proportion to terms² x rows.
 _MOST_TERMS = 10_000
-_NEEDS_COORDINATES = (
-    "a local polynomial needs dense columns: for sparse or precomputed X, use degree=0"
-)
 
 
-def _units(rows: Array) -> Floats:
-    """For each column, a power of two near its typical spread."""
-    sample = np.sort(np.nan_to_num(rows[:: len(rows) // 256 + 1].astype(np.float64)), axis=0)
-    quarter = len(sample) // 4
-    middle, whole = sample[-1 - quarter] - sample[quarter], sample[-1] - sample[0]
-    exponents = np.frexp(np.where(middle > 0, middle, whole))[1]
-    return np.asarray(np.ldexp(1.0, exponents.clip(-1000, 1000)))
-
-
-def _ascending(values: Array) -> Array:
-    """A stable argsort. The unstable one is far quicker, and the same where nothing ties."""
-    order = np.argsort(values)
-    return order if np.diff(values[order]).all() else np.argsort(values, kind="stable")
-
-
-def _robustness(targets: Floats, fits: Floats, scale: Floats) -> Floats:
-    """Cleveland's weights for each output. `scale` is updated from the round before."""
-    residuals, sizes = np.abs(targets - fits), np.abs(targets)
-    is_real = residuals > 1e-12 * np.maximum(sizes, np.median(sizes, axis=0))
-    for output, column in enumerate(residuals.T):
-        real = column[is_real[:, output]]
-        if 2 * len(real) > len(column):
-            scale[output] = np.median(column)
-        elif len(real):
-            # Most rows fit exactly, so the median is 0, and would leave the others no weight.
-            scale[output] = min(scale[output], np.median(real))
-    return np.asarray((1 - np.minimum(residuals / (6 * scale), 1) ** 2) ** 2)
-
-
-class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimator):
+class LocallyWeightedRegressor(NumericTargets):
     """Fit a weighted polynomial round each query: LOWESS, loess and Nadaraya-Watson.
 
     Parameters
@@ -118,6 +86,7 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
         "extrapolate": ["boolean"],
         "solver": [StrOptions({"direct", "gradient"})],
     }
+    _learnt_type = LocalTable
 
     def __init__(
         self,
@@ -142,10 +111,15 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.n_neighbors, self.span, self.bandwidth = n_neighbors, span, bandwidth
+        self.weights, self.degree, self.ridge = weights, degree, ridge
+        self.robust_iterations, self.extrapolate = robust_iterations, extrapolate
+        self.solver = solver
 
-    def _neighborhood_size(self, rows: int, columns: int, hidden: int) -> int | None:
-        """Among `rows` that have a weight, and `hidden` ones that have none."""
+    def _neighborhood_size(self, rows: int, columns: int, excluded: int) -> int | None:
+        """Among `rows` that have a weight, and `excluded` ones that have none."""
         coefficients = math.comb(columns + self.degree, self.degree)
         if coefficients > _MOST_TERMS:
             raise ValueError(
@@ -159,16 +133,15 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
                 raise ValueError(f"span={self.span} holds no row of n_samples = {rows}: raise it")
             return int(self.span * rows + 1e-10)
         if self.n_neighbors is not None:
-            if self.n_neighbors > rows + hidden:
+            if self.n_neighbors > rows + excluded:
                 raise ValueError(
-                    f"n_neighbors = {self.n_neighbors}, but n_samples = {rows + hidden}: lower it"
+                    f"n_neighbors = {self.n_neighbors}, but n_samples = {rows + excluded}: lower it"
                 )
             return min(int(self.n_neighbors), rows)
         if self.bandwidth is not None:
             return None
         return min(rows, max(10 * coefficients, int(3 * rows**0.4)))
 
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build the index, keep the data, and run any robustness iterations.
 
@@ -179,123 +152,50 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's weight. A row of weight 0 is no neighbour.
         """
-        X, y, sample_weight = computed(X, y, sample_weight)
-        training = self._training(X, y)
-        rows = training.rows
-        targets, self._target_form = numeric_targets(y, len(rows)), target_form(y)
-        weights, hidden, unit = RowWeights.of(sample_weight, len(rows))
-        if self.degree and not training.space.has_coordinates:
-            raise ValueError(_NEEDS_COORDINATES)
-        weightless = hidden[1] if hidden else 0
-        k = self._neighborhood_size(len(rows) - weightless, rows.shape[1], weightless)
-        self._fit_index(training, k or 100, hidden)
-        self.n_neighbors_, self._target_shape = k, targets.shape[1:]
+        return self._fit(X, y, sample_weight)
 
-        # On one column a neighbourhood is a run of the sorted rows, which needs no search.
-        self._order: Array | None = None
-        self._rows = rows = self._coordinates(self.index_._encoded())
-        is_plain = training.space.spec.is_plain_norm and not training.space.is_sparse
-        if rows.shape[1] == 1 and is_plain and not self.index_params and self._groups is None:
-            visible = self._visible()
-            self._order = visible[_ascending(rows[visible, 0])]
-            self._rows = rows[self._order].astype(np.float64)
-        kept = slice(None) if self._order is None else self._order
-        self._targets = targets.reshape(len(rows), -1)[kept]
-        self._row_weights = None if weights is None else weights[kept]
-        self._weight_unit = unit
-        self._units = _units(self._rows)
-        self._robustness: Floats | None = None
-        self.robustness_weights_ = self._reweigh(targets) if self.robust_iterations else None
-        return self
-
-    def _coordinates(self, rows: Any) -> Array:
-        """What the polynomial is fitted to. Categories without an order take no part."""
-        space = self.index_._space
-        if not space.has_coordinates:
-            return np.zeros((len(rows), 1))
-        if space.columns:
-            return np.where(space.columns.kinds("category") | (rows == UNSEEN), np.nan, rows)
-        return np.asarray(rows)
-
-    def _counted(self) -> Array:
-        """Which of the rows that we keep can be neighbours."""
-        return self._visible() if self._order is None else np.arange(len(self._order))
-
-    def _reweigh(self, targets: Floats) -> Floats:
-        """Runs the robustness iterations, and returns the weights in the rows' own order."""
-        counted = self._counted()
-        rows = self._rows if self._order is not None else self.index_.data
-        rows, own = self.index_._space.restore(rows[counted]), self._targets[counted]
-        scale = np.full(own.shape[1], np.inf)
-        for _ in range(self.robust_iterations):
-            fits = self._fits(rows, "nothing")[:, :, 0]
-            self._robustness = np.ones_like(self._targets)
-            self._robustness[counted] = _robustness(own, fits, scale)
-        weights = np.ones((len(targets), own.shape[1]))
-        weights[slice(None) if self._order is None else self._order] = self._robustness
-        return weights.reshape(targets.shape)
-
-    def _custom_weights(self, distances: Floats) -> Floats:
-        table, starts = distances[None], np.array([0, len(distances)])
-        return checked_weights(self.weights(table.copy()), table, starts)
-
-    def _retune(self) -> None:
-        if self.degree and not self.index_._space.has_coordinates:
-            raise ValueError(_NEEDS_COORDINATES)
-        self.n_neighbors_ = self._size_without(0)
-
-    def _size_without(self, left_out: int) -> int | None:
-        rows = self._visible_rows()
-        return self._neighborhood_size(
-            rows - left_out, self.n_features_in_, self.n_samples_fit_ - rows
+    def _learn(self, earlier: Fitted | None, is_partial: bool, *data: Any) -> dict[str, Any]:
+        X, y, sample_weight = computed(*data)
+        training = self._training(None, X, y)
+        (count, width), form = training.rows.shape, target_form(y)
+        targets, weights = numeric_targets(y, count), RowWeights.of(sample_weight, count)
+        excluded = weights.excluded[1] if weights.excluded else 0
+        k = self._neighborhood_size(count - excluded, width, excluded)
+        # The table holds the weights, in its own order.
+        attributes = self._indexed(
+            training, k or 100, weights._replace(values=None), target_form=form
         )
+        source = attributes["_fitted"].source
+        table = LocalTable.of(source, targets, weights.values, not self.index_params)
+        fitted, robustness = replace(attributes["_fitted"], learnt=table), None
+        if self.robust_iterations:
+            table = self._predictor(fitted).robust_table(source, self.robust_iterations)
+            fitted = replace(fitted, learnt=table)
+            robustness = table.by_row(table.robustness, count, 1).reshape(targets.shape).copy()
+        return attributes | {"_fitted": fitted, "robustness_weights_": robustness}
 
-    def _count_for(self, queries: Rows | None) -> int | None:
+    def _size(self, source: Source, left_out: int) -> int | None:
         """The size of the neighbourhood. A row that is left out does not count towards a span."""
-        if queries is not None or self._visible_rows() == 1:
-            return self.n_neighbors_
-        return self._size_without(1)
+        (rows, width), excluded = source.index_.shape, source.excluded[1] if source.excluded else 0
+        return self._neighborhood_size(max(rows - excluded - left_out, 1), width, excluded)
 
-    def _fits(self, queries: Rows | None, extra: str) -> Floats:
-        """For each query and output, the value and then the `extra` numbers."""
-        weighting = core_weighting(self.weights, self.bandwidth, self._row_weights)
-        model = _knnrs.LocalModel(
-            {
-                "rows": self._rows,
-                "targets": self._targets,
-                "units": self._units,
-                "weighting": weighting,
-                "custom": self._custom_weights if callable(self.weights) else None,
-                "robustness": self._robustness,
-                "degree": self.degree,
-                "ridge": self.ridge / self._weight_unit,
-                "extrapolate": bool(self.extrapolate),
-                "solver": self.solver,
-                "extra": extra,
-            }
-        )
-        k = self._count_for(queries)
-        core = self._searcher(queries, k)
-        if self._order is not None:
-            own = None
-            if queries is None:
-                own = np.full(self.n_samples_fit_, -1, np.int64)
-                own[self._order] = np.arange(len(self._order))
-            places = np.asarray(self.index_.data if queries is None else queries, np.float64)
-            with self._options(queries) as options:
-                return model.predict_on_line(places, k, own, options)
-        radii = None
-        if k is None:
-            with self._options(queries) as options:
-                radii = weighting.radii(np.nan_to_num(core.nearest(queries, 1, True, options)[0]))
-        points = self._rows if queries is None else self._coordinates(queries)
-        with self._options(queries) as options:
-            fits = model.predict(core, queries, points, k, radii, options)
-        if (lonely := np.isnan(fits[:, 0, 0])).any():
-            warn_of_no_voter(lonely.sum(), "mean")
-            fits[lonely, :, 1:] = 0 if extra == "slopes" else np.nan
-            fits[lonely, :, 0] = np.average(self._targets, 0, self._row_weights)
-        return fits
+    def _predictor(self, fitted: Fitted) -> LocalFit:
+        if self.degree and not fitted.source.space.has_coordinates:
+            raise ValueError(
+                "a local polynomial needs dense columns: for sparse or precomputed X, use degree=0"
+            )
+        k, ridge = self._size(fitted.source, 0), self.ridge / fitted.weights.unit
+        polynomial = self.degree, ridge, bool(self.extrapolate), self.solver
+        return LocalFit(fitted.learnt, k, self.weights, self.bandwidth, *polynomial)
+
+    @property
+    def n_neighbors_(self) -> Any:
+        return self._ready().predictor.k
+
+    def _fits(self, X: Any, extra: str) -> tuple[Floats, LocalTable, Search]:
+        found, local = self._search(X)
+        local = replace(local, k=self._size(found.source, 1)) if found.leaves_out else local
+        return local.fits(found, extra), local.table, found
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The fit at each row of `X`; for `None`, at each training row without itself.
@@ -303,15 +203,17 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
         With `return_std`, also the standard error of each fit, from the residuals round it.
         It includes the amount by which the fit was shrunk.
         """
-        fits = self._fits(self._queries(X), "std" if return_std else "nothing")
-        shape = (len(fits), *self._target_shape)
+        fits, table, found = self._fits(X, "std" if return_std else "nothing")
+        shape = (len(fits), *table.target_shape)
         values = np.ascontiguousarray(fits[:, :, 0]).reshape(shape)
         if not return_std:
             return values
         errors = fits[:, :, 1]
         # One row alone says nothing about the noise, so it gets the spread of all the targets.
         if (lonely := np.isnan(errors)).any():
-            errors = np.where(lonely, self._targets[self._counted()].std(axis=0), errors)
+            errors = np.where(
+                lonely, table.targets[table.counted(found.source)].std(axis=0), errors
+            )
         return values, np.ascontiguousarray(errors).reshape(shape)
 
     def local_coefficients(self, X: Any) -> Floats:
@@ -321,8 +223,8 @@ class LocallyWeightedRegressor(MultiOutputMixin, NumericTargets, IndexedEstimato
         -------
         ndarray of shape (m, 1 + d), or (m, n_outputs, 1 + d)
         """
-        fits = self._fits(self._queries(X), "slopes")
-        return fits.reshape(len(fits), *self._target_shape, -1)
+        fits, table, _ = self._fits(X, "slopes")
+        return fits.reshape(len(fits), *table.target_shape, -1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import OutlierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from .._input import Array, Floats, Integers
+from .._input import Array, Integers
 from .._metrics import Metric
-from .atomic import all_or_nothing
+from .._predict.outliers import Densities
+from .._runtime import warn
+from .._sklearn_compat import Interval, StrOptions
 from .base import COUNT, Constraints, IndexedEstimator
-from .piles import k_distances
+from .fitted import Fitted, detached
 from .searches import KNeighborsMixin
 
 if TYPE_CHECKING:
@@ -35,14 +36,6 @@ def _only_if_novelty(wanted: bool, name: str, remedy: str) -> Callable[[Any], An
 def _for_new_rows(name: str) -> Callable[[Any], Any]:
     remedy = "set novelty=True for new rows, or use fit_predict and negative_outlier_factor_"
     return _only_if_novelty(True, name, remedy)
-
-
-def _mean(values: Floats, counted: Array, otherwise: float) -> Floats:
-    """Of each row's counted values."""
-    if counted.all():
-        return np.asarray(values.mean(axis=1))
-    sums, counts = values.sum(axis=1, where=counted), counted.sum(axis=1)
-    return np.where(counts > 0, sums / np.maximum(counts, 1), otherwise)
 
 
 class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
@@ -87,6 +80,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
         "novelty": ["boolean"],
     }
+    _learnt_type = Densities
 
     def __init__(
         self,
@@ -105,12 +99,16 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.n_neighbors, self.contamination, self.novelty = n_neighbors, contamination, novelty
 
-    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the training rows. `y` is ignored."""
-        training = self._training(X)
+        return self._fit(X)
+
+    def _learn(self, earlier: Fitted | None, is_partial: bool, *data: Any) -> dict[str, Any]:
+        training = self._training(None, *data)
         count = len(training.rows)
         if count == 1:
             raise ValueError(
@@ -120,36 +118,20 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         if training.space.spec.traits.is_signed:
             raise ValueError("a density needs distances of 0 or more: use metric='cosine'")
         if self.n_neighbors > count:
-            warnings.warn(
+            warn(
                 f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples "
-                f"({count}). n_neighbors will be set to (n_samples - 1) for estimation.",
-                stacklevel=3,
+                f"({count}). n_neighbors will be set to (n_samples - 1) for estimation."
             )
-        self._fit_index(training, k := min(self.n_neighbors, count - 1))
-        distances, rows = self._nearest(None, k, True)
-        self.n_neighbors_ = k
-        self._k_distances = k_distances(self.index_, distances, rows)
-        # scikit-learn's guard against dividing by 0, made smaller for data on a tiny scale.
-        self._guard = 1e-10 * min(1, 1e6 * np.median(self._k_distances) or 1)
-        self._densities = self._density(distances, rows)
-        self.negative_outlier_factor_ = self._scores(
-            distances, rows, self._densities, training.rows
-        )
-        self.offset_ = -1.5
-        if self.contamination != "auto":
-            self.offset_ = np.percentile(self.negative_outlier_factor_, 100 * self.contamination)
-        return self
-
-    def _density(self, distances: Floats, rows: Integers) -> Floats:
-        reach = np.maximum(distances, self._k_distances[rows])
-        return 1 / (_mean(reach, np.isfinite(distances), 1) + self._guard)
-
-    def _scores(self, distances: Floats, rows: Integers, densities: Floats, X: Any) -> Array:
-        """A row without a neighbour scores as an ordinary one."""
-        with np.errstate(over="ignore"):
-            factors = _mean(self._densities[rows] / densities[:, None], np.isfinite(distances), 1)
-        dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-        return np.asarray(-factors.clip(max=np.finfo(dtype).max), dtype)
+        attributes = self._indexed(training, k := min(self.n_neighbors, count - 1))
+        fitted, dtype = attributes["_fitted"], getattr(training.rows, "dtype", None)
+        densities, scores = Densities.of(fitted.source, k, dtype)
+        share: Any = self.contamination
+        return attributes | {
+            "_fitted": replace(fitted, learnt=densities),
+            "n_neighbors_": k,
+            "negative_outlier_factor_": scores,
+            "offset_": -1.5 if share == "auto" else np.percentile(scores, 100 * share),
+        }
 
     @_only_if_novelty(False, "fit_predict", "use novelty=False to judge the training rows")
     def fit_predict(self, X: Any, y: Any = None) -> Integers:
@@ -162,20 +144,20 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         return self._predict(X)
 
     def _predict(self, X: Any = None) -> Integers:
-        return np.where(self._score_samples(X) < self.offset_, -1, 1)
+        model = detached(self)
+        return np.where(model._score_samples(X) < model.offset_, -1, 1)
 
     @_for_new_rows("decision_function")
     def decision_function(self, X: Any) -> Array:
         """`score_samples` less `offset_`: negative for outliers."""
-        return self._score_samples(X) - self.offset_
+        model = detached(self)
+        return np.asarray(model._score_samples(X) - model.offset_)
 
     @_for_new_rows("score_samples")
     def score_samples(self, X: Any) -> Array:
         """The negated outlier factor of each new row."""
-        return self._score_samples(X)
+        return np.asarray(self._score_samples(X))
 
-    def _score_samples(self, X: Any) -> Array:
-        if (queries := self._queries(X)) is None:
-            return self.negative_outlier_factor_
-        distances, rows = self._nearest(queries, self.n_neighbors_, True)
-        return self._scores(distances, rows, self._density(distances, rows), queries)
+    def _score_samples(self, X: Any) -> Any:
+        found, densities = self._search(X)
+        return self.negative_outlier_factor_ if X is None else densities.scores(found)

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from numbers import Integral
 from typing import Any, ClassVar
 
-import numpy as np
-
-from .._input import Array, Floats
 from .._metrics import Metric
-from .base import Constraints
+from .._predict.vote import RadiusVote, outlier_labels
+from .._predict.weighting import Weights
+from .base import RADIUS, Constraints
 from .classification import Classifier
-from .labels import Labels
+from .fitted import Fitted
 from .regression import Regressor
-from .targets import exact_type
-from .voting import RadiusVoting, Weights, warn_of_no_voter
+from .searches import RadiusNeighborsMixin
 
 
-class RadiusNeighborsClassifier(Classifier, RadiusVoting):
+class RadiusNeighborsClassifier(Classifier, RadiusNeighborsMixin):
     """Classify by a vote among the training rows within a radius.
 
     Parameters
@@ -52,7 +49,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
 
     _parameter_constraints: ClassVar[Constraints] = {
         **Classifier._parameter_constraints,
-        **RadiusVoting._parameter_constraints,
+        "radius": [RADIUS, None],
         "outlier_label": [Integral, float, str, "array-like", None],
     }
 
@@ -76,68 +73,21 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.radius, self.weights, self.outlier_label = radius, weights, outlier_label
+        self.bandwidth, self.class_weight, self.tie_break = bandwidth, class_weight, tie_break
 
-    def _derived(self, labels: Labels) -> dict[str, Any]:
-        return {**super()._derived(labels), "outlier_label_": self._outlier_labels(labels)}
+    def _predictor(self, fitted: Fitted) -> RadiusVote:
+        labels = outlier_labels(self.outlier_label, fitted.learnt)
+        return RadiusVote(**vars(super()._predictor(fitted)), outlier_labels=labels)
 
-    def _outlier_labels(self, labels: Labels) -> list[Any] | None:
-        given, outputs = self.outlier_label, len(labels.classes)
-        if given is None:
-            return None
-        if isinstance(given, str) and given == "most_frequent":
-            return list(labels.names[labels.commonest()])
-        each: list[Any] = [given] * outputs if np.isscalar(given) else list(given)
-        # The messages have scikit-learn's words, which programs match.
-        if len(each) != outputs:
-            raise ValueError(
-                f"The length of outlier_label is {len(each)}, but y has {outputs} outputs"
-            )
-        for classes, label in zip(labels.classes, each, strict=True):
-            if np.ndim(label):
-                raise TypeError(f"an outlier_label is supposed to be a scalar, not {label}")
-            if classes.dtype != object and isinstance(label, str) != (classes.dtype.kind == "U"):
-                raise TypeError(f"The dtype of outlier_label {label!r} is not that of {classes}")
-        return each
-
-    def _required_labels(self, missing: Array) -> list[Any]:
-        labels: list[Any] | None = self.outlier_label_
-        if labels is None and self.class_weight is not None:
-            warn_of_no_voter(missing.any(axis=1).sum(), "data's heaviest class")
-            weighted = self._labels._replace(totals=self._labels.totals * self._class_weights)
-            return list(weighted.names[weighted.commonest()])
-        if labels is None:
-            raise ValueError(
-                f"No neighbors found for test samples {np.flatnonzero(missing.any(axis=1))!r}: "
-                "use a larger radius, or give an outlier_label as their class"
-            )
-        for label, classes, rows in zip(labels, self._labels.classes, missing.T, strict=True):
-            if rows.any() and label not in classes:
-                warnings.warn(
-                    f"Outlier label {label} is not in training classes, so all of an outlier's "
-                    "class probabilities are 0.",
-                    stacklevel=6,
-                )
-        return labels
-
-    def _fill_winners(self, winners: Array, missing: Array) -> Array:
-        labels = self._required_labels(missing)
-        fills = np.array(labels, object if winners.dtype == object else None)
-        # A narrow type stays, if the labels fit it.
-        with np.errstate(invalid="ignore"):
-            narrow = fills.astype(winners.dtype)
-        common = winners.dtype if narrow.tolist() == fills.tolist() else exact_type(fills, winners)
-        return np.where(missing, fills.astype(common), winners.astype(common, copy=False))
-
-    def _fill_shares(self, shares: list[Floats], missing: Array) -> None:
-        each = zip(
-            shares, missing.T, self._labels.classes, self._required_labels(missing), strict=True
-        )
-        for output, rows, classes, label in each:
-            output[rows] = classes == label
+    @property
+    def outlier_label_(self) -> Any:
+        return self._ready().predictor.outlier_labels
 
 
-class RadiusNeighborsRegressor(Regressor, RadiusVoting):
+class RadiusNeighborsRegressor(Regressor, RadiusNeighborsMixin):
     """Predict the weighted mean or median of the targets within a radius.
 
     A query without a voter gets NaN, with a warning.
@@ -166,7 +116,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusVoting):
 
     _parameter_constraints: ClassVar[Constraints] = {
         **Regressor._parameter_constraints,
-        **RadiusVoting._parameter_constraints,
+        "radius": [RADIUS, None],
     }
 
     def __init__(
@@ -187,10 +137,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusVoting):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
-
-    def _filled(self, table: Floats) -> Floats:
-        # scikit-learn's words, which programs match.
-        message = "One or more samples have no neighbors within specified radius; predicting NaN."
-        warnings.warn(message, stacklevel=5)
-        return table
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.radius, self.weights, self.bandwidth = radius, weights, bandwidth
+        self.aggregate = aggregate

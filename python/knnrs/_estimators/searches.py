@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import scipy.sparse
 import sklearn
 
 from .. import _knnrs
-from .._input import Floats, Integers, Rows, as_radii
-from .atomic import on_a_snapshot
+from .._input import Floats, Integers
+from .._predict.source import Search
+from .._predict.weighting import Nearest, Within, list_starts
 from .base import IndexedEstimator
 
 
@@ -24,11 +24,6 @@ def _wants_distances(mode: str) -> bool:
     return mode == "distance"
 
 
-def list_starts(count: int, k: int) -> Integers:
-    """Where each of `count` lists of `k` starts, and the last ends."""
-    return np.arange(count + 1, dtype=np.int64) * k
-
-
 def _graph(distances: Floats | None, rows: Integers, starts: Integers, width: int) -> Any:
     as_array = sklearn.get_config().get("sparse_interface") == "sparray"
     kind = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
@@ -36,32 +31,26 @@ def _graph(distances: Floats | None, rows: Integers, starts: Integers, width: in
     return kind((values, rows.ravel(), starts), shape=(len(starts) - 1, width))
 
 
+def nearest_graph(found: Search, k: Any, mode: str) -> Any:
+    lists = found.nearest(k, _wants_distances(mode))
+    distances, rows = lists if isinstance(lists, tuple) else (None, lists)
+    return _graph(distances, rows, list_starts(*rows.shape), found.n_rows)
+
+
+def radius_graph(found: Search, radius: Any, mode: str, sort_results: bool) -> Any:
+    weighted = _wants_distances(mode)
+    distances, rows, starts = found.within(radius, weighted, weighted and sort_results)
+    return _graph(distances, rows, starts, found.n_rows)
+
+
 class KNeighborsMixin(IndexedEstimator):
     """Searches for a fixed number of neighbours."""
 
     n_neighbors: int
 
-    def _checked_k(self, k: Any, queries: Rows | None) -> int:
-        if type(k) is not int and not isinstance(k, Integral):
-            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        count, rows = int(k), self._visible_rows()
-        if count <= 0:
-            raise ValueError(f"Expected n_neighbors > 0. Got {count}")
-        if count > rows - (queries is None):
-            raise ValueError(
-                f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
-                f"n_neighbors = {count}, n_samples_fit = {rows}, "
-                f"n_samples = {self._count(queries)}: lower n_neighbors"
-                + (" (rows whose sample_weight is 0 don't count)" if self._hidden else "")
-            )
-        return count
+    def _neighborhood(self) -> Any:
+        return Nearest(self.n_neighbors)
 
-    def _nearest(self, queries: Rows | None, k: Any, with_distances: bool) -> Any:
-        k = self._checked_k(self.n_neighbors if k is None else k, queries)
-        with self._options(queries) as options:
-            return self._searcher(queries, k).nearest(queries, k, bool(with_distances), options)
-
-    @on_a_snapshot
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -81,9 +70,9 @@ class KNeighborsMixin(IndexedEstimator):
             Left out unless `return_distance`.
         rows : ndarray of shape (m, n_neighbors), int64
         """
-        return self._nearest(self._queries(X), n_neighbors, return_distance)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return self._search(X)[0].nearest(k, return_distance)
 
-    @on_a_snapshot
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
@@ -91,12 +80,8 @@ class KNeighborsMixin(IndexedEstimator):
 
         Its values are ones, or with `mode="distance"` the distances.
         """
-        return self._nearest_graph(self._queries(X), n_neighbors, mode)
-
-    def _nearest_graph(self, queries: Rows | None, k: Any, mode: str) -> Any:
-        found = self._nearest(queries, k, _wants_distances(mode))
-        distances, rows = found if isinstance(found, tuple) else (None, found)
-        return _graph(distances, rows, list_starts(*rows.shape), self.n_samples_fit_)
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        return nearest_graph(self._search(X)[0], k, mode)
 
 
 class RadiusNeighborsMixin(IndexedEstimator):
@@ -104,16 +89,9 @@ class RadiusNeighborsMixin(IndexedEstimator):
 
     radius: float
 
-    def _within(
-        self, queries: Rows | None, radius: Any, with_distances: bool, nearest_first: bool
-    ) -> tuple[Floats | None, Integers, Integers]:
-        radii = as_radii(self.radius if radius is None else radius)
-        with self._options(queries) as options:
-            return self._searcher(queries).within(
-                queries, radii, bool(with_distances), bool(nearest_first), options
-            )
+    def _neighborhood(self) -> Any:
+        return Within(self.radius)
 
-    @on_a_snapshot
     def radius_neighbors(
         self,
         X: Any = None,
@@ -139,14 +117,13 @@ class RadiusNeighborsMixin(IndexedEstimator):
             Left out unless `return_distance`.
         rows : the same, of int64
         """
-        queries = self._queries(X)
+        found, radius = self._search(X)[0], self.radius if radius is None else radius
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, rows, starts = self._within(queries, radius, return_distance, sort_results)
+        distances, rows, starts = found.within(radius, return_distance, sort_results)
         lists = _knnrs.split(rows, starts)
         return lists if distances is None else (_knnrs.split(distances, starts), lists)
 
-    @on_a_snapshot
     def radius_neighbors_graph(
         self,
         X: Any = None,
@@ -158,11 +135,5 @@ class RadiusNeighborsMixin(IndexedEstimator):
 
         Its values are ones, or with `mode="distance"` the distances.
         """
-        return self._radius_graph(self._queries(X), radius, mode, sort_results)
-
-    def _radius_graph(
-        self, queries: Rows | None, radius: Any, mode: str, sort_results: bool
-    ) -> Any:
-        weighted = _wants_distances(mode)
-        lists = self._within(queries, radius, weighted, weighted and sort_results)
-        return _graph(*lists, self.n_samples_fit_)
+        radius = self.radius if radius is None else radius
+        return radius_graph(self._search(X)[0], radius, mode, sort_results)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
 from .._input import (
@@ -20,29 +21,13 @@ from .._input import (
     refuse_lazy,
 )
 from .._input.containers import frame_column
-from .._input.precision import EXACT_INTEGERS
-from .._runtime import Hidden, hiding
-from .growing import appended
+from .._input.precision import exact_type
+from .._predict.growing import appended
+from .._predict.labels import Labels
+from .._predict.source import Excluded, excluding
 
 # Beyond this, a weighted sum of squares could overflow.
 _LARGEST_TARGET = 1e100
-
-
-def exact_type(*parts: Array) -> np.dtype[Any]:
-    """A type that holds all these labels. NumPy's choice for int64 and uint64 would be float64."""
-    common = np.result_type(*parts)
-    if common.kind != "f" or all(part.dtype.kind == "f" for part in parts):
-        return common
-    ends = [end.item() for part in parts if part.size for end in (part.min(), part.max())]
-    low, high = min(ends, default=0), max(ends, default=0)
-    floats = [part for part in parts if part.dtype.kind == "f"]
-    if floats and max(-low, high) <= EXACT_INTEGERS:
-        return common
-    if all((np.round(part) == part).all() for part in floats):
-        for whole in (np.int64, np.uint64):
-            if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
-                return np.dtype(whole)
-    return np.dtype(object)
 
 
 def _plain(y: Any) -> Any:
@@ -164,7 +149,7 @@ class RowWeights(NamedTuple):
     """Sample weights in a `unit` in which they can't overflow, and the rows that have none."""
 
     values: Floats | None = None
-    hidden: Hidden | None = None
+    excluded: Excluded | None = None
     unit: float = 1.0
 
     @classmethod
@@ -175,7 +160,7 @@ class RowWeights(NamedTuple):
         if (largest := float(weights.max())) == 0 and not is_partial:
             raise ValueError("sample_weight is all zero: at least one weight must be non-zero")
         unit = 1.0 if 1e-30 < largest < 1e30 else largest or 1.0
-        return cls(_in_units(weights, unit), hiding(weights == 0), unit)
+        return cls(_in_units(weights, unit), excluding(weights == 0), unit)
 
     def extended(self, count: int, sample_weight: Any, rows: int) -> RowWeights:
         """Those of `count` rows so far, with those of some more."""
@@ -187,9 +172,27 @@ class RowWeights(NamedTuple):
         values = appended(
             np.ones(count) if self.values is None else self.values, _in_units(given, self.unit)
         )
-        if given.all() and not self.hidden:
+        if given.all() and not self.excluded:
             return self._replace(values=values)
-        flags, hidden = self.hidden or (np.zeros(count, bool), 0)
+        flags, excluded = self.excluded or (np.zeros(count, bool), 0)
         return RowWeights(
-            values, (appended(flags, given == 0), hidden + int((given == 0).sum())), self.unit
+            values, (appended(flags, given == 0), excluded + int((given == 0).sum())), self.unit
         )
+
+
+def row_weights(earlier: Any, sample_weight: Any, rows: int, is_partial: bool) -> RowWeights:
+    """Those of all the rows, once these have joined any `earlier` fit."""
+    if earlier:
+        return earlier.weights.extended(earlier.n_rows, sample_weight, rows)  # type: ignore[no-any-return]
+    return RowWeights.of(sample_weight, rows, is_partial)
+
+
+def with_labels(labels: Labels, y: Array, sample_weight: Floats | None) -> Labels:
+    """`Labels.extended`, for targets that scikit-learn takes for classes."""
+    # Its check takes longer than a small fit, so it runs only if it may speak.
+    if not (is_discrete := y.dtype.kind in "biuU"):
+        check_classification_targets(y)
+    labels = labels.extended(y, sample_weight)
+    if is_discrete and 2 * len(labels.classes[0]) > len(y) > 20:
+        check_classification_targets(y)
+    return labels

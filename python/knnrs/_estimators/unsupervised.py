@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from sklearn.utils.metaestimators import available_if
 
 from .._metrics import Metric
-from .atomic import all_or_nothing
 from .base import COUNT, RADIUS, Constraints, IndexedEstimator, can_grow
 from .searches import KNeighborsMixin, RadiusNeighborsMixin
 
@@ -81,19 +80,15 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self._keep(locals())
+        super().__init__(metric, p, metric_params, n_jobs, verbose)
+        self._set_index_params(algorithm, leaf_size, recall, index_params, random_state)
+        self.n_neighbors, self.radius = n_neighbors, radius
 
-    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the index. `y` is ignored."""
-        self._fit_index(self._training(X), self.n_neighbors)
-        return self
+        return self._fit(X)
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
-    @all_or_nothing
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows. With exact search, the result equals a fit on all the rows so far."""
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X)
-        self._add_rows(self._training(X, is_more=True))
-        return self
+        return self._partial_fit(X)

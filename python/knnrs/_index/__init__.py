@@ -1,11 +1,23 @@
 """The indexes. They need NumPy alone."""
 
-from .auto import build_index, load
 from .ball_tree import BallTree
-from .base import Index
+from .base import INDEXES, VALID_METRICS, VALID_METRICS_SPARSE, Index
 from .brute import BruteForce
+from .by_name import build_index, load
 from .forest import KDForest
 from .kd_tree import KDTree
 from .lsh import LSH
 
-__all__ = ["LSH", "BallTree", "BruteForce", "Index", "KDForest", "KDTree", "build_index", "load"]
+__all__ = [
+    "INDEXES",
+    "LSH",
+    "VALID_METRICS",
+    "VALID_METRICS_SPARSE",
+    "BallTree",
+    "BruteForce",
+    "Index",
+    "KDForest",
+    "KDTree",
+    "build_index",
+    "load",
+]

@@ -1,19 +1,19 @@
-"""What LSH and the k-d forest share: the promise of a recall, and their random draws."""
+"""What LSH and the k-d forest share: a recall to reach, and their random draws."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _knnrs
 from .._input import Array, Floats, as_count, as_real, as_seed
-from .._metrics import Space
-from .ball_tree import exact_layer, prefers_tree
+from .._metrics import Capabilities, Space
 from .base import Index
-from .layers import Layer
+from .builder import Builder
+from .exact import exact_segment, prefers_tree
 
 # Weights with a row for each output, and offsets.
 Map = tuple[Floats, Floats]
@@ -67,110 +67,120 @@ def as_map(parts: Any) -> Map:
     return weights, offsets
 
 
-class ApproximateIndex(Index):
-    """An index that probes some buckets of rows, as few as keep a promised recall.
+def table_count(given: int | None, name: str, rows: Array) -> int:
+    """As given, or the most that tuning may use: with exact codes, 1.5 times float32 rows."""
+    if given is not None and given > MOST_TABLES:
+        raise ValueError(f"{name} = {given}, but the limit is {MOST_TABLES}: probe more instead")
+    return given or int(np.clip(6 * rows.shape[1] // (rows.shape[1] + 22) - 1, 1, 3))
 
-    Rows that are added later are searched exactly, until they are as many as the others.
-    """
 
-    # The random draws, and what tuning chose; `None` under exact search.
-    _draws: dict[str, Any]
-    _tuned: dict[str, Any] | None
+class Partitioning(NamedTuple):
+    """How the first segment divides its rows."""
 
-    def _prepare(self, X: Any, **params: Any) -> tuple[Space, Array]:
-        """Checks the common options."""
-        if not 0 < (recall := as_real(params["recall"], "recall")) <= 1:
-            raise ValueError(f"recall must be above 0 and at most 1, not {params['recall']}")
-        params.update(k=as_count(params["k"], "k"), random_state=as_seed(params["random_state"]))
-        return self._setup(X, **{**params, "recall": recall})
+    # The random draws, and under "storage" which buckets a row is kept in.
+    draws: dict[str, Any]
+    # What tuning chose; `None` under exact search.
+    tuned: dict[str, Any] | None
+    # The metric whose points were divided.
+    metric: _knnrs.Metric
 
-    def _draw(
+
+class PartitionBuilder(Builder):
+    """Rows that are added later are searched exactly, until they are as many as the others."""
+
+    is_approximate, pinned = True, 1
+
+    def __init__(self, *, recall: Any, k: Any, random_state: Any, **params: Any) -> None:
+        if not 0 < as_real(recall, "recall") <= 1:
+            raise ValueError(f"recall must be above 0 and at most 1, not {recall}")
+        k, seed = as_count(k, "k"), as_seed(random_state)
+        super().__init__(recall=float(recall), k=k, random_state=seed, **params)
+
+    @staticmethod
+    def takes(metric: Capabilities) -> bool:
+        return metric.suits_buckets
+
+    def draw(
         self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
     ) -> dict[str, Any]:
-        """The random draws, and under "storage" which buckets a row is kept in."""
+        """`Partitioning.draws`, from the points of a `sample` of the rows."""
         raise NotImplementedError
 
-    def _given_probes(self, draws: Mapping[str, Any]) -> int | None:
+    def given_probes(self, draws: Mapping[str, Any]) -> int | None:
         """In all tables together."""
         raise NotImplementedError
 
-    def _build(
-        self, rows: Array, metric: _knnrs.Metric, draws: Any, promise: dict[str, Any]
+    def partition(
+        self, rows: Array, metric: _knnrs.Metric, draws: Any, target: _knnrs.RecallTarget
     ) -> Built:
         raise NotImplementedError
 
+    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
+        return exact_segment(space, rows, self.params["k"], self.options)
+
+    def segments_to_keep(self, core: _knnrs.Index, more: int) -> int:
+        has_doubled = core.shape[0] + more >= 2 * core.sizes[0]
+        return 0 if has_doubled else super().segments_to_keep(core, more)
+
+    def first_segment(
+        self, space: Space, rows: Any, stored: Mapping[str, Any] | None
+    ) -> tuple[_knnrs.Index, Partitioning]:
+        metric = space.metric(rows.shape[1]).fitted(rows, self.options)
+        recall, k, seed = (self.params[name] for name in ("recall", "k", "random_state"))
+        if stored:
+            draws, tuned = stored["draws"], stored["tuned"]
+            is_exact = not tuned
+        else:
+            rng = np.random.default_rng(seed)
+            draws, tuned = self.draw(space, rows, self._sample(rows, metric, rng), rng), None
+            is_exact = self.given_probes(draws) is None and (
+                rows.size < _TOO_SMALL
+                or recall == 1
+                or k > _MOST_K
+                or prefers_tree(space, rows, k, self.options)
+            )
+        if is_exact:
+            return self.segment(space, rows), Partitioning(draws, None, metric)
+        probes, storage = self.given_probes(draws), draws["storage"]
+        target = _knnrs.RecallTarget(recall, k, probes, storage, seed, tuned)
+        core, tuned = self.partition(rows, metric, draws, target)
+        return core, Partitioning(draws, tuned, metric)
+
+    def _sample(self, rows: Array, metric: _knnrs.Metric, rng: np.random.Generator) -> Floats:
+        size = min(len(rows), max(512, min(8192, 2**22 // rows.shape[1])))
+        chosen = rows[rng.choice(len(rows), size, replace=False)]
+        sample = _knnrs.coordinates(chosen, metric, self.options)
+        if not np.all(np.abs(sample) < 1e300):
+            metric.check(rows, "X", self.options)  # It names the first bad value.
+        return sample
+
+    def stored_details(self, details: Partitioning) -> dict[str, Any]:
+        return {"draws": details.draws, "tuned": details.tuned}
+
+
+class ApproximateIndex(Index):
+    """An index that probes some buckets of rows, as few as reach a recall."""
+
     @property
     def recall_(self) -> float:
-        return float(self._tuned["recall"]) if self._tuned else 1.0
+        tuned = self._snapshot.details.tuned
+        return float(tuned["recall"]) if tuned else 1.0
 
     @property
     def _probes(self) -> int:
         """For the index's own k, in all tables together."""
-        steps = self._tuned["probes"] if self._tuned else [(0, 0)]
-        return int(next((probes for k, probes in steps if k >= self._params["k"]), steps[-1][1]))
+        tuned, own_k = self._snapshot.details.tuned, self._builder.params["k"]
+        steps = tuned["probes"] if tuned else [(0, 0)]
+        return int(next((probes for k, probes in steps if k >= own_k), steps[-1][1]))
 
-    def _tables_in_use(self, drawn: int) -> int:
-        is_limited = self._tuned and self._draws["storage"] != "nearest"
-        return int(self._tuned["copies"]) if self._tuned and is_limited else drawn
-
-    def _layer(self, space: Space, rows: Any) -> Layer:
-        return exact_layer(space, rows, self._params["k"], self._options)
-
-    def _staying(self, more: int) -> int:
-        has_doubled = len(self) + more >= 2 * self._layers.all[0].size
-        return 0 if has_doubled else self._layers.staying(more, 1)
-
-    def _rebuild(self, space: Space, rows: Any) -> None:
-        params, metric = self._params, space.metric(rows.shape[1]).fitted(rows, self._options)
-        rng = np.random.default_rng(params["random_state"])
-        size = min(len(rows), max(512, min(8192, 2**22 // rows.shape[1])))
-        sample = _knnrs.coordinates(
-            rows[rng.choice(len(rows), size, replace=False)], metric, self._options
+    def _tables_in_use(self, drawn: str) -> int:
+        """`drawn` names the draw that has an entry for each table."""
+        draws, tuned, _ = self._snapshot.details
+        return int(
+            tuned["copies"] if tuned and draws["storage"] != "nearest" else len(draws[drawn])
         )
-        if not np.all(np.abs(sample) < 1e300):
-            metric.check(rows, "X", self._options)  # It names the first bad value.
-        draws = self._draw(space, rows, sample, rng)
-        is_exact = self._given_probes(draws) is None and (
-            rows.size < _TOO_SMALL
-            or params["recall"] == 1
-            or params["k"] > _MOST_K
-            or prefers_tree(space, rows, params["k"], self._options)
-        )
-        self._start(
-            space, self._first_layer(space, rows, None if is_exact else metric, draws, None)
-        )
-
-    def _restored(self, space: Space, rows: Any, state: Mapping[str, Any]) -> Layer:
-        metric = state["tuned"] and space.metric(rows.shape[1]).fitted(rows, self._options)
-        return self._first_layer(space, rows, metric, state["draws"], state["tuned"])
-
-    def _first_layer(
-        self, space: Space, rows: Array, metric: _knnrs.Metric | None, draws: Any, tuned: Any
-    ) -> Layer:
-        """Without a `metric` it is exact. It is tuned unless that has been done."""
-        params = self._params
-        if metric is None:
-            layer = self._layer(space, rows)
-        else:
-            promise = {"recall": params["recall"], "k": params["k"], "seed": params["random_state"]}
-            promise.update(probes=self._given_probes(draws), storage=draws["storage"], tuned=tuned)
-            core, tuned = self._build(rows, metric, draws, promise)
-            layer = Layer(core)
-        self._draws, self._tuned = draws, tuned
-        return layer
-
-    def _own_state(self) -> dict[str, Any]:
-        return {"draws": self._draws, "tuned": self._tuned}
-
-    @staticmethod
-    def _table_count(given: int | None, name: str, rows: Array) -> int:
-        """As given, or the most that tuning may use: with exact codes, 1.5 times float32 rows."""
-        if given is not None and given > MOST_TABLES:
-            raise ValueError(
-                f"{name} = {given}, but the limit is {MOST_TABLES}: probe more instead"
-            )
-        return given or int(np.clip(6 * rows.shape[1] // (rows.shape[1] + 22) - 1, 1, 3))
 
     def _describe(self, setting: str) -> str:
-        how = f"{setting}, recall_={self.recall_:.3f}" if self._tuned else "exact search"
+        is_tuned = self._snapshot.details.tuned
+        how = f"{setting}, recall_={self.recall_:.3f}" if is_tuned else "exact search"
         return f"{super().__repr__()[:-1]}, {how})"

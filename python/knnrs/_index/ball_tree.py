@@ -7,29 +7,20 @@ from typing import Any
 
 from .. import _knnrs
 from .._input import optional_count
-from .._metrics import DEFAULT_METRIC, VALID_METRICS, Metric, Space
-from .brute import scan_layer
-from .kd_tree import tree_layer
-from .layers import Layer
+from .._metrics import DEFAULT_METRIC, Metric, Space
+from .builder import Builder
+from .exact import exact_segment
 from .scikit_trees import Tree, with_keywords
 
 
-def prefers_tree(space: Space, rows: Any, k: int, options: _knnrs.Options) -> bool:
-    if space.is_sparse or not space.spec.traits.suits_tree:
-        return False
-    return _knnrs.prefers_tree(rows, space.metric(rows.shape[1]), k, options)
+class ExactBuilder(Builder):
+    name, takes_sparse, unlisted = "ball_tree", True, ("precomputed",)
+
+    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
+        return exact_segment(space, rows, 10, self.options, self.params["leaf_size"])
 
 
-def exact_layer(
-    space: Space, rows: Any, k: int, options: _knnrs.Options, leaf_size: int | None = None
-) -> Layer:
-    """Whichever exact core would find `k` neighbours sooner."""
-    if prefers_tree(space, rows, k, options):
-        return tree_layer(space, rows, options, leaf_size=leaf_size)
-    return scan_layer(space, rows, options)
-
-
-class BallTree(Tree):
+class BallTree(Tree, builder=ExactBuilder):
     """Exact search under any metric, for programs written for scikit-learn.
 
     It holds no balls: it is a k-d tree or brute force, whichever suits the rows.
@@ -51,9 +42,6 @@ class BallTree(Tree):
     (array([[1.]]), array([[1]]))
     """
 
-    _algorithm = "ball_tree"
-    valid_metrics = VALID_METRICS["ball_tree"]
-
     def __init__(
         self,
         X: Any,
@@ -66,16 +54,9 @@ class BallTree(Tree):
         verbose: bool = False,
         **keywords: Any,
     ) -> None:
-        options = {
-            "leaf_size": optional_count(leaf_size, "leaf_size"),
-            "n_jobs": n_jobs,
-            "verbose": verbose,
-        }
+        leaf_size = optional_count(leaf_size, "leaf_size")
+        builder = ExactBuilder(leaf_size=leaf_size, n_jobs=n_jobs, verbose=verbose)
         if p is not None and callable(metric):
             keywords["p"] = p
-        p = 2 if p is None else p
         metric_params = with_keywords(metric, metric_params, keywords)
-        self._rebuild(*self._setup(X, metric=metric, p=p, metric_params=metric_params, **options))
-
-    def _layer(self, space: Space, rows: Any) -> Layer:
-        return exact_layer(space, rows, 10, self._options, self._params["leaf_size"])
+        self._build(builder, X, metric, 2 if p is None else p, metric_params)

@@ -1,22 +1,25 @@
-"""What every index can do."""
+"""What every index can do, and the registry of their classes."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from itertools import pairwise
 from typing import Any, ClassVar, Literal, overload
 
 import numpy as np
 
 from .. import _knnrs
 from .._input import Array, Floats, Integers, Rows, as_count, as_flag, as_radii, as_real, as_table
-from .._metrics import VALID_METRICS, Space, fit_space
-from .._runtime import as_n_jobs, core_options
-from .._sparse import from_parts, to_scipy
+from .._metrics import Space, fit_space, names_where
+from .._runtime import core_options, writing
+from .._sparse import to_scipy
 from . import storage
-from .layers import Layer, Layers, joined
+from .builder import Builder, Snapshot
+
+# By the algorithm's name. A class enters itself, as in `class KDTree(Index, builder=TreeBuilder)`.
+INDEXES: dict[str, type[Index]] = {}
+VALID_METRICS: dict[str, list[str]] = {}
+VALID_METRICS_SPARSE: dict[str, list[str]] = {}
 
 
 class Index:
@@ -32,141 +35,77 @@ class Index:
         The options that the index was built with.
     """
 
-    _algorithm: ClassVar[str]
-    _layers: Layers
-    # Of dense rows. New rows take it if they fit it exactly.
-    _dtype: Any
-    # Whether the first layer's rows are in the caller's array, and may be too many to copy.
-    _borrows = False
+    __module__ = "knnrs"  # Pickles name classes by this, and private paths may change.
 
-    def _setup(
-        self, X: Any, *, metric: Any, p: Any, metric_params: Any, **params: Any
+    _builder_class: ClassVar[type[Builder]]
+    _builder: Builder
+    _snapshot: Snapshot
+
+    def __init_subclass__(cls, builder: type[Builder] | None = None, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if builder:
+            cls._builder_class, cls.__module__, INDEXES[builder.name] = builder, "knnrs", cls
+            names = names_where(builder.takes)
+            VALID_METRICS[builder.name] = [name for name in names if name not in builder.unlisted]
+            VALID_METRICS_SPARSE[builder.name] = []
+
+    def _training(
+        self, builder: Builder, X: Any, metric: Any, p: Any, params: Any
     ) -> tuple[Space, Any]:
-        """Notes the options, and returns the metric's space and the rows as the core takes them."""
-        self._configure(params)
-        space, rows = fit_space(X, metric, p, metric_params, self._options)
-        if (
-            self._algorithm not in ("brute", "ball_tree")
-            and space.spec.name not in VALID_METRICS[self._algorithm]
-        ):
+        """The metric's space and the rows as the core takes them, if the algorithm takes those."""
+        space, rows = fit_space(X, metric, p, params, builder.options)
+        name = type(self).__name__
+        if not builder.takes(space.spec.traits):
             raise ValueError(
-                f"Metric {space.spec.given['metric']!r} not valid for {type(self).__name__}: use "
-                f"BruteForce (algorithm='brute'), or one of {VALID_METRICS[self._algorithm]}"
+                f"Metric {space.spec.given['metric']!r} not valid for {name}: use "
+                f"BruteForce (algorithm='brute'), or one of {VALID_METRICS[builder.name]}"
             )
-        if space.is_sparse and self._algorithm not in ("brute", "ball_tree"):
-            raise TypeError(
-                f"X is sparse: use BruteForce, or give {type(self).__name__} X.toarray()"
-            )
-        self._dtype = getattr(rows, "dtype", None)
+        if space.is_sparse and not builder.takes_sparse:
+            raise TypeError(f"X is sparse: use BruteForce, or give {name} X.toarray()")
         return space, rows
 
-    def _configure(self, params: dict[str, Any]) -> None:
-        self._params = {
-            **params,
-            "n_jobs": as_n_jobs(params["n_jobs"]),
-            "verbose": bool(params["verbose"]),
-        }
-        self._options, self._adding = _knnrs.Options(self._params["n_jobs"]), threading.Lock()
+    def _start(self, builder: Builder, snapshot: Snapshot) -> None:
+        self._builder, self._options, self._snapshot = builder, builder.options, snapshot
+        self._takes_arrays = snapshot.space.takes_arrays and not builder.params["verbose"]
 
-    def _layer(self, space: Space, rows: Any) -> Layer:
-        """Builds a core on some of the rows."""
-        raise NotImplementedError
-
-    def _start(self, space: Space, *layers: Layer) -> None:
-        self._layers = Layers(space, layers)
-        self._takes_arrays = space.takes_arrays and not self._params["verbose"]
-
-    def _rebuild(self, space: Space, rows: Any) -> None:
-        """Starts afresh from all the rows."""
-        self._start(space, self._layer(space, rows))
-
-    def _staying(self, more: int) -> int:
-        """How many layers stay as they are when `more` rows come."""
-        return self._layers.staying(more, self._borrows)
-
-    @property
-    def _core(self) -> _knnrs.Index:
-        return self._layers.core
-
-    @property
-    def _space(self) -> Space:
-        return self._layers.space
-
-    def _encode(self, X: Any, name: str = "X") -> Rows:
-        return self._layers.space.encode(X, name, self._options)
-
-    def _encoded(self) -> Any:
-        return self._layers.rows()
+    def _build(self, builder: Builder, X: Any, metric: Any, p: Any, params: Any) -> None:
+        """The last step of a constructor."""
+        self._start(builder, builder.build(*self._training(builder, X, metric, p, params)))
 
     @property
     def data(self) -> Any:
-        rows = self._encoded()
+        rows = self._snapshot.core.rows()
         return to_scipy(rows) if isinstance(rows, _knnrs.Sparse) else rows
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self._core.shape
+        return self._snapshot.core.shape
 
     @property
     def params(self) -> dict[str, Any]:
-        return {**self._params, **self._space.spec.given}
+        return {**self._builder.params, **self._snapshot.space.spec.given}
 
     def __len__(self) -> int:
-        return self._core.shape[0]
+        return self._snapshot.core.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if isinstance(rows := self._encoded(), _knnrs.Sparse):
+        if isinstance(rows := self._snapshot.core.rows(), _knnrs.Sparse):
             raise TypeError("this index is sparse: use index.data.toarray()")
         return np.asarray(rows.astype(dtype or rows.dtype, copy=bool(copy)))
 
     def __repr__(self) -> str:
-        rows, columns = self.shape
-        metric = self._space.spec.given["metric"]
-        p = f", p={self._space.spec.p:g}" if metric == "minkowski" else ""
+        (rows, columns), spec = self.shape, self._snapshot.space.spec
+        metric = spec.given["metric"]
+        p = f", p={spec.p:g}" if metric == "minkowski" else ""
         return f"{type(self).__name__}({rows} rows, {columns} columns, metric={metric!r}{p})"
 
     def __getstate__(self) -> dict[str, Any]:
-        # All else is rebuilt, for whatever CPU loads it.
-        with self._adding:
-            layers, own = self._layers, self._own_state()
-        rows = layers.rows()
-        if isinstance(rows, _knnrs.Sparse):
-            parts = dict(zip(("data", "indices", "indptr"), rows.arrays(), strict=True))
-            rows = {**parts, "width": rows.shape[1]}
-        return {
-            "format": storage.FORMAT,
-            "algorithm": self._algorithm,
-            "params": self._params,
-            "space": layers.space.state(),
-            "rows": rows,
-            "layers": [layer.size for layer in layers.all],
-            **own,
-        }
-
-    def _own_state(self) -> dict[str, Any]:
-        return {}
+        return {"format": storage.FORMAT, **self._builder.state(self._snapshot)}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         storage.check_format(state)
-        self._configure(state["params"])
-        space, rows = Space.from_state(state["space"]), state["rows"]
-        rows = from_parts(**rows) if isinstance(rows, Mapping) else rows
-        ends = np.cumsum([0, *(as_count(size, "a layer's size") for size in state["layers"])])
-        if ends[-1] != rows.shape[0] or len(ends) == 1:
-            raise ValueError(f"the layers hold {ends[-1]} rows, but there are {rows.shape[0]}")
-        first, *later = (
-            space.restore(rows[a:b] if len(ends) > 2 else rows) for a, b in pairwise(ends)
-        )
-        self._dtype = getattr(first, "dtype", None)
-        self._start(
-            space,
-            self._restored(space, first, state),
-            *(self._layer(space, part) for part in later),
-        )
-
-    def _restored(self, space: Space, rows: Any, state: Mapping[str, Any]) -> Layer:
-        """The first layer, as it was when the state was taken."""
-        return self._layer(space, rows)
+        builder = self._builder_class(**state["params"])
+        self._start(builder, builder.restore(state))
 
     def save(self, path: storage.FilePath) -> None:
         """Write the index to one `.npz` file, for `knnrs.load`. The name is used as it is.
@@ -185,55 +124,28 @@ class Index:
         ----------
         X : array-like of shape (m, d) or (d,)
         """
-        with self._adding:
-            self.__dict__.update(self._grown(X).__dict__)
+        with writing(self):
+            self._snapshot = self._builder.add(self._snapshot, X)
 
-    def _grown(self, X: Any) -> Index:
-        """Another index, which shares most of this one, with some more rows."""
+    def _with_rows(self, X: Any) -> Index:
+        """Another index with some more rows, which shares most of this one."""
         grown = object.__new__(type(self))
-        grown.__dict__.update(self.__dict__)
-        grown._add(X)
+        grown._start(self._builder, self._builder.add(self._snapshot, X))
         return grown
-
-    def _add(self, X: Any) -> None:
-        layers, table = self._layers, as_table(X)[0]
-        if layers.space.spec.is_precomputed:
-            raise ValueError("a new row would add a column of precomputed distances: build anew")
-        space = layers.space.widened(table)
-        rows, width = space.encode_training(table, self._options, layers.rows), self.shape[1]
-        if rows.shape[1] != width:
-            raise ValueError(f"X has {rows.shape[1]} columns, but the index has {width}")
-        if not len(rows):
-            return
-        if isinstance(rows, np.ndarray) and rows.dtype != self._dtype:
-            with np.errstate(all="ignore"):
-                narrow = rows.astype(self._dtype)
-            rows = narrow if np.array_equal(narrow, rows, equal_nan=True) else rows
-            self._dtype = np.result_type(self._dtype, rows)
-        # Alone first, so that a bad value is named by its row in `X`.
-        newest = self._layer(space, rows)
-        staying = 0 if space.spec.learns else self._staying(len(rows))
-        merged = [layer.rows() for layer in layers.all[staying:]]
-        if not staying:
-            rows = joined([*merged, rows])
-            self._rebuild(space.fit(rows, self._options) if space.spec.learns else space, rows)
-        else:
-            newest = self._layer(space, joined([*merged, rows])) if merged else newest
-            self._start(space, *layers.all[:staying], newest)
 
     def _prepared(self, Q: Any) -> tuple[_knnrs.Index, Rows | None, bool]:
         """The core, the queries as it takes them, and whether they were one, given as a vector."""
-        layers = self._layers
+        space, core, *_ = self._snapshot
         if Q is ...:
             raise TypeError("the queries Q are missing: pass None for the index's own rows")
         if Q is None:
-            return layers.searcher(None), None, False
+            return core, None, False
         table, is_vector = as_table(Q)
-        return layers.core, layers.space.encode(table, "Q", self._options), is_vector
+        return core, space.encode(table, "Q", self._options), is_vector
 
     def _call(self, queries: Rows | None) -> AbstractContextManager[_knnrs.Options]:
-        total = len(self if queries is None else queries)
-        return core_options(self._params["n_jobs"], self._params["verbose"], total)
+        total, params = len(self if queries is None else queries), self._builder.params
+        return core_options(params["n_jobs"], params["verbose"], total)
 
     @overload
     def query(
@@ -277,7 +189,7 @@ class Index:
             return_distance = as_flag(return_distance, "return_distance")
             as_flag(dualtree, "dualtree")
         if self._takes_arrays and Q is not None:
-            found = self._layers.core.nearest(Q, k, return_distance, self._options)
+            found = self._snapshot.core.nearest(Q, k, return_distance, self._options)
             if found is not None:
                 return found
         core, queries, is_vector = self._prepared(X if Q is ... else Q)
@@ -341,4 +253,4 @@ class Index:
             Pairs `(i, j)` with `i < j`, in ascending order.
         """
         with self._call(None) as options:
-            return self._layers.searcher(None).pairs(as_real(r, "r"), options)
+            return self._snapshot.core.pairs(as_real(r, "r"), options)

@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Mapping
 from typing import Any
 
 from .. import _knnrs
-from .._metrics import DEFAULT_METRIC, Metric, Space
-from .._metrics.function import Measure
-from .base import Index
-from .layers import Layer
+from .._metrics import DEFAULT_METRIC, FUNCTION, Metric, Space, names_where
+from .base import VALID_METRICS_SPARSE, Index
+from .builder import Builder, Snapshot
+from .exact import flat_segment
 
 
-def scan_layer(space: Space, rows: Any, options: _knnrs.Options, copy: bool = True) -> Layer:
-    """The core that looks at every row, under any metric."""
-    kept = rows if space.is_sparse else None
-    if space.spec.is_precomputed:
-        is_graph = isinstance(rows, _knnrs.Sparse)
-        return Layer(_knnrs.Index.precomputed(rows, options), rows if is_graph else None)
-    if space.spec.is_function:
-        measure = Measure(space.spec, rows)
-        # Python's collector can't see into the core, and the function may refer back to the index.
-        core = _knnrs.Index.custom(rows, weakref.proxy(measure), measure.has_missing, options)
-        measure.check()
-        return Layer(core, measure.rows if kept is None else kept, measure)
-    return Layer(_knnrs.Index.brute(rows, space.metric(rows.shape[1]), copy, options), kept)
+class FlatBuilder(Builder):
+    name, takes_sparse, unlisted = "brute", True, ("pyfunc",)
+
+    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
+        return flat_segment(space, rows, self.options)
 
 
-class BruteForce(Index):
+class BruteForce(Index, builder=FlatBuilder):
     """Exact search by comparing each query with every row.
 
     Most rows are ruled out from 8-bit codes, with a proven bound; the rest get their true distance.
@@ -61,8 +52,6 @@ class BruteForce(Index):
     (array([0., 1.]), array([0, 2]))
     """
 
-    _algorithm = "brute"
-
     def __init__(
         self,
         X: Any,
@@ -74,11 +63,15 @@ class BruteForce(Index):
         copy: bool = True,
         verbose: bool = False,
     ) -> None:
-        space, rows = self._setup(
-            X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
-        )
-        self._borrows = not copy
-        self._start(space, scan_layer(space, rows, self._options, bool(copy)))
+        builder = FlatBuilder(n_jobs=n_jobs, verbose=verbose)
+        # Borrowed rows may be too many to copy into a larger segment.
+        builder.pinned = int(not copy)
+        space, rows = self._training(builder, X, metric, p, metric_params)
+        core = flat_segment(space, rows, builder.options, bool(copy))
+        self._start(builder, Snapshot(space, core, getattr(rows, "dtype", None)))
 
-    def _layer(self, space: Space, rows: Any) -> Layer:
-        return scan_layer(space, rows, self._options)
+
+# "minkowski" is left out, because that depends on its p.
+VALID_METRICS_SPARSE["brute"] = names_where(
+    lambda metric: metric.takes_sparse and metric is not FUNCTION and "p" not in metric.names
+)

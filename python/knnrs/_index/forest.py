@@ -9,19 +9,56 @@ import numpy as np
 
 from .. import _knnrs
 from .._input import Array, Floats, optional_count
-from .._metrics import DEFAULT_METRIC, Space
+from .._metrics import DEFAULT_METRIC, Capabilities, Space
 from .approximate import (
     CHOICES,
     ApproximateIndex,
     Built,
+    PartitionBuilder,
     as_map,
     bucket_target,
     principal_components,
     rotation,
+    table_count,
 )
 
 
-class KDForest(ApproximateIndex):
+class ForestBuilder(PartitionBuilder):
+    name = "kd_forest"
+
+    @staticmethod
+    def takes(metric: Capabilities) -> bool:
+        return metric.suits_buckets and not metric.counts_mismatches
+
+    def draw(
+        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        n_trees = self.params["n_trees"]
+        trees = table_count(n_trees or CHOICES, "n_trees", rows)
+        storage = "all" if n_trees else "nearest"
+        # Trees that each hold every row spend their few splits best on few components.
+        reduction = principal_components(sample, 16 if n_trees else 48, rng)
+        return {
+            "storage": storage,
+            "reduction": reduction,
+            "rotations": np.array([rotation(rng, len(reduction[1]))[:16] for _ in range(trees)]),
+            "leaf_size": int(1.4 * len(rows) / bucket_target(len(rows), storage)) + 1,
+        }
+
+    def given_probes(self, draws: Mapping[str, Any]) -> int | None:
+        return optional_count(self.params["max_leaves"], "max_leaves")
+
+    def partition(
+        self, rows: Array, metric: _knnrs.Metric, draws: Any, target: _knnrs.RecallTarget
+    ) -> Built:
+        rotations = [as_map([weights, np.zeros(len(weights))]) for weights in draws["rotations"]]
+        reduction, leaf_size = as_map(draws["reduction"]), draws["leaf_size"]
+        return _knnrs.forest_index(
+            rows, metric, reduction, rotations, leaf_size, target, self.options
+        )
+
+
+class KDForest(ApproximateIndex, builder=ForestBuilder):
     """Approximate search in several median-split trees, tuned to a recall.
 
     Each tree splits a random rotation of the data's leading principal components. A query visits
@@ -59,8 +96,6 @@ class KDForest(ApproximateIndex):
     KDForest(3 rows, 2 columns, metric='euclidean', exact search)
     """
 
-    _algorithm = "kd_forest"
-
     def __init__(
         self,
         X: Any,
@@ -76,53 +111,20 @@ class KDForest(ApproximateIndex):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        n_trees, max_leaves = (
-            optional_count(n_trees, "n_trees"),
-            optional_count(max_leaves, "max_leaves"),
-        )
-        space, rows = self._prepare(
-            X,
-            metric=metric,
-            p=p,
-            metric_params=metric_params,
+        builder = ForestBuilder(
             recall=recall,
             k=k,
-            n_trees=n_trees,
-            max_leaves=max_leaves,
+            n_trees=optional_count(n_trees, "n_trees"),
+            max_leaves=optional_count(max_leaves, "max_leaves"),
             random_state=random_state,
             n_jobs=n_jobs,
             verbose=verbose,
         )
-        self._rebuild(space, rows)
-
-    def _draw(
-        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
-    ) -> dict[str, Any]:
-        n_trees = self._params["n_trees"]
-        trees = self._table_count(n_trees or CHOICES, "n_trees", rows)
-        storage = "all" if n_trees else "nearest"
-        # Trees that each hold every row spend their few splits best on few components.
-        reduction = principal_components(sample, 16 if n_trees else 48, rng)
-        return {
-            "storage": storage,
-            "reduction": reduction,
-            "rotations": np.array([rotation(rng, len(reduction[1]))[:16] for _ in range(trees)]),
-            "leaf_size": int(1.4 * len(rows) / bucket_target(len(rows), storage)) + 1,
-        }
-
-    def _given_probes(self, draws: Mapping[str, Any]) -> int | None:
-        return optional_count(self._params["max_leaves"], "max_leaves")
-
-    def _build(
-        self, rows: Array, metric: _knnrs.Metric, draws: Any, promise: dict[str, Any]
-    ) -> Built:
-        rotations = [as_map([weights, np.zeros(len(weights))]) for weights in draws["rotations"]]
-        reduction, leaf_size = as_map(draws["reduction"]), draws["leaf_size"]
-        return _knnrs.forest(rows, metric, reduction, rotations, leaf_size, promise, self._options)
+        self._build(builder, X, metric, p, metric_params)
 
     @property
     def n_trees_(self) -> int:
-        return self._tables_in_use(len(self._draws["rotations"]))
+        return self._tables_in_use("rotations")
 
     @property
     def max_leaves_(self) -> int:

@@ -10,15 +10,13 @@ import numpy as np
 
 from .. import _knnrs
 from .._input import as_array, as_real, as_seed, by_name, optional_count
-from .._metrics import DEFAULT_METRIC, VALID_METRICS, Space
-from .layers import Layer
+from .._metrics import DEFAULT_METRIC, Capabilities, Space
+from .builder import Builder
 from .scikit_trees import Tree, with_keywords
 
 
 def _periods(boxsize: Any, width: int) -> list[float]:
     """The period of each axis; infinite where there is none."""
-    if boxsize is None:
-        return []
     sizes = as_array(boxsize, "boxsize")
     if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (width,)) or not np.all(sizes >= 0):
         raise ValueError(
@@ -28,21 +26,20 @@ def _periods(boxsize: Any, width: int) -> list[float]:
     return [float(size) or math.inf for size in np.broadcast_to(sizes, width)]
 
 
-def tree_layer(space: Space, rows: Any, options: _knnrs.Options, **params: Any) -> Layer:
-    """A tree with these of `KDTree`'s options."""
-    tree = {
-        "leaf_size": params.get("leaf_size"),
-        "max_depth": params.get("max_depth"),
-        "max_leaves": params.get("max_leaves"),
-        "split": params.get("split", "spread"),
-        "eps": params.get("eps", 0.0),
-        "periods": params.get("boxsize") or [],
-        "seed": params.get("random_state", 0),
-    }
-    return Layer(_knnrs.Index.kd_tree(rows, space.metric(rows.shape[1]), tree, options))
+class TreeBuilder(Builder):
+    name = "kd_tree"
+
+    @staticmethod
+    def takes(metric: Capabilities) -> bool:
+        return metric.suits_tree
+
+    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
+        tree = dict(self.params)
+        del tree["n_jobs"], tree["verbose"]
+        return _knnrs.tree_index(rows, space.metric(rows.shape[1]), self.options, **tree)
 
 
-class KDTree(Tree):
+class KDTree(Tree, builder=TreeBuilder):
     """A k-d tree with median splits: the fastest index for rows of low intrinsic dimension.
 
     By default it is exact, and agrees with `BruteForce` to the bit.
@@ -81,9 +78,6 @@ class KDTree(Tree):
     array([[0, 2]])
     """
 
-    _algorithm = "kd_tree"
-    valid_metrics = VALID_METRICS["kd_tree"]
-
     def __init__(
         self,
         X: Any,
@@ -103,22 +97,22 @@ class KDTree(Tree):
         verbose: bool = False,
         **keywords: Any,
     ) -> None:
-        tree: dict[str, Any] = {
-            "leaf_size": optional_count(leaf_size, "leaf_size"),
-            "max_depth": optional_count(max_depth, "max_depth", 0),
-            "max_leaves": optional_count(max_leaves, "max_leaves"),
-            "split": str(split),
-            "eps": as_real(eps, "eps"),
-        }
+        builder = TreeBuilder(
+            leaf_size=optional_count(leaf_size, "leaf_size"),
+            max_depth=optional_count(max_depth, "max_depth", 0),
+            max_leaves=optional_count(max_leaves, "max_leaves"),
+            split=str(split),
+            eps=as_real(eps, "eps"),
+            boxsize=None,
+            random_state=as_seed(random_state),
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
         if not 0 <= eps < math.inf:
             raise ValueError(f"eps must be a finite number of 0 or more, not {eps}")
         metric_params = with_keywords(metric, metric_params, keywords)
-        space, rows = self._setup(
-            X, metric=metric, p=p, metric_params=metric_params, n_jobs=n_jobs, verbose=verbose
-        )
-        periods = _periods(by_name(boxsize, space.names, "boxsize"), rows.shape[1])
-        self._params.update(tree, boxsize=periods or None, random_state=as_seed(random_state))
-        self._rebuild(space, rows)
-
-    def _layer(self, space: Space, rows: Any) -> Layer:
-        return tree_layer(space, rows, self._options, **self._params)
+        space, rows = self._training(builder, X, metric, p, metric_params)
+        if boxsize is not None:
+            sizes = by_name(boxsize, space.names, "boxsize")
+            builder.params["boxsize"] = _periods(sizes, rows.shape[1])
+        self._start(builder, builder.build(space, rows))

@@ -11,7 +11,14 @@ import numpy as np
 from .. import _knnrs
 from .._input import Array, Floats, Integers, as_real, optional_count
 from .._metrics import DEFAULT_METRIC, Space
-from .approximate import CHOICES, ApproximateIndex, Built, bucket_target
+from .approximate import (
+    CHOICES,
+    ApproximateIndex,
+    Built,
+    PartitionBuilder,
+    bucket_target,
+    table_count,
+)
 from .hash_families import (
     FAMILIES,
     MOST_HASHES,
@@ -20,7 +27,6 @@ from .hash_families import (
     draw,
     hashes_needed,
 )
-from .layers import Layer
 
 
 def _numbers(values: Any, name: str, shape: tuple[int | None, ...]) -> Floats:
@@ -50,7 +56,71 @@ def _family(family: Any, metric: str, is_stable: bool, is_given: bool) -> str:
     return str(family)
 
 
-class LSH(ApproximateIndex):
+class HashBuilder(PartitionBuilder):
+    name = "lsh"
+
+    def draw(
+        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
+    ) -> dict[str, Any]:
+        params = self.params
+        is_given, has_width = params["projections"] is not None, params["width"] is not None
+        is_stable = has_width or params["offsets"] is not None
+        family = _family(params["family"], space.spec.name, is_stable, is_given)
+        if has_width and family != "pstable":
+            raise ValueError(f"width belongs to family='pstable', not to {family!r}: leave one out")
+        storage = "nearest"
+        if is_given or params["n_tables"] or params["n_probes"]:
+            storage = "all"
+        elif params["n_hashes"] or family == "coordinate" or has_width:
+            storage = "first"
+        if is_given:
+            return {"storage": storage, **self._given(space, family, rows)._asdict()}
+        if (params["n_hashes"] or 0) > MOST_HASHES:
+            raise ValueError(f"n_hashes = {params['n_hashes']}, but the limit is {MOST_HASHES}")
+        buckets, tables = bucket_target(len(rows), storage), CHOICES
+        if storage != "nearest":
+            tables = table_count(params["n_tables"], "n_tables", rows)
+        draws = draw(
+            family,
+            sample,
+            rng,
+            hashes=params["n_hashes"],
+            width=params["width"],
+            buckets=buckets,
+            tables=tables,
+            metric="manhattan" if space.spec.p == 1 else space.spec.name,
+        )
+        if params["n_hashes"] is None and family != "cross_polytope":
+            plain = _knnrs.Metric("euclidean", sample.shape[1])
+            tried = draws.first(1).core().hash(sample, plain, self.options)
+            draws = draws.first(tables, hashes_needed(tried[:, 0], buckets))
+        return {"storage": storage, **draws._asdict()}
+
+    def _given(self, space: Space, family: str, rows: Array) -> Draws:
+        params, spec = self.params, space.spec
+        weights, offsets = params["projections"], params["offsets"]
+        shifts = np.zeros(weights.shape[:2]) if offsets is None else offsets
+        table_count(len(weights), "n_tables", rows)
+        is_angular = spec.name == "cosine" and family == "hyperplane" and not shifts.any()
+        if not ((spec.traits.compares_rows and not spec.params) or is_angular):
+            raise ValueError(
+                f"hashes of the raw rows don't suit metric={spec.given['metric']!r}, unless they "
+                "are hyperplanes through the origin under 'cosine': leave out projections"
+            )
+        width = params["width"] or default_width(rows[:512].astype(np.float64), weights)
+        return Draws(family, None, weights[:, :, None], shifts[:, :, None], width)
+
+    def given_probes(self, draws: Mapping[str, Any]) -> int | None:
+        probes = self.params["n_probes"]
+        return None if probes is None else int(min(probes * len(draws["weights"]), 2**32))
+
+    def partition(
+        self, rows: Array, metric: _knnrs.Metric, draws: Any, target: _knnrs.RecallTarget
+    ) -> Built:
+        return Draws.of(draws).core().build(rows, metric, target, self.options)
+
+
+class LSH(ApproximateIndex, builder=HashBuilder):
     """Approximate search by multi-table, multi-probe hashing, tuned to a recall.
 
     A query probes its own buckets, then the buckets of all tables in one order, nearest centre
@@ -97,8 +167,6 @@ class LSH(ApproximateIndex):
     array([1, 0])
     """
 
-    _algorithm = "lsh"
-
     def __init__(
         self,
         X: Any,
@@ -123,11 +191,7 @@ class LSH(ApproximateIndex):
         counts = {name: optional_count(value, name) for name, value in counts.items()}
         if width is not None and not 0 < as_real(width, "width") < math.inf:
             raise ValueError(f"width must be a finite number above 0, not {width}")
-        space, rows = self._prepare(
-            X,
-            metric=metric,
-            p=p,
-            metric_params=metric_params,
+        builder = HashBuilder(
             recall=recall,
             k=k,
             family=family,
@@ -137,91 +201,27 @@ class LSH(ApproximateIndex):
             verbose=verbose,
             **counts,
         )
+        space, rows = self._training(builder, X, metric, p, metric_params)
         if projections is None and offsets is not None:
             raise ValueError("offsets go with projections: give both, or neither")
         if projections is not None:
             projections = _numbers(projections, "projections", (n_tables, n_hashes, rows.shape[1]))
         if offsets is not None:
             offsets = _numbers(offsets, "offsets", projections.shape[:2])
-        self._params.update(projections=projections, offsets=offsets)
-        self._rebuild(space, rows)
-
-    def _draw(
-        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
-    ) -> dict[str, Any]:
-        params = self._params
-        is_given, has_width = params["projections"] is not None, params["width"] is not None
-        is_stable = has_width or params["offsets"] is not None
-        family = _family(params["family"], space.spec.name, is_stable, is_given)
-        if has_width and family != "pstable":
-            raise ValueError(f"width belongs to family='pstable', not to {family!r}: leave one out")
-        storage = "nearest"
-        if is_given or params["n_tables"] or params["n_probes"]:
-            storage = "all"
-        elif params["n_hashes"] or family == "coordinate" or has_width:
-            storage = "first"
-        if is_given:
-            return {"storage": storage, **self._given(space, family, rows)._asdict()}
-        if (params["n_hashes"] or 0) > MOST_HASHES:
-            raise ValueError(f"n_hashes = {params['n_hashes']}, but the limit is {MOST_HASHES}")
-        buckets, tables = bucket_target(len(rows), storage), CHOICES
-        if storage != "nearest":
-            tables = self._table_count(params["n_tables"], "n_tables", rows)
-        draws = draw(
-            family,
-            sample,
-            rng,
-            hashes=params["n_hashes"],
-            width=params["width"],
-            buckets=buckets,
-            tables=tables,
-            metric="manhattan" if space.spec.p == 1 else space.spec.name,
-        )
-        if params["n_hashes"] is None and family != "cross_polytope":
-            plain = _knnrs.Metric("euclidean", sample.shape[1])
-            tried = draws.first(1).core().hash(sample, plain, self._options)
-            draws = draws.first(tables, hashes_needed(tried[:, 0], buckets))
-        return {"storage": storage, **draws._asdict()}
-
-    def _given(self, space: Space, family: str, rows: Array) -> Draws:
-        params, spec = self._params, space.spec
-        weights, offsets = params["projections"], params["offsets"]
-        shifts = np.zeros(weights.shape[:2]) if offsets is None else offsets
-        self._table_count(len(weights), "n_tables", rows)
-        is_angular = spec.name == "cosine" and family == "hyperplane" and not shifts.any()
-        if not ((spec.traits.compares_rows and not spec.params) or is_angular):
-            raise ValueError(
-                f"hashes of the raw rows don't suit metric={spec.given['metric']!r}, unless they "
-                "are hyperplanes through the origin under 'cosine': leave out projections"
-            )
-        width = params["width"] or default_width(rows[:512].astype(np.float64), weights)
-        return Draws(family, None, weights[:, :, None], shifts[:, :, None], width)
-
-    def _given_probes(self, draws: Mapping[str, Any]) -> int | None:
-        probes = self._params["n_probes"]
-        return None if probes is None else int(min(probes * len(draws["weights"]), 2**32))
-
-    def _build(
-        self, rows: Array, metric: _knnrs.Metric, draws: Any, promise: dict[str, Any]
-    ) -> Built:
-        return Draws.of(draws).core().build(rows, metric, promise, self._options)
-
-    def _first_layer(self, space: Space, rows: Array, *how: Any) -> Layer:
-        layer = super()._first_layer(space, rows, *how)
-        self._metric = space.metric(rows.shape[1]).fitted(rows, self._options)
-        return layer
+        builder.params.update(projections=projections, offsets=offsets)
+        self._start(builder, builder.build(space, rows))
 
     @property
     def family_(self) -> str:
-        return str(self._draws["family"])
+        return str(self._snapshot.details.draws["family"])
 
     @property
     def n_tables_(self) -> int:
-        return self._tables_in_use(len(self._draws["offsets"]))
+        return self._tables_in_use("offsets")
 
     @property
     def n_hashes_(self) -> int:
-        return int(self._draws["offsets"].shape[1])
+        return int(self._snapshot.details.draws["offsets"].shape[1])
 
     @property
     def n_probes_(self) -> float:
@@ -229,11 +229,12 @@ class LSH(ApproximateIndex):
 
     def hash(self, X: Any) -> Integers:
         """The hashes of each row, as an array of shape (rows, n_tables, n_hashes)."""
-        rows: Any = self._encode(X)
+        space, _, _, (draws, _, metric) = self._snapshot
+        rows: Any = space.encode(X, "X", self._options)
         if rows.shape[1] != self.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.shape[1]}")
-        hashes = Draws.of(self._draws).first(self.n_tables_).core()
-        return hashes.hash(rows, self._metric, self._options)
+        hashes = Draws.of(draws).first(self.n_tables_).core()
+        return hashes.hash(rows, metric, self._options)
 
     def __repr__(self) -> str:
         tables = (

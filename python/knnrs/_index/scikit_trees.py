@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._input import Integers, as_radii
 from .._metrics import MetricSpec, Space
-from .base import Index
+from .base import VALID_METRICS, Index
 
 
 def with_keywords(metric: Any, params: Mapping[str, Any] | None, keywords: dict[str, Any]) -> Any:
@@ -30,6 +30,12 @@ def with_keywords(metric: Any, params: Mapping[str, Any] | None, keywords: dict[
 
 class Tree(Index):
     """The base of `KDTree` and `BallTree`."""
+
+    valid_metrics: ClassVar[list[str]]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.valid_metrics = VALID_METRICS[cls._builder_class.name]
 
     def two_point_correlation(self, X: Any, r: Any, dualtree: bool = False) -> Integers:
         """For each radius, the number of pairs of a row of `X` and one of ours within it."""

@@ -61,3 +61,20 @@ def check_integers(X: Any, rows: Array, earlier: Callable[[], Array] | None = No
                 "are too large and too close for float64 to tell apart: subtract a starting point "
                 "from the rows and the queries"
             )
+
+
+def exact_type(*parts: Array) -> np.dtype[Any]:
+    """A type that holds all these labels. NumPy's choice for int64 and uint64 would be float64."""
+    common = np.result_type(*parts)
+    if common.kind != "f" or all(part.dtype.kind == "f" for part in parts):
+        return common
+    ends = [end.item() for part in parts if part.size for end in (part.min(), part.max())]
+    low, high = min(ends, default=0), max(ends, default=0)
+    floats = [part for part in parts if part.dtype.kind == "f"]
+    if floats and max(-low, high) <= EXACT_INTEGERS:
+        return common
+    if all((np.round(part) == part).all() for part in floats):
+        for whole in (np.int64, np.uint64):
+            if np.iinfo(whole).min <= low and high <= np.iinfo(whole).max:
+                return np.dtype(whole)
+    return np.dtype(object)

@@ -1,19 +1,20 @@
 """Metrics: their names, what they learn from the rows, and how rows reach the core under each."""
 
-from .catalog import PRECOMPUTED, VALID_METRICS, VALID_METRICS_SPARSE
+from .catalog import FUNCTION, PRECOMPUTED, Capabilities, names_where
 from .pairwise import pairwise_distances
 from .space import Space, fit_space
 from .spec import DEFAULT_METRIC, Metric, MetricSpec, traits_of
 
 __all__ = [
     "DEFAULT_METRIC",
+    "FUNCTION",
     "PRECOMPUTED",
-    "VALID_METRICS",
-    "VALID_METRICS_SPARSE",
+    "Capabilities",
     "Metric",
     "MetricSpec",
     "Space",
     "fit_space",
+    "names_where",
     "pairwise_distances",
     "traits_of",
 ]

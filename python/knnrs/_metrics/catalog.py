@@ -55,17 +55,3 @@ CATALOG = {
 
 def names_where(test: Callable[[Capabilities], bool]) -> list[str]:
     return sorted(name for name, metric in CATALOG.items() if test(metric))
-
-
-VALID_METRICS = {
-    "brute": names_where(lambda metric: metric is not FUNCTION),
-    "ball_tree": names_where(lambda metric: metric is not PRECOMPUTED),
-    "kd_tree": names_where(lambda metric: metric.suits_tree),
-    "kd_forest": names_where(lambda metric: metric.suits_buckets and not metric.counts_mismatches),
-    "lsh": names_where(lambda metric: metric.suits_buckets),
-}
-VALID_METRICS_SPARSE: dict[str, list[str]] = {name: [] for name in VALID_METRICS}
-# "minkowski" is left out, because that depends on its p.
-VALID_METRICS_SPARSE["brute"] = names_where(
-    lambda metric: metric.takes_sparse and metric is not FUNCTION and "p" not in metric.names
-)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,11 @@ class Measure:
     """Gives one query's distances to every row. The core calls it, on the caller's thread."""
 
     def __init__(self, spec: MetricSpec, rows: Rows) -> None:
-        self._params = dict(spec.params)
-        self._function = spec.given["metric"]
-        if self._function == "pyfunc":
-            self._function = self._params.pop("func", None)
-            if not callable(self._function):
-                raise ValueError("metric='pyfunc' needs metric_params={'func': function}")
-        self.has_missing = "missing_values" in self._params
+        # Python's collector can't see into the core, and the function may refer back to the index.
+        self._spec = weakref.proxy(spec)
+        if spec.given["metric"] == "pyfunc" and not callable(spec.params.get("func")):
+            raise ValueError("metric='pyfunc' needs metric_params={'func': function}")
+        self.has_missing = "missing_values" in spec.params
         self.rows: Any = rows if isinstance(rows, np.ndarray) else to_scipy(rows)
         self._each: Any
         if isinstance(rows, np.ndarray):
@@ -40,26 +39,26 @@ class Measure:
         else:
             self._each = [self.rows[[row]] for row in range(len(rows))]
 
-    def _between(self, query: Any, row: Any) -> Any:
+    def _distances(self, query: Any, count: int) -> Floats:
+        """To the first `count` rows."""
+        function, params = self._spec.given["metric"], dict(self._spec.params)
+        function = params.pop("func") if function == "pyfunc" else function
+        if not callable(function):
+            return _as_distances(function.pairwise(query.reshape(1, -1), self.rows[:count]), count)
         # Compiled functions need writable rows, and any function may write to them.
-        return self._function(query.copy(), row.copy(), **self._params)
+        found = [function(query.copy(), row.copy(), **params) for row in self._each[:count]]
+        return _as_distances(found, count)
 
     def check(self) -> None:
         """Tries the function on one pair."""
-        if callable(self._function):
-            _as_distances([self._between(self._each[0], self._each[0])], 1)
+        if not hasattr(self._spec.given["metric"], "pairwise"):
+            self._distances(self._each[0], 1)
 
     def __call__(self, query: Any) -> Floats:
-        """`query` is the number of a row, or a dense row, or a sparse row's values and columns."""
-        if isinstance(query, int):
-            query = self._each[query]
-        elif isinstance(query, tuple):
+        """`query` is a dense row, or a sparse row's values and columns."""
+        if isinstance(query, tuple):
             query = type(self.rows)((*query, [0, len(query[0])]), (1, self.rows.shape[1]))
-        if not callable(self._function):
-            found = self._function.pairwise(query.reshape(1, -1), self.rows)
-        else:
-            found = [self._between(query, row) for row in self._each]
-        distances = _as_distances(found, len(self._each))
+        distances = self._distances(query, len(self._each))
         is_bad = distances == -np.inf if self.has_missing else ~(distances > -np.inf)
         if is_bad.any():
             row = is_bad.argmax()

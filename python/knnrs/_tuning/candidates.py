@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from .._estimators import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegressor
-from .._index.auto import APPROXIMATE
-from .._metrics import VALID_METRICS, MetricSpec
+from .._index.by_name import is_approximate
+from .._metrics import MetricSpec, traits_of
 from .pipelines import can_split, final_step, is_routing
 
 # The parameters that can change without a new index. A subclass may use them in its own way.
@@ -79,7 +79,7 @@ class Candidate:
                 not params["index_params"]
                 and not params["metric_params"]
                 and (params["p"] or 0) >= 1
-                and params["metric"] in VALID_METRICS["kd_tree"]
+                and traits_of(params["metric"]).suits_tree
             ):
                 del params["algorithm"], params["leaf_size"]
             self.family_key = type(self.final), freeze(params)
@@ -93,7 +93,7 @@ class Candidate:
             return False  # It fails in its own fit.
         # An approximate index finds other rows at another k.
         bounded = {"eps", "max_leaves"} & set(self.final.index_params or ())
-        return not bounded and self.final.algorithm not in APPROXIMATE
+        return not bounded and not is_approximate(self.final.algorithm)
 
     def check_leave_one_out(self) -> None:
         """Fails unless one fit on all the rows can stand in for a fit without each."""

@@ -13,14 +13,14 @@ from sklearn.base import clone
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler
-from sklearn.utils.validation import _num_features
 
 from .._estimators import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegressor
-from .._estimators.voting import KERNELS
 from .._input import as_rows, is_frame, is_sparse
 from .._metrics import traits_of
 from .._metrics.choice import fitting_metric
+from .._predict.weighting import KERNELS
 from .._robust import has_wild_scale
+from .._sklearn_compat import _num_features
 from .feature_weighter import FeatureWeighter
 from .pipelines import final_step
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import scipy.optimize
-from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from .. import _knnrs
 from .._copies import originals
 from .._estimators.base import COUNT, Constraints
+from .._estimators.fitted import column_attributes, detached, publish
+from .._estimators.migration import Versioned
 from .._estimators.targets import as_targets, numeric_targets
 from .._index import BruteForce, build_index
 from .._input import (
@@ -34,6 +34,7 @@ from .._input import (
 )
 from .._robust import tamed
 from .._runtime import as_n_jobs
+from .._sklearn_compat import Interval, StrOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -165,7 +166,7 @@ class _Objective:
         return point
 
 
-class FeatureWeighter(SelectorMixin, BaseEstimator):
+class FeatureWeighter(SelectorMixin, Versioned):
     """Learn a scale for each column that makes Euclidean neighbours predict well.
 
     It minimises a smooth leave-one-out loss over short neighbour lists. Columns may be in any
@@ -259,6 +260,10 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the scales from classes or numeric targets, of one or several outputs."""
+        publish(self, detached(self)._learn(X, y))
+        return self
+
+    def _learn(self, X: Any, y: Any) -> dict[str, Any]:
         self._validate_params()
         X, y = computed(X, y)
         rows = self._checked(X)
@@ -276,12 +281,13 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
         objective = _Objective(
             standard[order], targets[order], are_classes, self.n_neighbors, self.n_jobs
         )
-        point, self.n_iter_ = self._optimise(objective, np.append(factors > 0, 10.0))
-        validate_data(self, X if is_frame(X) else rows, skip_check_array=True)
-        self._names = column_names(X)
-        self.feature_importances_ = np.sqrt(point[:-1])
-        self.weights_ = self.feature_importances_ * factors
-        return self
+        point, rounds = self._optimise(objective, np.append(factors > 0, 10.0))
+        return column_attributes(X, rows) | {
+            "n_iter_": rounds,
+            "feature_importances_": np.sqrt(point[:-1]),
+            "weights_": np.sqrt(point[:-1]) * factors,
+            "_names": column_names(X),
+        }
 
     def _optimise(self, objective: _Objective, point: Floats) -> tuple[Floats, int]:
         everyone = np.arange(len(objective.rows), dtype=np.int64)
@@ -303,10 +309,11 @@ class FeatureWeighter(SelectorMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Floats:
         """The columns whose scale is above 0, each multiplied by it."""
-        kept, rows = self._get_support_mask(), self._checked(X)
-        validate_data(self, X if is_frame(X) else rows, reset=False, skip_check_array=True)
-        check_names(column_names(X), getattr(self, "_names", None), "X")
-        return np.asarray(np.compress(kept, rows, axis=1) * self.weights_[kept])
+        model = detached(self)
+        kept, rows = model._get_support_mask(), model._checked(X)
+        validate_data(model, X if is_frame(X) else rows, reset=False, skip_check_array=True)
+        check_names(column_names(X), model._names, "X")
+        return np.asarray(np.compress(kept, rows, axis=1) * model.weights_[kept])
 
     def inverse_transform(self, X: Any) -> Floats:
         """The columns in their own units again, with zeros for those that were left out."""

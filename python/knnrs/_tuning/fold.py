@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.metrics._scorer import _BaseScorer, _MultimetricScorer, _PassthroughScorer
-from sklearn.model_selection._validation import _score
 
 from .._estimators import LocallyWeightedRegressor
-from .._estimators.base import IndexedEstimator, Rehearsal
+from .._estimators.base import IndexedEstimator
+from .._predict.source import Search
+from .._sklearn_compat import _BaseScorer, _MultimetricScorer, _PassthroughScorer, _score
 from .candidates import Candidate, grouped
 from .pipelines import fit_earlier_steps, with_final_step, with_step_names
 from .progress import Progress
@@ -124,13 +124,11 @@ class Fold:
                 if fitted is None or candidate.free is None:
                     model = clone(candidate.final)
                     if isinstance(model, IndexedEstimator):
-                        model.n_jobs, model._groups = self.n_jobs or model.n_jobs, self.groups
+                        model.n_jobs = self.n_jobs or model.n_jobs
                     model.fit(X, y, **with_step_names(model, params))
                     fitted = model
                 else:
-                    model = object.__new__(type(fitted))
-                    vars(model).update(vars(fitted), **candidate.free)
-                    model._retune()
+                    model = fitted._variant(candidate.free)
                 models[candidate.number] = model
         return models
 
@@ -155,38 +153,36 @@ class Fold:
             with self._timing([candidate.number] if timed else [], "score_time"):
                 scores = _score(model, X, part.y, self.scorer, part.score_params, self.error_score)
             self._results[candidate.number][key] = scores
-        for model in models.values():
-            vars(model).pop("_rehearsal", None)
 
     def _share_search(self, left: dict[int, Any], part: Part, free: Any) -> dict[int, Any]:
-        """Scores what it can and removes that from `left`. Gives the others the search's lists."""
+        """Scores what it can and removes that from `left`. The others there get a source that
+        answers these rows from one search, and if need be leaves each row out."""
         first, scores = next(iter(left.values())), {}
+        source = first._ready().source._replace(groups=self.groups)
+        found = source.search(None)
         try:
-            queries = None if part.leave_out else first._queries(part.transformed)
-            scores = quick_scores(left, queries, part.y, part.score_params, self.scoring)
+            found = found if part.leave_out else first._search(part.transformed)[0]
+            scores = quick_scores(left, found, part.y, part.score_params, self.scoring)
             for number in scores:
                 del left[number]
-            stored = _record(list(left.values()), queries) if free and len(left) > 1 else ()
+            if free and len(left) > 1:
+                found = _cached(list(left.values()), found)
         except (TypeError, ValueError):
             # Bad test rows: each scorer will fail on them in the usual way.
-            queries, stored = None, ()
-        if left and (stored or part.leave_out):
-            rows = first.index_._encoded() if queries is None else queries
-            for model in left.values():
-                model._rehearsal = Rehearsal(rows, part.leave_out, *stored)
+            if not part.leave_out:
+                return scores
+        if left:
+            known = source.rows() if found.leaves_out else found.queries, found
+            left.update({number: model._variant({}, known=known) for number, model in left.items()})
         return scores
 
 
-def _record(models: list[Any], queries: Any) -> tuple[Any, ...]:
-    """Stored lists that serve as many of the models as they can, and their k; or nothing."""
-    first = models[0]
-    is_local = isinstance(first, LocallyWeightedRegressor)
-    if is_local and first._order is not None:
-        return ()  # On one column there is no search to share.
-    most = min(first._visible_rows() - (queries is None), _MOST_STORED // first._count(queries))
+def _cached(models: list[Any], found: Search) -> Search:
+    """The search with stored lists that serve as many of the models as they can."""
+    is_local = isinstance(models[0], LocallyWeightedRegressor)
+    if is_local and models[0]._fitted.learnt.order is not None and found.source.groups is None:
+        return found  # On one column there is no search to share.
+    most = min(found.most_neighbors, _MOST_STORED // len(found))
     sizes = [model.n_neighbors_ if is_local else model.n_neighbors for model in models]
     k = max((int(size) for size in sizes if size and size <= most), default=0)
-    if not k:
-        return ()
-    with first._options(queries) as options:
-        return first._searcher(queries).record(queries, k, is_local, options), k
+    return found.cached(k, with_ties=is_local) if k else found

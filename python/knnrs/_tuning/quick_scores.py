@@ -7,10 +7,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils.multiclass import check_classification_targets
 
 from .. import _knnrs
-from .._estimators.voting import KNeighborsVoting, core_weighting
-from .._input import Floats, Rows
+from .._estimators import KNeighborsClassifier, KNeighborsRegressor
+from .._estimators.targets import as_targets, numeric_targets
+from .._input import Floats
+from .._predict.labels import places
+from .._predict.source import Search
 from .candidates import freeze
 
 _FOR_CLASSES = {"accuracy"}
@@ -46,28 +50,40 @@ def _scores(metric: str, squares: Floats, sizes: Floats, truth: Floats, weights:
     return np.asarray(each.mean(axis=1))
 
 
+def _truth(model: Any, y: Any, count: int) -> Floats:
+    """The targets, or the labels as class numbers, with -1 for a class that was not seen at fit."""
+    fitted = model._fitted
+    if not is_classifier(model):
+        outputs = fitted.learnt.values[0].size
+        return numeric_targets(y, count, fitted.target_form).reshape(count, outputs)
+    y = as_targets(y, count, None).reshape(count, 1)
+    check_classification_targets(y)
+    return places(fitted.learnt.names, y).astype(np.float64)
+
+
 def quick_scores(
-    models: dict[int, Any], queries: Rows | None, y: Any, params: dict[str, Any], scoring: Any
+    models: dict[int, Any], found: Search, y: Any, params: dict[str, Any], scoring: Any
 ) -> dict[int, Any]:
     """The scores of those variants of one fitted estimator that need no scorer to be called."""
     first = next(iter(models.values()))
-    metrics, count = _metrics(scoring, first), first._count(queries)
-    if not isinstance(first, KNeighborsVoting) or getattr(first, "outputs_2d_", False):
+    metrics, count = _metrics(scoring, first), len(found)
+    if not isinstance(first, KNeighborsClassifier | KNeighborsRegressor) or getattr(
+        first, "outputs_2d_", False
+    ):
         return {}
     if metrics is None or count < 2 or params.keys() - {"sample_weight"}:
         return {}
     try:
-        truth, weights = first._as_truth(y, count), params.get("sample_weight")
+        truth, weights = _truth(first, y, count), params.get("sample_weight")
         weights = None if weights is None else np.array(weights, np.float64).reshape(count)
     except (TypeError, ValueError):
         return {}  # The scorer will say what is wrong.
     if weights is not None and not weights.sum() > 0:
         return {}
 
-    most = first._visible_rows() - (queries is None)
     series: dict[Hashable, list[int]] = {}
     for number, model in models.items():
-        if not callable(model.weights) and (model.n_neighbors or np.inf) <= most:
+        if not callable(model.weights) and (model.n_neighbors or np.inf) <= found.most_neighbors:
             names = ("weights", "bandwidth", "aggregate", "tie_break", "class_weight")
             key = freeze([getattr(model, name, None) for name in names])
             series.setdefault(key, []).append(number)
@@ -77,11 +93,11 @@ def quick_scores(
     for members in series.values():
         members.sort(key=lambda number: models[number].n_neighbors)
         model, ks = models[members[0]], [int(models[number].n_neighbors) for number in members]
-        weighting = core_weighting(model.weights, model.bandwidth, model._row_weights)
-        requests.append((weighting, model._point_summary(queries), ks))
+        predictor = model._ready().predictor
+        requests.append((predictor.weighting.core, predictor.point_summary(found.leaves_out), ks))
         numbers += members
-    with first._options(queries) as options:
-        sums = _knnrs.losses(first._searcher(queries), queries, requests, truth, weights, options)
+    with found.options() as options:
+        sums = _knnrs.losses(found.core, found.queries, requests, truth, weights, options)
     squares, sizes = sums.reshape(2, len(numbers), -1)
     table = {name: _scores(m, squares, sizes, truth, weights) for name, m in metrics.items()}
     return {

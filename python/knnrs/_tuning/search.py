@@ -7,21 +7,24 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from sklearn.base import _fit_context, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.model_selection._search import BaseSearchCV
-from sklearn.model_selection._validation import (
-    _insert_error_scores,
-    _warn_or_raise_about_fit_failures,
-)
 from sklearn.utils import get_tags, indexable
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params, _num_samples
 
 from .._estimators.base import Constraints
+from .._estimators.migration import Versioned
 from .._estimators.targets import group_numbers
 from .._input import computed
+from .._sklearn_compat import (
+    BaseSearchCV,
+    StrOptions,
+    _check_method_params,
+    _fit_context,
+    _insert_error_scores,
+    _num_samples,
+    _safe_split,
+    _warn_or_raise_about_fit_failures,
+)
 from .candidates import Candidate, grouped
 from .default_grid import DefaultGrid
 from .fold import Fold, Part
@@ -32,7 +35,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class NeighborsSearchCV(BaseSearchCV):
+class NeighborsSearchCV(Versioned, BaseSearchCV):
     """A stand-in for `GridSearchCV` that searches for neighbours once in each fold.
 
     Candidates that share a fold, their preprocessing and a metric are all scored from one search at

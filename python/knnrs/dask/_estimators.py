@@ -1,11 +1,12 @@
 """A classifier and a regressor whose rows and targets stay on the workers.
 
-A neighbour's target travels with it through the merges. Then a small local estimator, whose
-training rows are those neighbours, makes the predictions of a block of queries.
+A neighbour's target travels with it through the merges. Then the usual predictor, given just those
+targets, makes the predictions of a block of queries.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +17,22 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .. import _estimators as local
-from .. import _knnrs
-from .._estimators.labels import Labels
-from .._estimators.targets import as_targets, checked_sample_weight, numeric_targets, target_form
-from .._estimators.voting import KNeighborsVoting, summarise_lists
+from .._estimators.classification import class_attributes
+from .._estimators.fitted import column_attributes, detached, publish
+from .._estimators.targets import (
+    as_targets,
+    checked_sample_weight,
+    numeric_targets,
+    target_form,
+    with_labels,
+)
 from .._input import Array, Floats, is_frame
 from .._metrics import MetricSpec
+from .._predict.average import Average
+from .._predict.labels import Labels
+from .._predict.source import Lists, voters
+from .._predict.vote import Vote
+from .._predict.weighting import Nearest, Weighting
 from . import _shard
 from ._blocks import aligned, constant, counting_from, task
 from ._index import ShardedIndex
@@ -43,51 +54,19 @@ def _weights(block: Any, start: int) -> Floats:
     return weights
 
 
-class _OnLists(KNeighborsVoting):
-    """Predicts from lists that have been found already."""
-
-    _distances: Floats
-    # The queries' own rows come before those of the lists, if the queries are training rows.
-    _first: int
-
-    def _queries(self, X: Any) -> Any:
-        return X
-
-    def _summarise(self, queries: Any, summary: _knnrs.Summary, signed: bool = True) -> Any:
-        rows = self._first + np.arange(self._distances.size, dtype=np.int64).reshape(
-            self._distances.shape
-        )
-        how = self.weights, self.bandwidth, self._row_weights, signed
-        return summarise_lists(self._distances, rows, self.n_neighbors, summary, how, ONE_THREAD)
-
-
-class _ListClassifier(_OnLists, local.KNeighborsClassifier):
-    def _take(self, targets: Array, labels: Labels) -> None:
-        self._labels = labels._replace(numbers=targets)
-        self._name_classes(labels)
-        self._retune()
-
-
-class _ListRegressor(_OnLists, local.KNeighborsRegressor):
-    def _take(self, targets: Array, sums: tuple[Floats, float]) -> None:
-        self._y, self._sums = targets, sums
-
-    def _mean_target(self) -> Floats:
-        return self._sums[0] / self._sums[1]
-
-
-def _predicted(
-    found: Found, own: Any, recipe: tuple[Any, ...], method: str, *arguments: Any
-) -> Any:
-    kind, params, overall = recipe
+def _predicted(found: Found, own: Any, recipe: tuple[Any, ...], *arguments: Any) -> Any:
+    """`own` are the queries' targets and weights, if the queries are training rows."""
+    predictor, method, k = recipe
     tables = [table.reshape(found.rows.size, *table.shape[2:]) for table in found.carried]
     if own:
         tables = [np.concatenate(pair) for pair in zip(own, tables, strict=True)]
-    model = kind(**params)
-    model._distances, model._first = found.distances, len(own[0]) if own else 0
-    model._row_weights = tables[1] if len(tables) > 1 else None
-    model._take(tables[0], overall)
-    result = getattr(model, method)(None if own else found, *arguments)
+    weighting = replace(predictor.weighting, row_weights=tables[1] if len(tables) > 1 else None)
+    if isinstance(predictor, Vote):
+        predictor = replace(predictor, labels=predictor.labels._replace(numbers=tables[0]))
+    else:
+        predictor = replace(predictor, targets=tables[0])
+    lists = Lists(found.distances, k, ONE_THREAD, len(own[0]) if own else 0)
+    result = method(replace(predictor, weighting=weighting), lists, *arguments)
     return result if isinstance(result, list | tuple) else [result]
 
 
@@ -101,16 +80,18 @@ def _score(has_classes: bool, form: Any, predictions: Array, y: Array, weights: 
     return r2_score(numeric_targets(y, len(y), form), predictions, sample_weight=weights)
 
 
-class _Sharded(KNeighborsVoting):
-    index_: Any
-    _on_lists: type
-    _target_form: dict[str, Any] | None
+class _Sharded:
+    """Replaces a local estimator's fit and searches, and keeps its parameters."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Build an index on each block of `X`, and keep that block's targets beside it.
 
         `y` and `sample_weight` may be Dask collections, divided in any way, or arrays.
         """
+        publish(self, detached(self)._learn_shards(X, y, sample_weight))
+        return self
+
+    def _learn_shards(self: Any, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
         self._check_params()
         if y is None:
             raise ValueError(
@@ -139,51 +120,53 @@ class _Sharded(KNeighborsVoting):
         options["n_jobs"] = self.n_jobs or 1
         index = object.__new__(ShardedIndex)
         index._build(blocks, spec, options, values)
-        if not index._visible:
+        if not index._candidates:
             raise ValueError("sample_weight is all zero: at least one weight must be non-zero")
-        self._describe(overall)
-        self._target_form = {**target_form(getattr(y, "_meta", y)), "names": None}
-        validate_data(self, _outline(X, index.shape[1]), skip_check_array=True)
-        self.index_, self._overall, self.n_samples_fit_ = index, overall, len(index)
-        self.effective_metric_, self.effective_metric_params_ = metric, params
-        return self
+        outline = _outline(X, index.shape[1])
+        attributes = column_attributes(outline, np.empty((0, index.shape[1])))
+        attributes.update(index_=index, n_samples_fit_=len(index), _overall=overall)
+        attributes.update(effective_metric_=metric, effective_metric_params_=params)
+        attributes["_target_form"] = {**target_form(getattr(y, "_meta", y)), "names": None}
+        return attributes | dict(self._describe(overall))
 
-    def _checked(self, X: Any) -> Any:
-        check_is_fitted(self)
-        self._check_params()
+    def __sklearn_is_fitted__(self) -> bool:
+        return "index_" in vars(self)
+
+    def _for(self: Any, X: Any) -> Any:
+        """The model as it is now, once that and the columns of `X` have been checked."""
+        check_is_fitted(model := detached(self))
+        model._check_params()
         if is_frame(X):
-            validate_data(self, _outline(X, 0), reset=False, skip_check_array=True)
-        return X
+            validate_data(model, _outline(X, 0), reset=False, skip_check_array=True)
+        return model
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """As `ShardedIndex.query`."""
-        X = self._checked(X)
-        return self.index_.query(
-            X, self.n_neighbors if n_neighbors is None else n_neighbors, return_distance
-        )
+        model = self._for(X)
+        k = model.n_neighbors if n_neighbors is None else n_neighbors
+        return model.index_.query(X, k, return_distance)
 
-    def _answers(self, X: Any, forms: Any, method: str, *arguments: Any) -> Any:
-        X, further = self._checked(X), self.weights not in ("uniform", "distance", None)
-        k = self._voters(self.index_._visible, X is None)
-        blocks, found = self.index_._search(X, k, further)
-        params = {**self.get_params(deep=False), "n_neighbors": k}
-        recipe = constant((self._on_lists, params, self._overall))
+    def _answers(self: Any, X: Any, forms: Any, method: Any, *arguments: Any) -> Any:
+        """`forms` has the shape and type of a row of each answer of the predictor's `method`."""
+        index, further = self.index_, self.weights not in ("uniform", "distance", None)
+        k = voters(self.n_neighbors, len(index), index._candidates, X is None)
+        blocks, found = index._search(X, k, further)
+        predictor = self._template(Weighting(Nearest(k), self.weights, self.bandwidth))
+        recipe = constant((predictor, method, k))
         own = [task(_shard.own_values, part) if X is None else None for part in blocks.parts]
         each = zip(found, own, strict=True)
-        return blocks.answers(
-            [task(_predicted, *pair, recipe, method, *arguments) for pair in each], forms
-        )
+        return blocks.answers([task(_predicted, *pair, recipe, *arguments) for pair in each], forms)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy or the R² of the predictions. Only that number reaches the client."""
-        X = self._checked(X)
-        size = partial(self.index_._query_block, k=self.n_neighbors)
+        model = self._for(X)
+        size = partial(model.index_._query_block, k=model.n_neighbors)
         blocks, columns = aligned(X, size, False, y=y, sample_weight=sample_weight)
-        predictions = self.predict(blocks._replace(is_lazy=True)).to_delayed(optimize_graph=False)
+        predictions = model.predict(blocks._replace(is_lazy=True)).to_delayed(optimize_graph=False)
         whole = (task(_joined, *parts) for parts in (predictions.ravel(), *columns.values()))
-        return float(task(_score, is_classifier(self), self._target_form, *whole).compute())
+        return float(task(_score, is_classifier(model), model._target_form, *whole).compute())
 
     @property
     def _absent(self) -> Any:
@@ -211,34 +194,36 @@ class KNeighborsClassifier(_Sharded, local.KNeighborsClassifier):
     array([False,  True])
     """
 
-    _on_lists = _ListClassifier
-
     @staticmethod
     def _seen(earlier: Labels | None, block: Any, weights: Floats | None) -> Labels:
         y = as_targets(block, len(block), None)
-        labels = (earlier or Labels.none(y.size // len(y))).extended(y, weights)
+        labels = with_labels(earlier or Labels.none(y.size // len(y)), y, weights)
         return labels._replace(numbers=labels.numbers[:0].copy())
 
     @staticmethod
     def _stored(block: Any, labels: Labels) -> Array:
         return labels.extended(as_targets(block, len(block), None), None).numbers
 
-    def _describe(self, labels: Labels) -> None:
+    def _describe(self, labels: Labels) -> dict[str, Any]:
         labels.weights(self.class_weight)
-        self._name_classes(labels)
+        return class_attributes(labels)
+
+    def _template(self, weighting: Weighting) -> Vote:
+        factors = self._overall.weights(self.class_weight)
+        return Vote(self._overall, weighting, self.class_weight, factors, self.tie_break)
 
     def predict(self, X: Any) -> Any:
         """The winning class for each row of `X`; for `None`, each training row without itself."""
-        check_is_fitted(self)
-        shape = (len(self.classes_),) if self.outputs_2d_ else ()
-        return self._answers(X, [(shape, self._overall.names.dtype)], "predict")[0]
+        model = self._for(X)
+        shape = (len(model.classes_),) if model.outputs_2d_ else ()
+        return model._answers(X, [(shape, model._overall.names.dtype)], Vote.winners)[0]
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote; a list of those, if there are several outputs."""
-        check_is_fitted(self)
-        forms = [((len(classes),), np.float64) for classes in self._overall.classes]
-        shares = self._answers(X, forms, "predict_proba")
-        return shares if self.outputs_2d_ else shares[0]
+        model = self._for(X)
+        forms = [((len(classes),), np.float64) for classes in model._overall.classes]
+        shares = model._answers(X, forms, Vote.shares)
+        return shares if model.outputs_2d_ else shares[0]
 
 
 class KNeighborsRegressor(_Sharded, local.KNeighborsRegressor):
@@ -252,8 +237,6 @@ class KNeighborsRegressor(_Sharded, local.KNeighborsRegressor):
     array([25.])
     """
 
-    _on_lists = _ListRegressor
-
     @staticmethod
     def _seen(earlier: Any, block: Any, weights: Floats | None) -> tuple[Floats, float]:
         """The weighted sum of the targets, and the sum of the weights."""
@@ -265,18 +248,22 @@ class KNeighborsRegressor(_Sharded, local.KNeighborsRegressor):
     def _stored(block: Any, _: Any) -> Floats:
         return numeric_targets(block, len(block))
 
-    def _describe(self, sums: tuple[Floats, float]) -> None:
-        self._target_shape = np.shape(sums[0])
+    def _describe(self, sums: tuple[Floats, float]) -> dict[str, Any]:
+        return {"_mean": np.asarray(sums[0] / sums[1])}
+
+    def _template(self, weighting: Weighting) -> Average:
+        return Average(np.empty(0), weighting, self.aggregate, self._mean)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction for each row of `X`, and with `return_std` the neighbours' spread."""
-        check_is_fitted(self)
-        forms = [(self._target_shape, np.float64)] * (1 + bool(return_std))
-        answers = self._answers(X, forms, "predict", return_std)
-        return tuple(answers) if return_std else answers[0]
+        model = self._for(X)
+        forms = [(model._mean.shape, np.float64)]
+        if return_std:
+            return tuple(model._answers(X, forms * 2, Average.with_spread))
+        return model._answers(X, forms, Average.values)[0]
 
     def predict_quantiles(self, X: Any, q: Any) -> Any:
         """Weighted quantiles of the neighbours' targets."""
-        check_is_fitted(self)
-        forms = [((np.size(q), *self._target_shape), np.float64)]
-        return self._answers(X, forms, "predict_quantiles", np.asarray(q))[0]
+        model = self._for(X)
+        forms = [((np.size(q), *model._mean.shape), np.float64)]
+        return model._answers(X, forms, Average.quantiles, np.asarray(q))[0]

@@ -134,12 +134,12 @@ class ShardedIndex:
         shards = [task(Shard, *pair, space, own, *carried) for pair, carried in each]
         self._space, *shards = dask.persist(space, *shards)
         # This waits for the builds, and raises what they raised.
-        visible, width = dask.compute(
-            [task(Shard.visible, shard) for shard in shards], task(_width, shards[0])
+        candidates, width = dask.compute(
+            [task(Shard.candidates, shard) for shard in shards], task(_width, shards[0])
         )
-        self._shards = [shard for shard, count in zip(shards, visible, strict=True) if count]
+        self._shards = [shard for shard, count in zip(shards, candidates, strict=True) if count]
         self._own = blocks._replace(parts=shards, is_lazy=True)
-        self._visible, self.shape = sum(visible), (sum(blocks.lengths), width)
+        self._candidates, self.shape = sum(candidates), (sum(blocks.lengths), width)
         self.n_shards = len(shards)
 
     def __len__(self) -> int:
@@ -177,7 +177,7 @@ class ShardedIndex:
 
     def _search(self, Q: Any, k: int, further: int = 0) -> tuple[Blocks, list[Any]]:
         """The blocks of queries, and each one's `k + further` nearest rows, or at least `k`."""
-        if k > (most := self._visible - (Q is None)):
+        if k > (most := self._candidates - (Q is None)):
             raise ValueError(f"k = {k}, but a query has only {most} rows to choose from: lower k")
         if Q is None:
             blocks, size = self._own, min(k + further, most)

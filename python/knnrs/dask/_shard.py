@@ -11,7 +11,7 @@ from .. import _knnrs
 from .._index import build_index
 from .._input import Array, aligned
 from .._metrics import Space
-from .._runtime import hiding
+from .._predict.source import Source, excluding
 from .._sparse import to_scipy
 from ._blocks import counting_from
 
@@ -55,13 +55,13 @@ class Shard:
             rows = space.encode_training(block, ONE_THREAD)
             self.index = build_index(rows, metric=space, **options)
         self.start, self.carried = start, targets if weights is None else (*targets, weights)
-        self.hidden = None if weights is None else hiding(weights == 0)
+        self.excluded = None if weights is None else excluding(weights == 0)
         # With its codes or its boxes.
         size = rows.nbytes * 1.3 if isinstance(rows, np.ndarray) else 22 * len(rows.arrays()[0])
         self.nbytes = int(size) + 20 * len(rows) + sum(table.nbytes for table in self.carried)
 
-    def visible(self) -> int:
-        return len(self.index) - (self.hidden[1] if self.hidden else 0)
+    def candidates(self) -> int:
+        return len(self.index) - (self.excluded[1] if self.excluded else 0)
 
 
 @sizeof.register(Shard)  # type: ignore[untyped-decorator]
@@ -86,11 +86,10 @@ def own_values(shard: Shard) -> tuple[Array, ...]:
 
 
 def search(shard: Shard, queries: Any, start: int, k: int) -> Found:
-    index = shard.index
-    options = _knnrs.Options(index.params["n_jobs"], shard.hidden)
+    source = Source(shard.index, shard.excluded, shard.index.params["n_jobs"])
     with counting_from(start):
-        queries = index._space.restore(queries)
-        distances, rows = index._core.nearest(queries, min(k, shard.visible()), True, options)
+        found = source.search(source.space.restore(queries))
+        distances, rows = found.nearest(min(k, found.n_candidates))
     return Found(distances, rows + shard.start, *(table[rows] for table in shard.carried))
 
 

@@ -35,7 +35,7 @@ def _draw_tree(
 ) -> tuple[Axes, Array, str]:
     """Also returns which rows lie in the shaded part, and that part's name."""
     search = None if query is None else (query.tolist(), k)
-    splits, leaves, visited = _knnrs.describe_tree(tree._core, search, _knnrs.Options(1))
+    splits, leaves, visited = tree._snapshot.core.describe_tree(search, _knnrs.Options(1))
     cells, ax = _cells(splits, box), _style.axes(ax)
     corners = np.stack([cells[:, 0, [0, 1, 1, 0]], cells[:, 1, [0, 0, 1, 1]]], axis=-1)
     ax.add_collection(PolyCollection(list(corners[visited]), fc=_SHADE, lw=0, gid="visited"))

@@ -1,21 +1,21 @@
 //! The inverted index, for sparse rows.
 //!
-//! A query's overlaps with a band of rows are summed column by column, in `f64`. They give the true
+//! A query's overlaps with a block of rows are summed column by column, in `f64`. They give the true
 //! distances, also of the rows that share nothing with the query.
 
-mod band;
-mod passage;
+mod postings;
+mod query;
 
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use band::{BAND, Band, STRETCH};
-use passage::QueryState;
+use postings::{BLOCK_ROWS, PostingBlock, STRETCH};
+use query::QueryState;
 
-use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
+use super::{Batch, Index, Part, Plan, Queries, QueryRules, Sharing};
 use crate::collect::{Collector, Request};
-use crate::data::{Buffer, Sparse};
+use crate::data::{Buffer, Sparse, StoredRows};
 use crate::error::{Error, Result};
 use crate::metric::SparseMetric;
 use crate::parallel::Job;
@@ -23,31 +23,31 @@ use crate::select::{GROUP, first_lanes};
 use crate::simd::*;
 
 /// Queries that pass over a stretch together, while its common columns are in cache.
-const BLOCK: usize = 64;
+const BLOCK_QUERIES: usize = 64;
 
 thread_local! {
-    /// A zero for each row of a band. Clearing them afresh would take longer than a short query.
+    /// A zero for each row of a block. Clearing them afresh would take longer than a short query.
     static ZEROS: Cell<Option<Buffer<f64>>> = const { Cell::new(None) };
 }
 
 pub struct Inverted {
     rows: Arc<Sparse>,
     metric: SparseMetric,
-    bands: Vec<Band>,
+    blocks: Vec<PostingBlock>,
 }
 
 impl Inverted {
     pub fn new(rows: Arc<Sparse>, metric: SparseMetric, name: &str, job: &Job) -> Result<Self> {
         metric.domain(rows.width).named(name).check_sparse(&rows, job)?;
         let (count, threads) = (rows.rows(), job.threads_for(10.0 * rows.values.len() as f64));
-        // Each band costs a query some time, so threads get one each only if they are not small.
-        let bands =
-            count.div_ceil(BAND).next_multiple_of(threads.min(count / (4 * STRETCH)).max(1));
-        let size = count.div_ceil(bands.max(1)).next_multiple_of(STRETCH).max(1);
-        let bands = job.map(threads, count.div_ceil(size), |band| {
-            Band::new(&rows, band * size..count.min((band + 1) * size), &metric, job)
+        // Each block costs a query some time, so threads get one each only if they are not small.
+        let blocks =
+            count.div_ceil(BLOCK_ROWS).next_multiple_of(threads.min(count / (4 * STRETCH)).max(1));
+        let size = count.div_ceil(blocks.max(1)).next_multiple_of(STRETCH).max(1);
+        let blocks = job.map(threads, count.div_ceil(size), |block| {
+            PostingBlock::new(&rows, block * size..count.min((block + 1) * size), &metric, job)
         })?;
-        Ok(Self { rows, metric, bands })
+        Ok(Self { rows, metric, blocks })
     }
 
     fn states<'a>(
@@ -63,19 +63,19 @@ impl Inverted {
     pub fn pairwise_distances(&self, queries: &Sparse, out: &mut [f64], job: &Job) -> Result<()> {
         self.metric.domain(queries.width).named("X").check_sparse(queries, job)?;
         let rows = self.rows.rows();
-        let size = ((1 << 20) / rows.max(1)).clamp(1, BLOCK);
+        let size = ((1 << 20) / rows.max(1)).clamp(1, BLOCK_QUERIES);
         let tasks = out.chunks_mut((size * rows).max(1)).enumerate();
         job.for_each(job.threads_for(2.0 * (queries.rows() * rows) as f64), tasks, |(task, out)| {
             let mut states =
                 self.states(queries, task * size..task * size + out.len() / rows, job)?;
             let mut sums = Aligned([0.0; STRETCH]);
-            for band in &self.bands {
-                states.iter_mut().for_each(|state| _ = state.enter(band));
-                for start in (0..band.rows.len()).step_by(STRETCH) {
+            for block in &self.blocks {
+                states.iter_mut().for_each(|state| _ = state.enter(block));
+                for start in (0..block.rows.len()).step_by(STRETCH) {
                     job.check()?;
                     dispatch!(job.level, |simd| {
                         for (state, out) in states.iter_mut().zip(out.chunks_mut(rows)) {
-                            band.add_stretch(
+                            block.add_stretch(
                                 simd,
                                 &self.metric,
                                 &mut state.terms,
@@ -86,10 +86,10 @@ impl Inverted {
                                 .as_chunks_mut()
                                 .0
                                 .iter_mut()
-                                .zip(band.sizes[start..].as_chunks().0);
-                            let firsts = (band.rows.start + start..).step_by(GROUP);
+                                .zip(block.sizes[start..].as_chunks().0);
+                            let firsts = (block.rows.start + start..).step_by(GROUP);
                             let outs =
-                                out[band.rows.clone()][start..].chunks_mut(GROUP).zip(firsts);
+                                out[block.rows.clone()][start..].chunks_mut(GROUP).zip(firsts);
                             for ((sums, sizes), (out, first)) in groups.zip(outs) {
                                 let distances = state.distances(
                                     simd,
@@ -116,9 +116,13 @@ impl Index for Inverted {
         (self.rows.rows(), self.rows.width)
     }
 
-    fn rules(&self) -> Rules {
-        let domain = self.metric.domain(self.rows.width).named(Rules::NAME);
-        Rules { domain, is_signed: matches!(self.metric, SparseMetric::Product) }
+    fn rules(&self) -> QueryRules {
+        let domain = self.metric.domain(self.rows.width).named(QueryRules::NAME);
+        QueryRules { domain, is_signed: matches!(self.metric, SparseMetric::Product) }
+    }
+
+    fn rows(&self) -> Result<StoredRows> {
+        Ok(StoredRows::Sparse(Arc::clone(&self.rows)))
     }
 
     fn batch<'a>(
@@ -134,23 +138,23 @@ impl Index for Inverted {
                 return Err(Error::Invalid("a sparse index takes sparse queries".into()));
             }
         };
-        Ok(Box::new(Sweep { index: self, queries }))
+        Ok(Box::new(InvertedBatch { index: self, queries }))
     }
 }
 
-struct Sweep<'a> {
+struct InvertedBatch<'a> {
     index: &'a Inverted,
     queries: &'a Sparse,
 }
 
-impl Batch for Sweep<'_> {
+impl Batch for InvertedBatch<'_> {
     fn plan(&self) -> Plan<'_> {
         let (rows, terms) = (&self.index.rows, self.queries.values.len() / self.queries.rows());
         let postings = (terms * rows.values.len() / rows.width) as f64;
         let nanoseconds = 500.0 + 0.2 * rows.rows() as f64 + 0.5 * postings;
         let sharing =
-            if self.index.bands.len() > 1 { Sharing::QueriesOrRows } else { Sharing::Queries };
-        Plan { order: None, block: BLOCK, nanoseconds, sharing }
+            if self.index.blocks.len() > 1 { Sharing::QueriesOrRows } else { Sharing::Queries };
+        Plan { order: None, block: BLOCK_QUERIES, nanoseconds, sharing }
     }
 
     fn search(
@@ -161,34 +165,36 @@ impl Batch for Sweep<'_> {
         job: &Job,
     ) -> Result<()> {
         let mut states = self.index.states(self.queries, slots, job)?;
-        let mut zeros = ZEROS.take().map_or_else(|| Buffer::zeroed(BAND), Ok)?;
-        let sums = &mut zeros.as_chunks_mut::<BAND>().0[0];
+        let mut zeros = ZEROS.take().map_or_else(|| Buffer::zeroed(BLOCK_ROWS), Ok)?;
+        let sums = &mut zeros.as_chunks_mut::<BLOCK_ROWS>().0[0];
         // Each query that has stretches to sweep, and whether only for the rows without an overlap.
         let mut sweeping = Vec::new();
-        for band in self.index.bands.iter().skip(part.number).step_by(part.count) {
+        for block in self.index.blocks.iter().skip(part.number).step_by(part.count) {
             job.check()?;
             sweeping.clear();
             dispatch!(job.level, |simd| {
                 for (number, (state, collector)) in
                     states.iter_mut().zip(&mut *collectors).enumerate()
                 {
-                    let is_light = state.enter(band);
-                    if is_light {
-                        state.visit_overlaps(simd, band, sums, collector)?;
+                    let is_selective = state.enter(block);
+                    if is_selective {
+                        state.visit_overlaps(simd, block, sums, collector)?;
                     }
-                    if !is_light || state.wants_strangers(simd, band, band.rows.start, collector) {
-                        sweeping.push((number, is_light));
+                    if !is_selective
+                        || state.wants_disjoint(simd, block, block.rows.start, collector)
+                    {
+                        sweeping.push((number, is_selective));
                     }
                 }
                 let sums = &mut sums.as_chunks_mut::<STRETCH>().0[0];
-                for start in (0..band.rows.len()).step_by(STRETCH).filter(|_| !sweeping.is_empty())
+                for start in (0..block.rows.len()).step_by(STRETCH).filter(|_| !sweeping.is_empty())
                 {
                     job.check()?;
-                    for &(number, only_strangers) in &sweeping {
+                    for &(number, only_disjoint) in &sweeping {
                         states[number].sweep(
                             simd,
-                            (band, start),
-                            only_strangers,
+                            (block, start),
+                            only_disjoint,
                             sums,
                             &mut collectors[number],
                         )?;

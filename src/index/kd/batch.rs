@@ -15,7 +15,7 @@ use crate::parallel::Job;
 use crate::select::counting_sort;
 use crate::simd::*;
 
-pub struct Visit<'a, T> {
+pub struct TreeBatch<'a, T> {
     tree: &'a KdTree<T>,
     /// `None` stands for the tree's own rows.
     queries: Option<Matrix<'a>>,
@@ -28,7 +28,7 @@ pub struct Visit<'a, T> {
     idle: Mutex<Vec<Box<Packet<'a, T>>>>,
 }
 
-impl<'a, T: Element> Visit<'a, T> {
+impl<'a, T: Element> TreeBatch<'a, T> {
     pub fn new(
         tree: &'a KdTree<T>,
         queries: Option<Matrix<'a>>,
@@ -80,7 +80,7 @@ impl<'a, T: Element> Visit<'a, T> {
     }
 }
 
-impl<T: Element> Batch for Visit<'_, T> {
+impl<T: Element> Batch for TreeBatch<'_, T> {
     fn plan(&self) -> Plan<'_> {
         let tree = self.tree;
         let order = match self.queries {

@@ -1,9 +1,12 @@
 //! What a tree looks like, and where one search goes in it: for pictures.
 
+use std::any::Any;
+
 use super::{KdTree, Split, walk};
 use crate::collect::{Collector, Goal};
 use crate::data::{Element, filled};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
+use crate::index::Index;
 use crate::parallel::Job;
 
 pub struct Description {
@@ -15,13 +18,24 @@ pub struct Description {
     pub visited: Vec<usize>,
 }
 
+/// `search` is a query and its `k`.
+pub fn describe(
+    index: &dyn Index,
+    search: Option<(&[f64], usize)>,
+    job: &Job,
+) -> Result<Description> {
+    let index: &dyn Any = index;
+    (index.downcast_ref().map(|tree: &KdTree<f64>| tree.description(search, job)))
+        .or_else(|| index.downcast_ref().map(|tree: &KdTree<f32>| tree.description(search, job)))
+        .or_else(|| index.downcast_ref().map(|tree: &KdTree<u8>| tree.description(search, job)))
+        .unwrap_or_else(|| {
+            let advice = "as after `add`: build a KDTree on its data";
+            Err(Error::Invalid(format!("this index is not a single k-d tree, {advice}")))
+        })
+}
+
 impl<T: Element> KdTree<T> {
-    /// `search` is a query and its `k`.
-    pub(super) fn description(
-        &self,
-        search: Option<(&[f64], usize)>,
-        job: &Job,
-    ) -> Result<Description> {
+    fn description(&self, search: Option<(&[f64], usize)>, job: &Job) -> Result<Description> {
         ensure!(
             self.given.is_none(),
             "this tree splits transformed rows, so its cells are no boxes in the columns: use a \

@@ -14,14 +14,14 @@ mod walk;
 
 use std::sync::Arc;
 
-pub use describe::Description;
+pub use describe::{Description, describe};
 use shape::Shape;
 use split::Splitter;
 pub use split::{Split, SplitRule};
 
-use super::{Batch, Index, Queries, Rules};
+use super::{Batch, Index, Queries, QueryRules};
 use crate::collect::{Collector, Goal, Request};
-use crate::data::{Buffer, Element, Matrix, Owned, Rows, filled, with_values};
+use crate::data::{Buffer, Element, Matrix, Owned, Rows, StoredRows, filled, with_values};
 use crate::error::{Result, ensure};
 use crate::metric::{Form, Metric, Norm, Points, Role};
 use crate::parallel::Job;
@@ -244,13 +244,13 @@ impl<T: Element> Index for KdTree<T> {
         (self.rows.len(), self.given.as_ref().map_or(self.width, |rows| rows.matrix().width()))
     }
 
-    fn rules(&self) -> Rules {
-        Rules::of(&self.metric)
+    fn rules(&self) -> QueryRules {
+        QueryRules::of(&self.metric)
     }
 
-    fn rows(&self) -> Result<Arc<dyn Rows>> {
+    fn rows(&self) -> Result<StoredRows> {
         if let Some(given) = &self.given {
-            return Ok(Arc::clone(given));
+            return Ok(StoredRows::Dense(Arc::clone(given)));
         }
         let (width, mut values) = (self.width, Buffer::zeroed(self.rows.len() * self.width)?);
         for (block, first) in (0..self.shape.leaves()).map(|leaf| self.leaf(leaf)) {
@@ -261,11 +261,7 @@ impl<T: Element> Index for KdTree<T> {
                 }
             }
         }
-        Ok(Arc::new(Owned { values, width }))
-    }
-
-    fn describe(&self, search: Option<(&[f64], usize)>, job: &Job) -> Result<Description> {
-        self.description(search, job)
+        Ok(StoredRows::Dense(Arc::new(Owned { values, width })))
     }
 
     fn batch<'a>(
@@ -274,6 +270,6 @@ impl<T: Element> Index for KdTree<T> {
         request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        Ok(Box::new(batch::Visit::new(self, queries.dense()?, request.goal, job)?))
+        Ok(Box::new(batch::TreeBatch::new(self, queries.dense()?, request.goal, job)?))
     }
 }

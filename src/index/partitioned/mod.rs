@@ -22,10 +22,10 @@ use partition::Partition;
 pub use partition::Scheme;
 use tune::Tuner;
 
-use super::{Batch, BruteForce, Index, Part, Plan, Queries, Rules, Sharing};
+use super::{Batch, Flat, Index, Part, Plan, Queries, QueryRules, Sharing};
 use crate::collect::{Collector, Request};
-use crate::data::{Matrix, NO_ROW, Rows, filled};
-use crate::error::{Result, ensure};
+use crate::data::{Matrix, NO_ROW, Rows, StoredRows, filled};
+use crate::error::{Error, Result, ensure};
 use crate::metric::{Metric, Points, Role};
 use crate::parallel::Job;
 use crate::select::places_of_smallest;
@@ -42,6 +42,15 @@ pub enum Storage {
 }
 
 impl Storage {
+    pub fn named(name: &str) -> Result<Self> {
+        match name {
+            "all" => Ok(Self::AllTables),
+            "first" => Ok(Self::FirstTables),
+            "nearest" => Ok(Self::Nearest),
+            _ => Err(Error::Invalid(format!("unknown storage {name:?}"))),
+        }
+    }
+
     /// The number of buckets that can hold a row, if each row is stored in `copies`.
     fn buckets(self, partition: &Partition, copies: usize) -> usize {
         partition.firsts[if self == Self::Nearest { partition.tables() } else { copies }]
@@ -66,14 +75,14 @@ pub struct Tuned {
     /// See [`Centroids::keys`].
     pub spread_share: f32,
     /// The probes for each `k` up to a limit, in ascending order. A larger `k` is searched exactly.
-    pub probes: Vec<(usize, usize)>,
+    pub probes: Vec<[usize; 2]>,
     pub recall: f64,
     /// Whether recall was measured without each row's copies. If not, it is measured again.
     pub ignores_copies: bool,
 }
 
 struct Partitioned {
-    exact: BruteForce,
+    exact: Flat,
     metric: Metric,
     partition: Partition,
     buckets: Buckets,
@@ -89,7 +98,7 @@ pub fn build(
     (target, tuned): (RecallTarget, Option<Tuned>),
     job: &Job,
 ) -> Result<(Box<dyn Index>, Option<Tuned>)> {
-    let exact = BruteForce::new(Arc::clone(&rows), metric.clone());
+    let exact = Flat::new(Arc::clone(&rows), metric.clone());
     let points = Points { matrix: rows.matrix(), metric: &metric };
     let (count, most_tables) = (points.matrix.rows(), scheme.tables());
     Centroids::check(points.metric)?;
@@ -97,6 +106,7 @@ pub fn build(
         count.saturating_mul(most_tables) < NO_ROW as usize,
         "{most_tables} tables of {count} rows are too many"
     );
+    ensure!(most_tables > 0, "there must be at least one table");
     if count == 1 {
         return Ok((Box::new(exact), None));
     }
@@ -115,7 +125,7 @@ pub fn build(
     if let Some(Tuned { copies, probes, .. }) = &tuned {
         ensure!((1..=homes.len()).contains(copies), "the tuning does not fit the tables");
         let allowed = 1..=target.storage.buckets(&partition, *copies);
-        let fits = probes.iter().all(|&(k, probes)| k > 0 && allowed.contains(&probes));
+        let fits = probes.iter().all(|&[k, probes]| k > 0 && allowed.contains(&probes));
         ensure!(fits, "the tuning does not fit the buckets");
     }
     let tuner = Tuner {
@@ -150,11 +160,11 @@ impl Index for Partitioned {
         self.exact.shape()
     }
 
-    fn rules(&self) -> Rules {
+    fn rules(&self) -> QueryRules {
         self.exact.rules()
     }
 
-    fn rows(&self) -> Result<Arc<dyn Rows>> {
+    fn rows(&self) -> Result<StoredRows> {
         self.exact.rows()
     }
 
@@ -164,9 +174,10 @@ impl Index for Partitioned {
         request: Request<'a>,
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        let step = request.goal.k().and_then(|k| self.tuned.probes.iter().find(|step| step.0 >= k));
+        let step =
+            request.goal.k().and_then(|k| self.tuned.probes.iter().find(|step| step[0] >= k));
         // A filter pushes the neighbours farther out than the tuning allowed for.
-        let Some(&(_, probes)) = step.filter(|_| request.filter.passes_all()) else {
+        let Some(&[_, probes]) = step.filter(|_| request.filter.passes_all()) else {
             return self.exact.batch(queries, request, job);
         };
         let queries = queries.dense()?.unwrap_or(self.exact.matrix());

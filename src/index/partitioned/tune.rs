@@ -6,7 +6,7 @@ use super::partition::Partition;
 use super::{RecallTarget, Storage, Tuned};
 use crate::data::{NO_ROW, filled};
 use crate::error::Result;
-use crate::index::BruteForce;
+use crate::index::Flat;
 use crate::index::cost::ProbingCosts;
 use crate::index::recall::{self, BLOCK, RecallCurve, TOLERANCE, TestQuery};
 use crate::metric::{Points, Role};
@@ -15,7 +15,7 @@ use crate::parallel::Job;
 /// An index that is built, but for the choices that tuning makes.
 #[derive(Clone, Copy)]
 pub struct Tuner<'a> {
-    pub exact: &'a BruteForce,
+    pub exact: &'a Flat,
     pub points: Points<'a>,
     pub partition: &'a Partition,
     /// For each copy that a row may be stored in, each row's bucket.
@@ -71,15 +71,16 @@ impl Tuner<'_> {
     /// Checks a tuning in which a row's copies counted as hits. It stays if it keeps the recall.
     pub fn verify(self, tuned: Tuned, job: &Job) -> Result<Option<Tuned>> {
         let RecallTarget { recall: target, k, probes: given, .. } = self.target;
-        let most_probes = tuned.probes.iter().map(|step| step.1).max().unwrap_or(1);
+        let most_probes = tuned.probes.iter().map(|step| step[1]).max().unwrap_or(1);
         let setting = Setting { most_probes, ..self.setting(tuned.copies, tuned.spread_share) };
         let queries = self.test_queries(job)?;
         let trial = self.measure(&queries, &[setting], job)?.swap_remove(0);
-        let falls_short = |&(k, probes): &_| trial.curve.recall(k, probes) < target - TOLERANCE;
+        let falls_short =
+            |&[k, probes]: &[usize; 2]| trial.curve.recall(k, probes) < target - TOLERANCE;
         if given.is_none() && tuned.probes.iter().any(falls_short) {
             return self.choose(job);
         }
-        let own = tuned.probes.iter().find(|step| step.0 >= k).map_or(most_probes, |step| step.1);
+        let own = tuned.probes.iter().find(|step| step[0] >= k).map_or(most_probes, |step| step[1]);
         let measured = trial.curve.recall(k, own);
         let recall = if measured < tuned.recall - TOLERANCE { measured } else { tuned.recall };
         Ok(Some(Tuned { recall, ignores_copies: true, ..tuned }))
@@ -125,7 +126,7 @@ impl Tuner<'_> {
         if self.target.probes.is_some() {
             steps = vec![NO_ROW as usize];
         }
-        let probes = steps.into_iter().filter_map(|k| Some((k, self.probes_for(trial, k)?)));
+        let probes = steps.into_iter().filter_map(|k| Some([k, self.probes_for(trial, k)?]));
         let Setting { copies, spread_share, .. } = trial.setting;
         let recall = trial.curve.recall(k, self.probes_for(trial, k)?);
         Some(Tuned { copies, spread_share, probes: probes.collect(), recall, ignores_copies: true })

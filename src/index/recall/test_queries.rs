@@ -9,7 +9,7 @@ use rand_pcg::Pcg64Mcg;
 
 use crate::collect::{Collector, Goal};
 use crate::error::Result;
-use crate::index::BruteForce;
+use crate::index::Flat;
 use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Points, Role};
 use crate::parallel::Job;
@@ -67,7 +67,7 @@ impl Neighbors {
 
 /// Draws one row from each of equal stretches of the table, and finds `k` neighbours for it.
 pub fn draw(
-    exact: &BruteForce,
+    exact: &Flat,
     points: Points,
     k: usize,
     seed: u64,
@@ -147,7 +147,7 @@ fn lengths_from(
 
 /// The `k` nearest other rows of each of `rows`, or all if there are fewer.
 fn search(
-    exact: &BruteForce,
+    exact: &Flat,
     points: Points,
     rows: &[usize],
     k: usize,

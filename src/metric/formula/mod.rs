@@ -65,22 +65,14 @@ pub trait Formula: Copy {
         let (queries, query_tail) = query[..width].as_chunks::<8>();
         let (rows, row_tail) = row[..width].as_chunks::<8>();
         let mut partial = f64x8::splat(simd, 0.0);
-        macro_rules! add {
-            ($query:expr, $row:expr, $vector:expr) => {
-                let term = self.term($query, $row);
-                let term = self.weigh(
-                    term,
-                    #[inline(always)]
-                    |table| f64::load(simd, &table[8 * $vector..]),
-                );
-                partial = self.fold(partial, term);
-            };
-        }
         for (vector, (query, row)) in queries.iter().zip(rows).enumerate() {
-            add!(f64::load(simd, query), T::load(simd, row), vector);
+            let term = self.term(f64::load(simd, query), T::load(simd, row));
+            partial = self.fold(partial, weigh_columns(self, term, 8 * vector));
         }
         if !query_tail.is_empty() {
-            add!(f64::load_padded(simd, query_tail), T::load_padded(simd, row_tail), queries.len());
+            let term =
+                self.term(f64::load_padded(simd, query_tail), T::load_padded(simd, row_tail));
+            partial = self.fold(partial, weigh_columns(self, term, 8 * queries.len()));
         }
         let partial = partial.to_array();
         let mut sum = partial[0];
@@ -104,25 +96,15 @@ pub trait Formula: Copy {
         pair: impl Fn(usize, usize) -> (f64x8<S>, f64x8<S>) + Copy,
     ) -> [f64x8<S>; N] {
         let (width, mut sums) = (width - usize::from(Self::NOTED), [f64x8::splat(simd, 0.0); N]);
-        macro_rules! term {
-            ($column:expr, $vector:expr) => {{
-                let (query, rows) = pair($column, $vector);
-                self.weigh(
-                    self.term(query, rows),
-                    #[inline(always)]
-                    |table| f64x8::splat(simd, table[$column]),
-                )
-            }};
-        }
         for first in 0..width.min(8) {
             let mut partials = sums;
             for (vector, partial) in partials.iter_mut().enumerate() {
-                *partial = term!(first, vector);
+                *partial = column_term(self, pair(first, vector), first);
             }
             let mut column = first + 8;
             while column < width {
                 for (vector, partial) in partials.iter_mut().enumerate() {
-                    *partial = self.fold(*partial, term!(column, vector));
+                    *partial = self.fold(*partial, column_term(self, pair(column, vector), column));
                 }
                 column += 8;
             }
@@ -138,4 +120,28 @@ pub trait Formula: Copy {
         }
         sums
     }
+}
+
+/// Weighs the terms of eight columns of one row, from the `first` on.
+#[inline(always)]
+fn weigh_columns<S: Simd>(formula: impl Formula, terms: f64x8<S>, first: usize) -> f64x8<S> {
+    formula.weigh(
+        terms,
+        #[inline(always)]
+        |table| f64::load(terms.simd, &table[first..]),
+    )
+}
+
+/// The weighed terms of one column of eight rows.
+#[inline(always)]
+fn column_term<S: Simd>(
+    formula: impl Formula,
+    (query, rows): (f64x8<S>, f64x8<S>),
+    column: usize,
+) -> f64x8<S> {
+    formula.weigh(
+        formula.term(query, rows),
+        #[inline(always)]
+        |table| f64x8::splat(rows.simd, table[column]),
+    )
 }

@@ -3,48 +3,28 @@
 from __future__ import annotations
 
 import inspect
+from functools import cache
 from typing import Any
 
 from .. import _knnrs
 from .._input import as_count
-from .._metrics import DEFAULT_METRIC, Space, fit_space
+from .._metrics import DEFAULT_METRIC, fit_space
 from .._runtime import as_n_jobs
 from . import storage
-from .ball_tree import BallTree, prefers_tree
-from .base import Index
-from .brute import BruteForce
-from .forest import KDForest
-from .kd_tree import KDTree
-from .lsh import LSH
+from .base import INDEXES, Index
+from .exact import exact_algorithm
 
-INDEXES: dict[str, type[Index]] = {
-    "brute": BruteForce,
-    "kd_tree": KDTree,
-    "kd_forest": KDForest,
-    "lsh": LSH,
-}
-APPROXIMATE = ("kd_forest", "lsh")
 # scikit-learn's "ball_tree" asks for exact search that copes with more columns than a k-d tree.
 AUTOMATIC = ("auto", "ball_tree")
-OPTIONS = {
-    name: set(inspect.signature(kind).parameters) - {"X", "keywords"}
-    for name, kind in INDEXES.items()
-}
 
 
-def _choose(
-    space: Space, rows: Any, k: int, options: dict[str, Any], threads: _knnrs.Options
-) -> str:
-    for name, algorithm in [("eps", "kd_tree"), ("max_leaves", "kd_tree"), ("recall", "lsh")]:
-        if options.get(name):
-            raise ValueError(f"algorithm='auto' is exact: for {name}, use algorithm={algorithm!r}")
-    if options.get("boxsize") is not None:
-        return "kd_tree"
-    return (
-        "kd_tree"
-        if options.get("copy", True) and prefers_tree(space, rows, k, threads)
-        else "brute"
-    )
+@cache
+def option_names(algorithm: str) -> set[str]:
+    return set(inspect.signature(INDEXES[algorithm]).parameters) - {"X", "keywords"}
+
+
+def is_approximate(algorithm: str) -> bool:
+    return algorithm not in AUTOMATIC and INDEXES[algorithm]._builder_class.is_approximate
 
 
 def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any) -> Index:
@@ -68,19 +48,17 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     """
     if algorithm in AUTOMATIC:
         threads = _knnrs.Options(as_n_jobs(options.get("n_jobs")))
-        metric = (
-            options.get("metric", DEFAULT_METRIC),
-            options.get("p", 2),
-            options.get("metric_params"),
-        )
-        space, X = fit_space(X, *metric, threads)
-        algorithm, options["metric"] = _choose(space, X, as_count(k, "k"), options, threads), space
-        foreign = (OPTIONS["brute"] | OPTIONS["kd_tree"]) - OPTIONS[algorithm]
-        options = {name: value for name, value in options.items() if name not in foreign}
+        metric, p = options.get("metric", DEFAULT_METRIC), options.get("p", 2)
+        space, X = fit_space(X, metric, p, options.get("metric_params"), threads)
+        algorithm = exact_algorithm(space, X, as_count(k, "k"), options, threads)
+        other = option_names("brute" if algorithm == "kd_tree" else "kd_tree")
+        for name in (options.keys() & other) - option_names(algorithm):
+            del options[name]
+        options["metric"] = space
     elif not isinstance(algorithm, str) or algorithm not in INDEXES:
-        names = ", ".join(map(repr, ["auto", *INDEXES]))
+        names = ", ".join(map(repr, ["auto", *sorted(INDEXES.keys() - AUTOMATIC)]))
         raise ValueError(f"unknown algorithm {algorithm!r}: use one of {names}")
-    if algorithm in APPROXIMATE:
+    elif is_approximate(algorithm):
         options["k"] = k
     return INDEXES[algorithm](X, **options)  # type: ignore[call-arg]
 
@@ -100,7 +78,7 @@ def load(path: storage.FilePath) -> Index:
     """
 
     def rebuild(state: dict[str, Any]) -> Index:
-        index: Index = object.__new__({**INDEXES, "ball_tree": BallTree}[state["algorithm"]])
+        index: Index = object.__new__(INDEXES[state["algorithm"]])
         index.__setstate__(state)
         return index
 

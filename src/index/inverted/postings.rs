@@ -1,4 +1,4 @@
-//! A band of sparse rows turned on its side, and the sums of their overlaps with a query.
+//! The posting lists of a block of sparse rows, and the sums of their overlaps with a query.
 
 use std::ops::Range;
 
@@ -10,8 +10,8 @@ use crate::metric::{Role, SparseMetric};
 use crate::parallel::Job;
 use crate::simd::*;
 
-/// The most rows in a band. Their numbers fit 16 bits, and their sums the second-level cache.
-pub const BAND: usize = 1 << 16;
+/// The most rows in a block. Their numbers fit 16 bits, and their sums the second-level cache.
+pub const BLOCK_ROWS: usize = 1 << 16;
 /// Rows whose sums fit the first-level cache, with a bit for each group of 32.
 pub const STRETCH: usize = 2048;
 /// A column that more than one row in this many has is quicker to add whole.
@@ -29,12 +29,12 @@ pub enum List {
 /// A query's prepared values and their lists, in the order of their columns.
 pub type Terms = Vec<(f64, List)>;
 
-pub struct Band {
+pub struct PostingBlock {
     pub rows: Range<usize>,
     /// Of the columns that occur, because a hashed vocabulary may have billions.
     numbers: HashMap<u32, u32>,
     lists: Vec<List>,
-    /// For each column in turn, its ascending places in the band and their prepared values.
+    /// For each column in turn, its ascending places in the block and their prepared values.
     places: Buffer<u16>,
     values: Buffer<f64>,
     wholes: Buffer<f64>,
@@ -56,7 +56,7 @@ macro_rules! with_term {
     };
 }
 
-impl Band {
+impl PostingBlock {
     pub fn new(
         source: &Sparse,
         rows: Range<usize>,
@@ -157,7 +157,7 @@ impl Band {
         simd: S,
         metric: &SparseMetric,
         terms: &Terms,
-        sums: &mut [f64; BAND],
+        sums: &mut [f64; BLOCK_ROWS],
     ) {
         with_term!(metric, simd, |term| {
             for &(query, list) in terms {

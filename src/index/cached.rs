@@ -1,49 +1,65 @@
 //! The stored answers to one batch, which serve the same batch again at any smaller `k`.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
+use super::{Batch, Index, Part, Plan, Queries, QueryRules, Sharing};
 use crate::collect::{Collector, Goal, Request};
+use crate::data::StoredRows;
 use crate::error::{Result, ensure};
 use crate::parallel::Job;
 use crate::simd::dispatch;
 
-/// Cross-validation searches once, and lets each candidate search this instead.
-pub struct Replay {
-    /// The shape and the rules of the index that was searched.
-    pub shape: (usize, usize),
-    pub rules: Rules,
+/// Cross-validation searches once, and lets each candidate search this instead. It must be given
+/// the same queries and filter again. What the lists can't serve goes to the index.
+pub struct CachedNeighbors {
+    pub index: Arc<dyn Index>,
+    /// What the lists were found for.
+    pub goal: Goal,
     /// The lists end to end, nearest first, and where each starts.
     pub distances: Vec<f64>,
     pub rows: Vec<u32>,
     pub starts: Vec<i64>,
 }
 
-impl Index for Replay {
+impl Index for CachedNeighbors {
     fn shape(&self) -> (usize, usize) {
-        self.shape
+        self.index.shape()
     }
 
-    fn rules(&self) -> Rules {
-        self.rules
+    fn rules(&self) -> QueryRules {
+        self.index.rules()
+    }
+
+    fn rows(&self) -> Result<StoredRows> {
+        self.index.rows()
+    }
+
+    fn needs_own_rows(&self) -> bool {
+        self.index.needs_own_rows()
     }
 
     fn batch<'a>(
         &'a self,
         queries: Queries<'a>,
         request: Request<'a>,
-        _: &Job,
+        job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        let count = queries.shape().unwrap_or(self.shape).0;
-        ensure!(
-            count + 1 == self.starts.len() && request.goal.k().is_some(),
-            "this search was not stored"
-        );
-        Ok(Box::new(self))
+        let count = queries.shape().unwrap_or(self.shape()).0;
+        ensure!(count + 1 == self.starts.len(), "these queries were not stored");
+        match (request.goal, self.goal) {
+            (Goal::Nearest(k), Goal::Nearest(most) | Goal::NearestWithTies(most))
+            | (Goal::NearestWithTies(k), Goal::NearestWithTies(most))
+                if k <= most =>
+            {
+                Ok(Box::new(self))
+            }
+            _ => self.index.batch(queries, request, job),
+        }
     }
 }
 
-impl Batch for &Replay {
+impl Batch for &CachedNeighbors {
     fn plan(&self) -> Plan<'_> {
         Plan { order: None, block: 64, nanoseconds: 20.0, sharing: Sharing::Queries }
     }

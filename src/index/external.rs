@@ -1,12 +1,11 @@
 //! The index whose distances come from the caller: in a table, in a graph or from a function.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
+use super::{Batch, Index, Part, Plan, Queries, QueryRules, Sharing};
 use crate::collect::{Collector, Request};
-use crate::data::{Domain, Rows, Sparse};
-use crate::error::{Error, Result};
+use crate::data::{Domain, StoredRows};
+use crate::error::{Result, ensure};
 use crate::parallel::Job;
 use crate::select::{GROUP, first_lanes};
 use crate::simd::dispatch;
@@ -14,49 +13,61 @@ use crate::simd::dispatch;
 /// Fills in the distances from one of the queries to every row. NaN stands for none.
 pub type Measure = Box<dyn Fn(Queries, usize, &mut [f64]) -> Result<()> + Send + Sync>;
 
-pub enum Distances {
-    /// Between the training rows. A query is its distances to those.
-    Table(Arc<dyn Rows>),
-    /// The same, where only the stored entries are neighbours.
-    Graph(Arc<Sparse>),
-    Function {
+pub struct ExternalDistances {
+    rows: StoredRows,
+    /// Without a function, the rows are the distances between the training rows, and a query is its
+    /// distances to those. Sparse ones are a graph, in which only the stored entries are neighbours.
+    measure: Option<Measure>,
+    domain: Domain<'static>,
+}
+
+impl ExternalDistances {
+    /// Checks a table or a graph. A table is copied.
+    pub fn precomputed(mut rows: StoredRows, job: &Job) -> Result<Self> {
+        let domain = Domain { has_negatives: false, ..Domain::up_to(f64::MAX) };
+        match &mut rows {
+            StoredRows::Dense(table) => *table = domain.copy(table.matrix(), job)?,
+            StoredRows::Sparse(graph) => domain.check_sparse(graph, job)?,
+        }
+        let index = Self { rows, measure: None, domain };
+        let shape = index.shape();
+        ensure!(
+            shape.0 == shape.1,
+            "Precomputed matrix must be square, but X has the shape {shape:?}"
+        );
+        Ok(index)
+    }
+
+    pub fn measured(
+        rows: StoredRows,
         measure: Measure,
         has_missing: bool,
-    },
-}
-
-pub struct Given {
-    pub shape: (usize, usize),
-    pub distances: Distances,
-}
-
-impl Given {
-    /// What a table or a graph may hold.
-    pub fn domain(name: &str) -> Domain<'_> {
-        Domain { has_negatives: false, ..Domain::up_to(f64::MAX).named(name) }
+        job: &Job,
+    ) -> Result<Self> {
+        let domain = Domain { has_missing, ..Domain::up_to(f64::MAX) };
+        Queries::from(&rows).check(domain, job)?;
+        Ok(Self { rows, measure: Some(measure), domain })
     }
 }
 
-impl Index for Given {
+impl Index for ExternalDistances {
     fn shape(&self) -> (usize, usize) {
-        self.shape
+        Queries::from(&self.rows).shape().unwrap_or_default()
     }
 
-    fn rules(&self) -> Rules {
-        match self.distances {
-            Distances::Function { has_missing, .. } => Rules {
-                domain: Domain { has_missing, ..Domain::up_to(f64::MAX).named(Rules::NAME) },
-                is_signed: true,
-            },
-            _ => Rules { domain: Self::domain(Rules::NAME), is_signed: false },
+    fn rules(&self) -> QueryRules {
+        QueryRules {
+            domain: self.domain.named(QueryRules::NAME),
+            is_signed: self.measure.is_some(),
         }
     }
 
-    fn rows(&self) -> Result<Arc<dyn Rows>> {
-        match &self.distances {
-            Distances::Table(rows) => Ok(Arc::clone(rows)),
-            _ => Err(Error::Invalid("this index keeps no dense rows".into())),
-        }
+    fn rows(&self) -> Result<StoredRows> {
+        Ok(self.rows.clone())
+    }
+
+    fn needs_own_rows(&self) -> bool {
+        true
     }
 
     fn shortage(&self, k: usize, found: usize) -> String {
@@ -73,30 +84,25 @@ impl Index for Given {
         _: Request,
         _: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
-        let queries = match (queries, &self.distances) {
-            (Queries::Training, Distances::Table(rows)) => Queries::Dense(rows.matrix()),
-            (Queries::Training, Distances::Graph(rows)) => Queries::Sparse(rows),
-            _ => queries,
-        };
-        Ok(Box::new(Reading { index: self, queries }))
+        Ok(Box::new(ExternalBatch { index: self, queries }))
     }
 }
 
-struct Reading<'a> {
-    index: &'a Given,
+struct ExternalBatch<'a> {
+    index: &'a ExternalDistances,
     queries: Queries<'a>,
 }
 
-impl Reading<'_> {
+impl ExternalBatch<'_> {
     /// A query's distances, and their rows unless they are all. `table` is scratch space.
     fn distances<'a>(
         &'a self,
         query: usize,
         table: &'a mut Vec<f64>,
     ) -> Result<(Option<&'a [u32]>, &'a [f64])> {
-        match (&self.index.distances, self.queries) {
-            (Distances::Function { measure, .. }, queries) => {
-                table.resize(self.index.shape.0, 0.0);
+        match (&self.index.measure, self.queries) {
+            (Some(measure), queries) => {
+                table.resize(self.index.shape().0, 0.0);
                 measure(queries, query, table)?;
             }
             (_, Queries::Sparse(graph)) => {
@@ -106,18 +112,18 @@ impl Reading<'_> {
                 table.resize(matrix.width(), 0.0);
                 matrix.read(query, table);
             }
-            (_, Queries::Training) => unreachable!("`batch` has put the table in their place"),
+            (_, Queries::Training) => unreachable!("see `needs_own_rows`"),
         }
         Ok((None, table))
     }
 }
 
-impl Batch for Reading<'_> {
+impl Batch for ExternalBatch<'_> {
     fn plan(&self) -> Plan<'_> {
-        let rows = self.index.shape.0 as f64;
-        let (nanoseconds, sharing) = match (&self.index.distances, self.queries) {
+        let rows = self.index.shape().0 as f64;
+        let (nanoseconds, sharing) = match (&self.index.measure, self.queries) {
             // The caller's function may not be safe on other threads.
-            (Distances::Function { .. }, _) => (1000.0 * rows, Sharing::Nothing),
+            (Some(_), _) => (1000.0 * rows, Sharing::Nothing),
             (_, Queries::Sparse(graph)) => {
                 (100.0 + 5.0 * (graph.values.len() / graph.rows()) as f64, Sharing::Queries)
             }

@@ -13,9 +13,9 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from .. import _knnrs
 from .._index import Index, build_index
 from .._input import Array, Floats, Integers
+from .source import Source
 
 # A distance below this is rounding, unless all the data is on a scale below 1.
 _NOISE = 1e-14
@@ -27,7 +27,7 @@ class _Copies:
 
     def __init__(self, index: Index, largest_distance: float) -> None:
         self.data, self.noise = index.data, _NOISE * min(1, largest_distance)
-        self._has_cells = index._space.has_coordinates
+        self._has_cells = index._snapshot.space.has_coordinates
 
     def among(self, rows: Integers, others: Integers, distances: Floats) -> Array:
         found = distances <= self.noise
@@ -72,13 +72,11 @@ def _nearest_groups(
     index: Index, data: Any, firsts: Integers, piles: Integers, k: int
 ) -> tuple[Floats, Integers]:
     """The nearest groups to each pile, itself included, from an index of one row of each."""
-    space, table, n_jobs = index._space, data[firsts], index.params["n_jobs"]
+    space, table, n_jobs = index._snapshot.space, data[firsts], index.params["n_jobs"]
     table = table[:, firsts] if space.spec.is_precomputed else table
     distinct = build_index(space.restore(table), metric=space, k=k, n_jobs=n_jobs)
-    queries, options = space.restore(table[piles]), _knnrs.Options(n_jobs)
-    found: tuple[Floats, Integers] = distinct._core.nearest(
-        queries, min(k, len(firsts)), True, options
-    )
+    search = Source(distinct, n_jobs=n_jobs).search(space.restore(table[piles]))
+    found: tuple[Floats, Integers] = search.nearest(min(k, len(firsts)))
     return found
 
 
@@ -113,7 +111,7 @@ def k_distances(index: Index, distances: Floats, neighbors: Integers) -> Floats:
     groups = _groups(piled, neighbors)
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     piles, places = np.unique(groups[piled], return_inverse=True)
-    if index._space.is_graph:
+    if index._snapshot.space.is_graph:
         outward, others = _nearest_in_graph(copies.data, groups, piles, k + 1)
     else:
         outward, others = _nearest_groups(index, copies.data, firsts, piles, k + 1)

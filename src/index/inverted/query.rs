@@ -1,7 +1,7 @@
-//! One query on its way through the bands.
+//! One query on its way through the blocks.
 
 use super::Inverted;
-use super::band::{BAND, Band, STRETCH, Terms};
+use super::postings::{BLOCK_ROWS, PostingBlock, STRETCH, Terms};
 use crate::collect::{Collector, Goal};
 use crate::data::{Element, Entries};
 use crate::error::Result;
@@ -43,9 +43,9 @@ impl<'a> QueryState<'a> {
         Ok(Self { index, query, prepared, size, terms, ceiling: (f64::INFINITY, u32::MAX) })
     }
 
-    /// Turns to a band, and returns whether the query touches few of its rows.
-    pub fn enter(&mut self, band: &Band) -> bool {
-        6 * band.look_up(self.query.0, &self.prepared, &mut self.terms) < band.rows.len()
+    /// Turns to a block, and returns whether the query touches few of its rows.
+    pub fn enter(&mut self, block: &PostingBlock) -> bool {
+        6 * block.look_up(self.query.0, &self.prepared, &mut self.terms) < block.rows.len()
     }
 
     /// The distances of a group of rows, of which `lanes` must be right.
@@ -83,14 +83,14 @@ impl<'a> QueryState<'a> {
     /// Whether a row from `first` on that shares nothing with the query could be a neighbour. Such a
     /// row is no nearer for being larger.
     #[inline(always)]
-    pub fn wants_strangers<S: Isa>(
+    pub fn wants_disjoint<S: Isa>(
         &self,
         simd: S,
-        band: &Band,
+        block: &PostingBlock,
         first: usize,
         collector: &Collector,
     ) -> bool {
-        let (zero, least) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, band.least_size));
+        let (zero, least) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, block.least_size));
         let nearest = self.index.metric.distance(zero, self.size, least)[0];
         !(nearest > collector.bound() || (nearest, first as u32) > self.ceiling)
     }
@@ -147,20 +147,20 @@ impl<'a> QueryState<'a> {
         })
     }
 
-    /// Offers the rows of a band that overlap the query, going by its lists. `sums` are left zero.
+    /// Offers the rows of a block that overlap the query, going by its lists. `sums` are left zero.
     #[inline(always)]
     pub fn visit_overlaps<S: Isa>(
         &mut self,
         simd: S,
-        band: &Band,
-        sums: &mut [f64; BAND],
+        block: &PostingBlock,
+        sums: &mut [f64; BLOCK_ROWS],
         collector: &mut Collector,
     ) -> Result<()> {
         let metric = &self.index.metric;
-        band.add_all(simd, metric, &self.terms, sums);
+        block.add_all(simd, metric, &self.terms, sums);
         let (mut cut, mut sizes) = (metric.key_bound(collector.bound()), [0.0; GROUP]);
         for term in 0..self.terms.len() {
-            for places in band.places(self.terms[term].1).chunks(GROUP) {
+            for places in block.places(self.terms[term].1).chunks(GROUP) {
                 // A row that comes again has a sum of 0 by then.
                 let mut own = [0.0; GROUP];
                 for (sum, &place) in own.iter_mut().zip(places) {
@@ -170,13 +170,13 @@ impl<'a> QueryState<'a> {
                     sizes
                         .iter_mut()
                         .zip(places)
-                        .for_each(|(size, &place)| *size = band.sizes[usize::from(place)]);
+                        .for_each(|(size, &place)| *size = block.sizes[usize::from(place)]);
                 }
                 if !self.rules_out(simd, &own, &sizes, cut) {
                     let mut rows = [0; GROUP];
-                    rows.iter_mut()
-                        .zip(places)
-                        .for_each(|(row, &place)| *row = band.rows.start as u32 + u32::from(place));
+                    rows.iter_mut().zip(places).for_each(|(row, &place)| {
+                        *row = block.rows.start as u32 + u32::from(place)
+                    });
                     let lanes = lanes_where(
                         simd,
                         &own,
@@ -195,28 +195,28 @@ impl<'a> QueryState<'a> {
     pub fn sweep<S: Isa>(
         &mut self,
         simd: S,
-        (band, start): (&Band, usize),
-        only_strangers: bool,
+        (block, start): (&PostingBlock, usize),
+        only_disjoint: bool,
         sums: &mut [f64; STRETCH],
         collector: &mut Collector,
     ) -> Result<()> {
-        let (first, count) = (band.rows.start + start, STRETCH.min(band.rows.len() - start));
-        let wants_strangers = self.wants_strangers(simd, band, first, collector);
-        if only_strangers && !wants_strangers {
+        let (first, count) = (block.rows.start + start, STRETCH.min(block.rows.len() - start));
+        let wants_disjoint = self.wants_disjoint(simd, block, first, collector);
+        if only_disjoint && !wants_disjoint {
             // No later stretch will want them either, so the lists need not move on.
             return Ok(());
         }
-        let touched = band.add_stretch(simd, &self.index.metric, &mut self.terms, start, sums);
+        let touched = block.add_stretch(simd, &self.index.metric, &mut self.terms, start, sums);
         let all = u64::MAX >> (64 - count.div_ceil(GROUP));
         let mut cut = self.index.metric.key_bound(collector.bound());
-        let sizes = band.sizes[start..][..STRETCH].as_chunks::<GROUP>().0;
+        let sizes = block.sizes[start..][..STRETCH].as_chunks::<GROUP>().0;
         for group in
-            set_bits(if wants_strangers { all } else { touched & all }).map(|group| group % 64)
+            set_bits(if wants_disjoint { all } else { touched & all }).map(|group| group % 64)
         {
             let sums = &mut sums.as_chunks_mut::<GROUP>().0[group];
             if !self.rules_out(simd, sums, &sizes[group], cut) {
                 let mut lanes = first_lanes(count - GROUP * group);
-                if only_strangers {
+                if only_disjoint {
                     lanes &= lanes_where(
                         simd,
                         sums,

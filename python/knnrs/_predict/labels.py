@@ -6,11 +6,10 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
 
 from .._input import Array, Floats
+from .._input.precision import exact_type
 from .growing import appended
-from .targets import exact_type
 
 
 def _weights_of_classes(
@@ -107,13 +106,8 @@ class Labels(NamedTuple):
 
     def extended(self, y: Array, sample_weight: Floats | None) -> Labels:
         """With the labels of more rows."""
-        # scikit-learn's check takes longer than a small fit, so it runs only if it may speak.
-        if not (is_discrete := y.dtype.kind in "biuU"):
-            check_classification_targets(y)
         columns = y.reshape(len(y), -1).T
         own = [np.unique(column, return_inverse=True) for column in columns]
-        if is_discrete and 2 * len(own[0][0]) > len(y) > 20:
-            check_classification_targets(y)
         labels = self.with_classes([classes for classes, _ in own])
         numbers, totals = np.empty(columns.T.shape, np.uint32), labels.totals.copy()
         for out, (seen, codes), classes, part in zip(

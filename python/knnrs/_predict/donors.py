@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._index import Index
 from .._input import Array, Floats, Integers
-from .._runtime import core_options
-from .voting import Weights, summarise_lists
+from .._runtime import as_n_jobs
+from .source import Lists, Source
+from .weighting import Nearest, Weighting, Weights
 
 # Neighbours that are held at a time.
 _BLOCK = 2**22
@@ -23,7 +22,7 @@ _LONGEST = 400
 class Donors:
     """One search serves all of a row's cells, bar those for which it finds too few donors."""
 
-    index: Index
+    source: Source
     # The training rows, which of their cells are missing, and which columns are filled by a vote.
     values: Array
     absent: Array
@@ -32,8 +31,6 @@ class Donors:
     weights: Weights
     bandwidth: float | None
     aggregate: str
-    n_jobs: Any
-    verbose: Any
 
     def fill(self, queries: Array, wanted: Array, out: Array) -> None:
         """Sets the `wanted` cells of `out`. Their columns must each have a donor."""
@@ -47,19 +44,13 @@ class Donors:
             count, int((self.k + 1 + 4 * (self.k * (1 - share)) ** 0.5) / share), self.k + _LONGEST
         )
         for block in np.array_split(receivers, -(-len(receivers) * size // _BLOCK)):
-            distances, rows = self._nearest(queries[block], size, None)
+            distances, rows = self.source.search(queries[block]).nearest(size)
             for column in np.flatnonzero(wanted[block].any(axis=0)).tolist():
                 own = np.flatnonzero(wanted[block, column])
                 lists = self._lists(
                     queries, block[own], distances[own], rows[own], column, present[column]
                 )
                 out[block[own], column] = self._summarise(*lists, column)
-
-    def _nearest(self, queries: Array, k: int, hidden: Any) -> Any:
-        with core_options(
-            self.n_jobs, self.verbose and not hidden, len(queries), hidden
-        ) as options:
-            return self.index._core.nearest(queries, int(k), True, options)
 
     def _lists(
         self,
@@ -79,25 +70,23 @@ class Donors:
             np.take_along_axis(rows, order, 1),
         )
         if len(short := np.flatnonzero(lacks.shape[1] - lacks.sum(axis=1) < size)):
-            hidden = absent, len(absent) - int(present)
-            distances[short], rows[short] = self._nearest(queries[receivers[short]], size, hidden)
+            excluded = absent, len(absent) - int(present)
+            donors = self.source._replace(excluded=excluded, verbose=False)
+            distances[short], rows[short] = donors.search(queries[receivers[short]]).nearest(size)
         return distances, rows
 
     def _summarise(self, distances: Floats, rows: Integers, column: int) -> Floats:
         k, values = min(self.k, rows.shape[1]), self.values[:, column]
-        donated, own = (
-            values[rows.ravel()].astype(np.float64),
-            np.arange(rows.size, dtype=np.int64).reshape(rows.shape),
-        )
+        donated = values[rows.ravel()].astype(np.float64)
         is_mean = self.aggregate == "mean" and not self.by_vote[column]
         if self.by_vote[column]:
             levels = donated.astype(np.uint32)
             summary = _knnrs.Summary("nearest", levels, 1, np.ones(int(levels.max()) + 1))
         else:
             summary = _knnrs.Summary("mean" if is_mean else "median", donated, 1)
-        with core_options(self.n_jobs, False, 0) as options:
-            how = self.weights, self.bandwidth, None, is_mean
-            table, lacks_voters = summarise_lists(distances, own, k, summary, how, options)
+        lists = Lists(distances, k, _knnrs.Options(as_n_jobs(self.source.n_jobs)))
+        weighting = Weighting(Nearest(k), self.weights, self.bandwidth)
+        table, lacks_voters = lists.summarise(weighting, summary, is_mean)
         if not lacks_voters:
             return table[:, 0]
         known = values[~self.absent[:, column]].astype(np.float64)

@@ -1,12 +1,12 @@
-//! The index that looks at every row.
+//! Brute force: the index that looks at every row.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Batch, Index, Part, Plan, Queries, Rules, Sharing};
+use super::{Batch, Index, Part, Plan, Queries, QueryRules, Sharing};
 use crate::collect::{Collector, Request};
-use crate::data::{Matrix, Rows, ScanOrder};
+use crate::data::{Matrix, Rows, ScanOrder, StoredRows};
 use crate::error::Result;
 use crate::metric::{Bound, Metric, Points, Role, Table};
 use crate::parallel::{Job, Lazy};
@@ -20,7 +20,7 @@ const LARGE_BYTES: usize = 16 << 20;
 /// The most memory for each row while repeated rows are being found.
 const DUPLICATE_BYTES: usize = 96;
 
-pub struct BruteForce {
+pub struct Flat {
     rows: Arc<dyn Rows>,
     metric: Metric,
     in_order: ScanOrder,
@@ -28,7 +28,7 @@ pub struct BruteForce {
     packed: Lazy<(ScanOrder, Codes)>,
 }
 
-impl BruteForce {
+impl Flat {
     /// `rows` must have been checked against the metric's domain.
     pub fn new(rows: Arc<dyn Rows>, metric: Metric) -> Self {
         let in_order = ScanOrder::in_order(rows.matrix().rows());
@@ -54,7 +54,7 @@ impl BruteForce {
             collectors[0].goal().into(),
             job,
         )?;
-        batch.search(0..rows.len(), Part { number: 0, count: 1 }, collectors, job)
+        batch.search(0..rows.len(), Part::WHOLE, collectors, job)
     }
 
     /// The order and the codes of the rows, which are made on first use.
@@ -76,17 +76,17 @@ impl BruteForce {
     }
 }
 
-impl Index for BruteForce {
+impl Index for Flat {
     fn shape(&self) -> (usize, usize) {
         (self.in_order.len(), self.matrix().width())
     }
 
-    fn rules(&self) -> Rules {
-        Rules::of(&self.metric)
+    fn rules(&self) -> QueryRules {
+        QueryRules::of(&self.metric)
     }
 
-    fn rows(&self) -> Result<Arc<dyn Rows>> {
-        Ok(Arc::clone(&self.rows))
+    fn rows(&self) -> Result<StoredRows> {
+        Ok(StoredRows::Dense(Arc::clone(&self.rows)))
     }
 
     fn batch<'a>(
@@ -100,7 +100,7 @@ impl Index for BruteForce {
         let count = queries.matrix.rows();
         let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
         let mut batch =
-            Scan { table: Table { points, order: &self.in_order }, codes: None, queries };
+            FlatBatch { table: Table { points, order: &self.in_order }, codes: None, queries };
         if seen >= QUERIES_BEFORE_PACKING && Codes::suit(points, request.goal.k().unwrap_or(0)) {
             let (order, codes) = self.pack(job)?;
             (batch.table.order, batch.codes) = (order, Some(codes));
@@ -109,13 +109,13 @@ impl Index for BruteForce {
     }
 }
 
-struct Scan<'a> {
+struct FlatBatch<'a> {
     table: Table<'a>,
     codes: Option<&'a Codes>,
     queries: Points<'a>,
 }
 
-impl Batch for Scan<'_> {
+impl Batch for FlatBatch<'_> {
     fn plan(&self) -> Plan<'_> {
         let (rows, width) = (self.table.order.len(), self.table.points.width());
         // A lone query waits for memory, and the exact scan for arithmetic.

@@ -1,0 +1,82 @@
+"""An estimator's pickled state, and how the states of earlier releases become today's.
+
+A state holds the parameters, the public attributes, and under "_fitted" a dict of plain values. It
+names no private class. `docs/saving.md` gives the versions.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+VERSION = 2
+_KEY = "_knnrs_version"
+
+# Version 1 kept each part of a fit in an attribute of its own. These are the fields of what is now
+# `learnt`, by an attribute that only that kind of estimator had.
+_LEARNT = {
+    "_y": {"values": "_y"},
+    "_densities": {
+        "k": "n_neighbors_",
+        "k_distances": "_k_distances",
+        "guard": "_guard",
+        "values": "_densities",
+    },
+    "_units": {
+        name: f"_{name}"
+        for name in [
+            "order",
+            "rows",
+            "targets",
+            "row_weights",
+            "units",
+            "target_shape",
+            "robustness",
+        ]
+    },
+}
+_DERIVED = ("_changed", "_class_weights", "_calibration", "_n_features_out", "outlier_label_")
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    if "add_indicator" in state:  # An imputer, which has gained these.
+        return {"aggregate": "mean", "metric_params": None, "_names": None, "_types": None, **state}
+    if "_rows_at_choice" not in state:  # It is not fitted, or it has no index.
+        return {"_names": None, **state} if "weights_" in state else state
+    fields = next((fields for key, fields in _LEARNT.items() if key in state), {})
+    learnt = {name: state[key] for name, key in fields.items()}
+    if "_labels" in state:
+        learnt = dict(zip(("classes", "numbers", "names", "totals"), state["_labels"], strict=True))
+    # A local regressor's weights are in its table.
+    values = None if "_units" in state else state.get("_row_weights")
+    weights = {
+        "values": values,
+        "excluded": state["_hidden"],
+        "unit": state.get("_weight_unit", 1.0),
+    }
+    fitted = {"rows_at_choice": state["_rows_at_choice"], "weights": weights, "learnt": learnt}
+    moved = {*fields.values(), "_labels", "_row_weights", "_hidden", "_weight_unit", *_DERIVED}
+    moved.add("_rows_at_choice")
+    if "_densities" in state:
+        moved.remove("n_neighbors_")
+    elif "_units" in state:
+        moved.add("n_neighbors_")
+    return {**{key: state[key] for key in state.keys() - moved}, "_fitted": fitted}
+
+
+class Versioned(BaseEstimator):
+    """Stamps an estimator's pickles with their version, and migrates older ones."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), _KEY: VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop(_KEY, 1)) > VERSION:
+            raise ValueError(f"this estimator was stored in version {version}: upgrade knnrs")
+        super().__setstate__(self._restored(_from_version_1(state) if version == 1 else state))
+
+    def _restored(self, state: dict[str, Any]) -> dict[str, Any]:
+        """The attributes, from a state of today's version."""
+        return state

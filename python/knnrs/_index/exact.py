@@ -1,0 +1,52 @@
+"""The exact segments, and the one place that chooses between them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import _knnrs
+from .._metrics import Space
+from .._metrics.function import Measure
+
+
+def flat_segment(
+    space: Space, rows: Any, options: _knnrs.Options, copy: bool = True
+) -> _knnrs.Index:
+    """The core's index that looks at every row, under any metric."""
+    if space.spec.is_precomputed:
+        return _knnrs.precomputed_index(rows, options)
+    if not space.spec.is_function:
+        return _knnrs.flat_index(rows, space.metric(rows.shape[1]), copy, options)
+    measure = Measure(space.spec, rows)
+    kept = rows if space.is_sparse else measure.rows
+    core = _knnrs.function_index(kept, measure, measure.has_missing, options)
+    measure.check()
+    return core
+
+
+def prefers_tree(space: Space, rows: Any, k: int, options: _knnrs.Options) -> bool:
+    """Whether a k-d tree would find `k` neighbours sooner than brute force."""
+    if space.is_sparse or not space.spec.traits.suits_tree:
+        return False
+    return _knnrs.prefers_tree(rows, space.metric(rows.shape[1]), k, options)
+
+
+def exact_segment(
+    space: Space, rows: Any, k: int, options: _knnrs.Options, leaf_size: int | None = None
+) -> _knnrs.Index:
+    if prefers_tree(space, rows, k, options):
+        return _knnrs.tree_index(rows, space.metric(rows.shape[1]), options, leaf_size=leaf_size)
+    return flat_segment(space, rows, options)
+
+
+def exact_algorithm(
+    space: Space, rows: Any, k: int, given: dict[str, Any], options: _knnrs.Options
+) -> str:
+    """What `algorithm="auto"` stands for, with the index's options that were `given`."""
+    for name, algorithm in [("eps", "kd_tree"), ("max_leaves", "kd_tree"), ("recall", "lsh")]:
+        if given.get(name):
+            raise ValueError(f"algorithm='auto' is exact: for {name}, use algorithm={algorithm!r}")
+    if given.get("boxsize") is not None:
+        return "kd_tree"
+    is_tree = given.get("copy", True) and prefers_tree(space, rows, k, options)
+    return "kd_tree" if is_tree else "brute"

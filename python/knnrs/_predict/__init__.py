@@ -1,0 +1,1 @@
+"""Predictions from neighbours. Nothing here knows scikit-learn, or changes once it is made."""
