@@ -92,10 +92,17 @@ def test_a_metric_works_if_it_is_listed_and_is_refused_if_not(algorithm, case, r
     if case.metric not in knnrs.VALID_METRICS[algorithm]:
         with pytest.raises(ValueError, match="not valid for"):
             INDEXES[algorithm](rows, **options)
-    elif options.get("p", 2) in (1, 2, np.inf):
-        table = knnrs.pairwise_distances(rows[300:], rows[:300], **options)
-        found = INDEXES[algorithm](rows[:300], **options).query(rows[300:], 5)
-        assert_same(found, reference.nearest(table, 5))
+        return
+    try:
+        index = INDEXES[algorithm](rows[:300], **options)
+    except ValueError as error:
+        # Parameters can take away the bound that an index needs.
+        params = {**options, **(options.get("metric_params") or {})}
+        assert params.get("p", 2) not in (1, 2, np.inf) or params.get("smoothing") == 0
+        assert "p = 1, 2 or inf" in str(error) or "0 < p < 1" in str(error)  # noqa: PT017
+        return
+    table = knnrs.pairwise_distances(rows[300:], rows[:300], **options)
+    assert_same(index.query(rows[300:], 5), reference.nearest(table, 5))
 
 
 def test_it_grows_and_a_failed_add_changes_nothing(algorithm):

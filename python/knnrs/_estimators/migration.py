@@ -57,7 +57,8 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     }
     fitted = {"rows_at_choice": state["_rows_at_choice"], "weights": weights, "learnt": learnt}
     moved = {*fields.values(), "_labels", "_row_weights", "_hidden", "_weight_unit", *_DERIVED}
-    moved.add("_rows_at_choice")
+    moved |= {"_rows_at_choice", "_expects_more"}
+    fitted["expects_more"] = state.get("_expects_more", False)
     if "_densities" in state:
         moved.remove("n_neighbors_")
     elif "_units" in state:
