@@ -150,7 +150,7 @@ def test_a_migrated_estimator_is_as_one_fitted_today(name):
         rows = ESTIMATORS[name][1][:12]
         np.testing.assert_allclose(old.predict_interval(rows), new.predict_interval(rows))
     if name == "grown":
-        more = X[:9] + 0.01, np.column_stack([Y, Y])[:9], np.arange(9)
+        more = X[:9] + 0.01, np.column_stack([Y, Y])[:9], None, np.arange(9)
         assert_same(*([output(name, each.partial_fit(*more))] for each in (old, new)))
 
 

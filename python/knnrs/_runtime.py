@@ -16,6 +16,7 @@ import threadpoolctl
 from . import _knnrs
 from ._input import as_count
 
+_USUAL = nullcontext(_knnrs.Options(None))
 _WRITERS: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
 if sys.platform != "win32":
     # A child has none of the threads that hold the locks.
@@ -60,7 +61,7 @@ def core_options(n_jobs: Any, verbose: Any, total: int) -> AbstractContextManage
     """Options for one call of the core, which has `total` queries to work through."""
     if verbose:
         return _with_bar(as_n_jobs(n_jobs), total)
-    return nullcontext(_knnrs.Options(as_n_jobs(n_jobs)))
+    return _USUAL if n_jobs is None else nullcontext(_knnrs.Options(as_n_jobs(n_jobs)))
 
 
 @contextmanager

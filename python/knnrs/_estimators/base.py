@@ -61,10 +61,10 @@ class Ready(NamedTuple):
 def checked_rows(model: Any, X: Any, space: Space, convert: Callable[[Any], Any]) -> Any:
     """`X` once converted, if it has the columns that the model was fitted on."""
     # scikit-learn's check costs many times a search, so it runs only if it may speak.
-    names, is_table = (
-        vars(model).get("feature_names_in_"),
-        type(X) is not np.ndarray and is_frame(X),
-    )
+    is_array = type(X) is np.ndarray and X.ndim == 2 and len(X) and not space.columns
+    if is_array and X.shape[1] == model.n_features_in_ and "feature_names_in_" not in vars(model):
+        return convert(X)
+    names, is_table = (vars(model).get("feature_names_in_"), is_frame(X))
     is_checked = is_table or (space.columns and not is_sparse(X))
     if is_checked:
         refuse_lazy(X, "X")

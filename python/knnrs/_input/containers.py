@@ -45,9 +45,9 @@ def is_frame(X: Any) -> bool:
     """Whether `X` has named columns. A frame of one column of vectors is just those vectors."""
     if not hasattr(type(X), "columns"):
         return False
-    if is_dask(X) or not hasattr(X, "shape"):
+    if is_dask(X) or not hasattr(type(X), "shape") or len(X.columns) != 1:
         return True
-    return bool(X.shape[1] != 1 or not _holds_vectors(frame_column(X, 0)))
+    return not _holds_vectors(frame_column(X, 0))
 
 
 def refuse_cell(name: str, cell: Any, row: int, column: str, cause: Any = None) -> NoReturn:

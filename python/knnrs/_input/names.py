@@ -28,6 +28,9 @@ def column_names(X: Any) -> list[Any] | None:
     if not is_frame(X):
         return None
     names = X.column_names if hasattr(type(X), "column_names") else X.columns
+    if getattr(getattr(names, "dtype", None), "storage", None) == "pyarrow":
+        # pandas's own way takes longer than a small search.
+        return list(names.array.__arrow_array__().to_pylist())
     return names if isinstance(names, list) else names.tolist()
 
 

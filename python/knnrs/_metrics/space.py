@@ -61,6 +61,8 @@ class Space:
     @classmethod
     def of(cls, spec: MetricSpec, X: Any, name: str = "X") -> Space:
         """The space for rows like these, before it has learnt from them."""
+        if type(X) is np.ndarray and not spec.traits.learns:
+            return cls(spec.in_order_of(None), False)
         if is_sparse(X) and not spec.takes_sparse:
             raise ValueError(
                 f"Metric {spec.given['metric']!r} not valid for sparse input: use one of "
@@ -119,6 +121,11 @@ class Space:
         if self.names is not None and type(X) is not np.ndarray:
             refuse_lazy(X, name)
             check_names(column_names(X), self.names, name)
+        return self._convert(X, name, options)
+
+    def _convert(self, X: Any, name: str, options: _knnrs.Options) -> Rows:
+        if type(X) is np.ndarray and self.takes_arrays:
+            return as_rows(X, name)
         if self.spec.is_precomputed:
             return as_sparse_rows(X, name, options, True) if is_sparse(X) else as_rows(X, name)
         if self.is_sparse:
@@ -140,9 +147,10 @@ class Space:
         name: str = "X",
     ) -> Rows:
         """The same for rows that are to be stored, after any `earlier` ones."""
-        rows = self.encode(X, name, options)
-        if isinstance(rows, np.ndarray) and not self.columns and not is_sparse(X):
-            check_integers(X, rows, earlier)
+        rows = (self.encode if earlier else self._convert)(X, name, options)
+        if isinstance(rows, np.ndarray) and not self.columns:
+            if rows is not X and not is_sparse(X):
+                check_integers(X, rows, earlier)
             if self.spec.traits.has_limits:
                 self.metric(rows.shape[1]).check(rows, name, options)
         return rows
