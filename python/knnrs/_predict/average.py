@@ -37,7 +37,8 @@ class Average:
 
     def _shaped(self, table: Floats, incomplete: bool) -> Floats:
         """The core's table as (m, values), with a last axis for the outputs if `y` had one."""
-        table = table.reshape(len(table), -1, *self.targets.shape[1:])
+        shape = self.targets.shape[1:]
+        table = table.reshape(len(table), table.shape[1] // math.prod(shape), *shape)
         if not incomplete:
             return table
         if isinstance(self.weighting.neighborhood, Within):
