@@ -27,7 +27,7 @@ lint: .venv/.built .venv/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml knnrs._knnrs
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml --allowlist tests/stubtest_allowlist.txt knnrs._knnrs
 
 # For example: make bench FILTER="kd cities"
 bench: .venv/.built .venv/.group-bench

@@ -1,6 +1,6 @@
 //! The core's hot paths, without Python: `cargo bench`.
 
-use _knnrs::collect::Goal;
+use _knnrs::collect::{Goal, Request};
 use _knnrs::data::Matrix;
 use _knnrs::index::kd::{self, TreeOptions};
 use _knnrs::index::{Flat, Index, Queries};
@@ -19,11 +19,11 @@ fn uniform(seed: u64, count: usize) -> Vec<f32> {
 }
 
 fn search(criterion: &mut Criterion, name: &str, index: &dyn Index, count: usize, job: &Job) {
-    let width = index.shape().1;
+    let width = index.info().width;
     let (queries, mut distances, mut rows) =
         (uniform(1, count * width), vec![0.0; count * K], vec![0; count * K]);
     let queries = Queries::Dense(Matrix::new(&queries, width));
-    let search = Search::new(index, queries, Goal::Nearest(K).into()).unwrap();
+    let search = Search::new(index, Request { queries, ..Goal::Nearest(K).into() }).unwrap();
     criterion.bench_function(
         &format!("{name}, {count} queries, {}", job.level.name()),
         |bencher| {

@@ -1,7 +1,7 @@
 //! The core of knnrs. A module imports only from those listed before it:
 //!
-//! `error`, `simd`, `parallel`, `data`, `select`, `collect`, `metric`, `codec`, `scan`, `index`,
-//! `collection`, `search`, `predict`, `learn`, `python`. See `docs/architecture.md`.
+//! `error`, `simd`, `parallel`, `data`, `prelude`, `select`, `collect`, `metric`, `codec`, `scan`,
+//! `index`, `collection`, `search`, `predict`, `learn`, `python`. See `docs/architecture.md`.
 
 pub mod codec;
 pub mod collect;
@@ -13,6 +13,7 @@ pub mod learn;
 pub mod metric;
 pub mod parallel;
 pub mod predict;
+mod prelude;
 pub mod scan;
 pub mod search;
 pub mod select;

@@ -4,8 +4,6 @@ A row that is left out of a fit must take its copies with it, or they give its t
 table of few values many rows are equal by chance, and new rows will be equal to them just as often.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

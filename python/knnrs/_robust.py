@@ -1,7 +1,5 @@
 """The spread of a column, in a way that a fill value or a typing error can't set."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ._input import Array, Floats

@@ -1,7 +1,5 @@
 """Threads, locks, progress bars and warnings."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

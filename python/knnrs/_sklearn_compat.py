@@ -9,28 +9,19 @@ import importlib
 from typing import Any
 
 _NAMES = {
-    "sklearn.base": ["_fit_context"],
-    "sklearn.impute._base": ["_BaseImputer"],
-    "sklearn.metrics._scorer": ["_BaseScorer", "_MultimetricScorer", "_PassthroughScorer"],
-    "sklearn.model_selection._search": ["BaseSearchCV"],
-    "sklearn.model_selection._validation": [
-        "_insert_error_scores",
-        "_score",
-        "_warn_or_raise_about_fit_failures",
-    ],
-    "sklearn.utils._param_validation": ["HasMethods", "Interval", "StrOptions"],
-    "sklearn.utils.metaestimators": ["_safe_split"],
-    "sklearn.utils.validation": [
-        "_check_feature_names_in",
-        "_check_method_params",
-        "_num_features",
-        "_num_samples",
-    ],
+    "base": "_fit_context",
+    "impute._base": "_BaseImputer",
+    "metrics._scorer": "_BaseScorer _MultimetricScorer _PassthroughScorer",
+    "model_selection._search": "BaseSearchCV",
+    "model_selection._validation": "_insert_error_scores _score _warn_or_raise_about_fit_failures",
+    "utils._param_validation": "HasMethods Interval StrOptions",
+    "utils.metaestimators": "_safe_split",
+    "utils.validation": "_check_feature_names_in _check_method_params _num_features _num_samples",
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _NAMES.items():
-        if name in names:
-            return getattr(importlib.import_module(module), name)
+        if name in names.split():
+            return getattr(importlib.import_module(f"sklearn.{module}"), name)
     raise AttributeError(name)

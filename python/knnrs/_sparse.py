@@ -1,14 +1,12 @@
 """SciPy's sparse matrices, to and from the core. SciPy is imported only by whoever holds one."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 
 import numpy as np
 
-from . import _knnrs
 from ._input import Array, Rows, as_rows, as_scipy, check_shape, is_sparse
+from ._knnrs import Options, Sparse
 
 
 def _as_csr(X: Any, name: str) -> Any:
@@ -31,9 +29,7 @@ def _as_csr(X: Any, name: str) -> Any:
     return X.tocsr()
 
 
-def as_sparse_rows(
-    X: Any, name: str, options: _knnrs.Options, is_graph: bool = False
-) -> _knnrs.Sparse:
+def as_sparse_rows(X: Any, name: str, options: Options, is_graph: bool = False) -> Sparse:
     """Our own checked copy of a matrix. A graph keeps its stored zeros."""
     if is_sparse(X):
         check_shape(X.shape, name)
@@ -53,25 +49,20 @@ def as_sparse_rows(
         kind = "Complex data not supported: " * (values.dtype.kind == "c")
         raise ValueError(f"{kind}{name} must hold real numbers, at whole-number indices")
     index_type = np.int32 if columns.dtype == starts.dtype == np.int32 else np.int64
-    checked = _knnrs.Sparse(
-        np.require(values, np.float64, ["C", "A"]),
-        np.require(columns, index_type, ["C", "A"]),
-        np.require(starts, index_type, ["C", "A"]),
-        shape[1],
-        is_graph,
-        options,
-    )
-    if values.dtype == bool and is_sparse(X) and (parts := checked.arrays())[0].max(initial=0) > 1:
+    each = (values, np.float64), (columns, index_type), (starts, index_type)
+    parts = [np.require(part, dtype, ["C", "A"]) for part, dtype in each]
+    checked = Sparse(parts, shape[1], is_graph, options)
+    if values.dtype == bool and is_sparse(X) and (own := checked.arrays())[0].max(initial=0) > 1:
         # True and true make true.
-        return _knnrs.Sparse(parts[0].clip(max=1), parts[1], parts[2], shape[1], is_graph, options)
+        return Sparse([own[0].clip(max=1), *own[1:]], shape[1], is_graph, options)
     return checked
 
 
 def as_dense(X: Any, name: str) -> Array:
-    return np.asarray(to_scipy(as_sparse_rows(X, name, _knnrs.Options(1))).toarray())
+    return np.asarray(to_scipy(as_sparse_rows(X, name, Options(1))).toarray())
 
 
-def to_scipy(rows: _knnrs.Sparse) -> Any:
+def to_scipy(rows: Sparse) -> Any:
     import scipy.sparse
 
     return scipy.sparse.csr_array(rows.arrays(), rows.shape)
@@ -82,7 +73,7 @@ def from_parts(data: Array, indices: Array, indptr: Array, width: int) -> Any:
     import scipy.sparse
 
     matrix = scipy.sparse.csr_array((data, indices, indptr), (len(indptr) - 1, width), copy=True)
-    return to_scipy(as_sparse_rows(matrix, "X", _knnrs.Options(1), is_graph=True))
+    return to_scipy(as_sparse_rows(matrix, "X", Options(1), is_graph=True))
 
 
 def same_rows(first: Rows, second: Rows) -> bool:

@@ -1,8 +1,8 @@
 //! The tile for packed bits.
 
-use super::tile::{Note, Notes, Probe, Tile};
+use super::tile::{Notes, Probe, Scaled, Tile};
 use crate::metric::{SetRule, Sets};
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Covers the few roundings between the counts and the distance.
 const SLACK: f32 = 8.0 * f32::EPSILON;
@@ -17,22 +17,15 @@ impl Tile for Common {
     const FALLBACK_CYCLES: f32 = 1.0 / 3.0;
 
     #[inline(always)]
-    fn encode<S: Isa, const QUERY: bool>(
-        self,
-        simd: S,
-        coordinates: &[[f32; 16]],
-        _: usize,
-        words: &mut [u32],
-    ) -> (Note, u32) {
+    fn encode<S: Isa, const QUERY: bool>(self, simd: S, point: &Scaled, out: &mut [u32]) -> Probe {
         let mut size = u32x16::splat(simd, 0);
-        for (&halves, words) in coordinates.iter().zip(words.chunks_exact_mut(8)) {
+        for (&halves, words) in point.vectors.iter().zip(out.chunks_exact_mut(8)) {
             let halves: i32x16<S> = f32x16::simd_from(simd, halves).to_int();
             size += halves.cast_unsigned().count_ones();
-            words.copy_from_slice(&bytemuck::cast::<_, [u32; 8]>(
-                halves.to_array().map(|half| half as u16),
-            ));
+            let halves = halves.to_array().map(|half| half as u16);
+            words.copy_from_slice(&bytemuck::cast::<_, [u32; 8]>(halves));
         }
-        ([size.reduce_sum() as f32, 0.0, 0.0], 0)
+        Probe::new([size.reduce_sum() as f32, 0.0, 0.0], 0)
     }
 
     #[inline(always)]

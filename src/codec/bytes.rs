@@ -3,8 +3,8 @@
 //! A point is rounded to codes, and the norm of its rounding error is noted. By the triangle
 //! inequality, two points are no nearer than their rounded forms, less both errors.
 
-use super::tile::{Note, Notes, Probe, Tile, UNDERFLOW};
-use crate::simd::*;
+use super::tile::{Notes, Probe, Scaled, Tile, UNDERFLOW};
+use crate::prelude::*;
 
 /// Covers the dozen `f32` roundings between the integer sum and the comparison.
 const SLACK: f32 = 16.0 * f32::EPSILON;
@@ -37,21 +37,15 @@ impl Tile for Dot {
     const FALLBACK_CYCLES: f32 = 1.0 / 24.0;
 
     #[inline(always)]
-    fn encode<S: Isa, const QUERY: bool>(
-        self,
-        simd: S,
-        coordinates: &[[f32; 16]],
-        axes: usize,
-        words: &mut [u32],
-    ) -> (Note, u32) {
+    fn encode<S: Isa, const QUERY: bool>(self, simd: S, point: &Scaled, out: &mut [u32]) -> Probe {
         let mut largest = f32x16::splat(simd, 1e-12);
-        for &values in coordinates {
+        for &values in &point.vectors {
             largest = largest.max(f32x16::simd_from(simd, values).abs());
         }
         let step = largest.reduce_max() / if QUERY { S::QUERY_CODE_MAX } else { 127.0 };
         let mut errors = f32x16::splat(simd, 0.0);
         let [mut sum, mut squares] = [i32x16::splat(simd, 0); 2];
-        for (&values, words) in coordinates.iter().zip(words.chunks_exact_mut(4)) {
+        for (&values, words) in point.vectors.iter().zip(out.chunks_exact_mut(4)) {
             let values = f32x16::simd_from(simd, values);
             let rounded = (values * step.recip()).round_ties_even();
             let error = rounded.mul_add(-step, values);
@@ -61,11 +55,12 @@ impl Tile for Dot {
             store(codes, if QUERY { 0 } else { 128 }, words);
         }
         let square = step * step * squares.reduce_sum() as f32;
-        let error = errors.reduce_sum().sqrt() * (1.0 + SLACK + axes as f32 * f32::EPSILON / 16.0)
+        let error = errors.reduce_sum().sqrt()
+            * (1.0 + SLACK + point.axes as f32 * f32::EPSILON / 16.0)
             + SLACK * square.sqrt()
             + UNDERFLOW;
         let base = square * (1.0 - SLACK) - if QUERY { 0.0 } else { error * error * (1.0 + SLACK) };
-        ([step, base, error], sum.reduce_sum().wrapping_mul(-S::ROW_BIAS) as u32)
+        Probe::new([step, base, error], sum.reduce_sum().wrapping_mul(-S::ROW_BIAS) as u32)
     }
 
     #[inline(always)]
@@ -129,16 +124,10 @@ impl<const MAXIMUM: bool> Tile for Gaps<MAXIMUM> {
     const FALLBACK_CYCLES: f32 = 1.0 / 16.0;
 
     #[inline(always)]
-    fn encode<S: Isa, const QUERY: bool>(
-        self,
-        simd: S,
-        coordinates: &[[f32; 16]],
-        axes: usize,
-        words: &mut [u32],
-    ) -> (Note, u32) {
+    fn encode<S: Isa, const QUERY: bool>(self, simd: S, point: &Scaled, out: &mut [u32]) -> Probe {
         let [mut errors, mut excess] = [f32x16::splat(simd, 0.0); 2];
         let mut sum = i32x16::splat(simd, 0);
-        for (&values, words) in coordinates.iter().zip(words.chunks_exact_mut(4)) {
+        for (&values, words) in point.vectors.iter().zip(out.chunks_exact_mut(4)) {
             let values = f32x16::simd_from(simd, values) * STEPS;
             let clamped = values.max(-STEPS).min(STEPS);
             let rounded = clamped.round_ties_even();
@@ -153,11 +142,11 @@ impl<const MAXIMUM: bool> Tile for Gaps<MAXIMUM> {
         }
         let (error, excess, terms) = match MAXIMUM {
             true => (errors.reduce_max(), excess.reduce_max(), 1.0),
-            false => (errors.reduce_sum(), excess.reduce_sum(), axes as f32),
+            false => (errors.reduce_sum(), excess.reduce_sum(), point.axes as f32),
         };
         let error = error * (1.0 + terms * f32::EPSILON) + terms * STEPS * SLACK;
-        let start = if MAXIMUM { 0 } else { -S::ROW_BIAS * axes.next_multiple_of(4) as i32 };
-        ([f32::from_bits(sum.reduce_sum() as u32), excess, error], start as u32)
+        let start = if MAXIMUM { 0 } else { -S::ROW_BIAS * point.axes.next_multiple_of(4) as i32 };
+        Probe::new([f32::from_bits(sum.reduce_sum() as u32), excess, error], start as u32)
     }
 
     #[inline(always)]
@@ -200,20 +189,14 @@ impl Tile for Mismatches {
     const FALLBACK_CYCLES: f32 = 1.0 / 5.0;
 
     #[inline(always)]
-    fn encode<S: Isa, const QUERY: bool>(
-        self,
-        simd: S,
-        coordinates: &[[f32; 16]],
-        axes: usize,
-        words: &mut [u32],
-    ) -> (Note, u32) {
-        for (&values, words) in coordinates.iter().zip(words.chunks_exact_mut(4)) {
+    fn encode<S: Isa, const QUERY: bool>(self, simd: S, point: &Scaled, out: &mut [u32]) -> Probe {
+        for (&values, words) in point.vectors.iter().zip(out.chunks_exact_mut(4)) {
             let values = f32x16::simd_from(simd, values);
             let is_small = values.abs().simd_lt(1e6) & values.simd_eq(values.floor());
             let mixed = (values.to_bits() * 0x9e37_79b1) >> 24;
             store(is_small.select(values.to_int(), mixed.cast_signed()), 0, words);
         }
-        ([0.0; 3], ((128 - S::ROW_BIAS) * axes.next_multiple_of(4) as i32) as u32)
+        Probe::new([0.0; 3], ((128 - S::ROW_BIAS) * point.axes.next_multiple_of(4) as i32) as u32)
     }
 
     #[inline(always)]
@@ -223,9 +206,8 @@ impl Tile for Mismatches {
 
     #[inline(always)]
     fn step<S: Isa>(self, sums: u32x16<S>, rows: u32x16<S>, word: u32, _: &Probe) -> u32x16<S> {
-        sums.simd
-            .dot4(sums.bitcast(), (rows ^ word).bitcast::<u8x64<S>>().min(1), 0x0101_0101)
-            .bitcast()
+        let differing = (rows ^ word).bitcast::<u8x64<S>>().min(1);
+        sums.simd.dot4(sums.bitcast(), differing, 0x0101_0101).bitcast()
     }
 
     #[inline(always)]

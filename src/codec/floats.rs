@@ -4,9 +4,9 @@
 //! distance, plus the rounding of the coordinates. A query's note holds that share, that rounding,
 //! and its number of axes. Rows need no note: one that is near a query has much the same length.
 
-use super::tile::{Note, Notes, Probe, Tile, UNDERFLOW};
+use super::tile::{Notes, Probe, Scaled, Tile, UNDERFLOW};
+use crate::prelude::*;
 use crate::simd::math::{ROUGH_POWER_ERROR, ROUGH_POWER_RANGE, power, rough_power};
-use crate::simd::*;
 
 /// The part that differs between the `f32` tiles.
 pub trait FloatSum: Copy + Sync {
@@ -39,22 +39,16 @@ impl<F: FloatSum> Tile for F {
     const FALLBACK_CYCLES: f32 = F::FALLBACK_CYCLES;
 
     #[inline(always)]
-    fn encode<S: Isa, const QUERY: bool>(
-        self,
-        _: S,
-        coordinates: &[[f32; 16]],
-        axes: usize,
-        words: &mut [u32],
-    ) -> (Note, u32) {
-        let coordinates = coordinates.as_flattened();
-        words.copy_from_slice(bytemuck::cast_slice(coordinates));
+    fn encode<S: Isa, const QUERY: bool>(self, _: S, point: &Scaled, out: &mut [u32]) -> Probe {
+        let coordinates = point.vectors.as_flattened();
+        out.copy_from_slice(bytemuck::cast_slice(coordinates));
         if !QUERY {
             return Default::default();
         }
         let largest = coordinates.iter().fold(0.0, |largest, value| value.abs().max(largest));
-        let (share, rounding) =
-            self.uncertainty(axes as f32, 2.0 * f32::EPSILON * largest + UNDERFLOW);
-        ([share, rounding, axes as f32], 0)
+        let axes = point.axes as f32;
+        let (share, rounding) = self.uncertainty(axes, 2.0 * f32::EPSILON * largest + UNDERFLOW);
+        Probe::new([share, rounding, axes], 0)
     }
 
     fn measure(self, length: f64) -> f32 {
@@ -129,7 +123,8 @@ impl<const MAXIMUM: bool> FloatSum for Gaps<MAXIMUM> {
 
 /// Lengths for any other `p`, in units of the limit so that the powers stay in range.
 ///
-/// Below `p = 1` the measure is the sum of powers, without the root: that has a triangle inequality.
+/// Below `p = 1` the measure is the sum of powers, without the root: that has a triangle
+/// inequality.
 #[derive(Clone, Copy)]
 pub struct Powers {
     p: f32,

@@ -19,50 +19,31 @@ pub const MOST_AXES: usize = 100_000;
 
 /// Evaluates the body with the packed tile of a [`Bound`], if it has one.
 macro_rules! with_byte_tile {
-    ($bound:expr, |$tile:ident| $body:expr) => {
+    ($bound:expr, |$tile:ident| $body:expr) => {{
+        use $crate::codec::bytes::{Dot, Gaps, Mismatches};
         match $bound {
-            Bound::Norm(Norm::Euclidean) => {
-                $crate::codec::with!($tile = $crate::codec::bytes::Dot, $body)
-            }
-            Bound::Norm(Norm::Manhattan) => {
-                $crate::codec::with!($tile = $crate::codec::bytes::Gaps::<false>, $body)
-            }
-            Bound::Norm(Norm::Chebyshev) => {
-                $crate::codec::with!($tile = $crate::codec::bytes::Gaps::<true>, $body)
-            }
-            Bound::Mismatches => {
-                $crate::codec::with!($tile = $crate::codec::bytes::Mismatches, $body)
-            }
+            Bound::Norm(Norm::Euclidean) => Some(bind!($tile = Dot, $body)),
+            Bound::Norm(Norm::Manhattan) => Some(bind!($tile = Gaps::<false>, $body)),
+            Bound::Norm(Norm::Chebyshev) => Some(bind!($tile = Gaps::<true>, $body)),
+            Bound::Mismatches => Some(bind!($tile = Mismatches, $body)),
             Bound::Norm(Norm::Power(_)) | Bound::Bits(_) | Bound::None => None,
         }
-    };
+    }};
 }
 
 /// The same for its `f32` tile.
 macro_rules! with_float_tile {
-    ($bound:expr, |$tile:ident| $body:expr) => {
+    ($bound:expr, |$tile:ident| $body:expr) => {{
+        use $crate::codec::floats::{Gaps, Powers, Squares};
         match $bound {
-            Bound::Norm(Norm::Euclidean) => {
-                $crate::codec::with!($tile = $crate::codec::floats::Squares, $body)
-            }
-            Bound::Norm(Norm::Manhattan) => {
-                $crate::codec::with!($tile = $crate::codec::floats::Gaps::<false>, $body)
-            }
-            Bound::Norm(Norm::Chebyshev) => {
-                $crate::codec::with!($tile = $crate::codec::floats::Gaps::<true>, $body)
-            }
-            Bound::Norm(Norm::Power(p)) if $crate::codec::floats::Powers::suit(p) => {
-                $crate::codec::with!($tile = $crate::codec::floats::Powers::new(p), $body)
+            Bound::Norm(Norm::Euclidean) => Some(bind!($tile = Squares, $body)),
+            Bound::Norm(Norm::Manhattan) => Some(bind!($tile = Gaps::<false>, $body)),
+            Bound::Norm(Norm::Chebyshev) => Some(bind!($tile = Gaps::<true>, $body)),
+            Bound::Norm(Norm::Power(p)) if Powers::suit(p) => {
+                Some(bind!($tile = Powers::new(p), $body))
             }
             Bound::Norm(Norm::Power(_)) | Bound::Mismatches | Bound::Bits(_) | Bound::None => None,
         }
-    };
-}
-
-macro_rules! with {
-    ($name:ident = $value:expr, $body:expr) => {{
-        let $name = $value;
-        Some($body)
     }};
 }
-pub(crate) use {with, with_byte_tile, with_float_tile};
+pub(crate) use {with_byte_tile, with_float_tile};

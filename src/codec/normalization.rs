@@ -1,10 +1,9 @@
 //! The shifted, scaled `f32` coordinates that the screens work in.
 
+use super::tile::Scaled;
 use crate::data::scattered;
-use crate::error::Result;
 use crate::metric::{Bound, Norm, Points, Role};
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Coordinates are clamped to this, so that no square overflows. Clamping only shortens distances.
 const LARGEST: f64 = 1e12;
@@ -26,10 +25,8 @@ impl Normalization {
         };
         let sample =
             points.gather(job.level, scattered(points.matrix.rows()).take(SAMPLE), Role::Row)?;
-        if norm != Norm::Euclidean
-            && width == axes
-            && let Some(scaler) = Self::of_small_integers(&sample, width)
-        {
+        let shares_step = norm != Norm::Euclidean && width == axes;
+        if shares_step && let Some(scaler) = Self::of_small_integers(&sample, width) {
             return Ok(scaler);
         }
         let (mut centre, mut offsets, mut column) = (Vec::new(), Vec::new(), Vec::new());
@@ -47,10 +44,8 @@ impl Normalization {
         }
         // For a sum of gaps, rounding and clamping cost the same when 1 value in 500 is clamped.
         let clamped = if norm == Norm::Chebyshev { 0 } else { offsets.len() / 500 };
-        let spread = match offsets.is_empty() {
-            true => 1.0,
-            false => *offsets.select_nth_unstable_by(clamped, |a, b| b.total_cmp(a)).1,
-        };
+        offsets.resize(offsets.len().max(1), 1.0);
+        let spread = *offsets.select_nth_unstable_by(clamped, |a, b| b.total_cmp(a)).1;
         Ok(Self { centre, scale: spread.max(f64::MIN_POSITIVE).recip() })
     }
 
@@ -65,9 +60,9 @@ impl Normalization {
         Some(Self { centre: (0..width).map(middle).collect::<Option<_>>()?, scale: 1.0 / 127.0 })
     }
 
-    /// Room for one point's coordinates: whole vectors, whose unused lanes stay 0.
-    pub fn coordinates(&self) -> Vec<[f32; 16]> {
-        vec![[0.0; 16]; self.centre.len().div_ceil(16)]
+    /// Room for one point.
+    pub fn coordinates(&self) -> Scaled {
+        Scaled { vectors: vec![[0.0; 16]; self.axes().div_ceil(16)], axes: self.axes() }
     }
 
     pub fn axes(&self) -> usize {
@@ -76,8 +71,8 @@ impl Normalization {
 
     /// Each coordinate is off by at most one rounding to `f32`, and a little more.
     #[inline(always)]
-    pub fn place<S: Simd>(&self, _: S, point: &[f64], coordinates: &mut [[f32; 16]]) {
-        let outputs = coordinates.as_flattened_mut().iter_mut();
+    pub fn place<S: Simd>(&self, _: S, point: &[f64], coordinates: &mut Scaled) {
+        let outputs = coordinates.vectors.as_flattened_mut().iter_mut();
         for ((output, value), centre) in outputs.zip(point).zip(&self.centre) {
             *output = ((value - centre) * self.scale).clamp(-LARGEST, LARGEST) as f32;
         }

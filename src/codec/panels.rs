@@ -3,12 +3,9 @@
 use std::ops::Range;
 
 use super::Normalization;
-use super::tile::{Line, Notes, PANEL_ROWS, Stripe, TILE_ROWS, Tile};
-use crate::data::Buffer;
-use crate::error::Result;
+use super::tile::{Line, Notes, PANEL_ROWS, Probe, Stripe, TILE_ROWS, Tile};
 use crate::metric::{Role, Table};
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Words in a stripe: it stays in the second-level cache while every query passes over it.
 const STRIPE_WORDS: usize = 48 << 10;
@@ -33,9 +30,8 @@ pub fn words<T: Tile>(axes: usize) -> usize {
 
 /// The most rows in a stripe of a table with this many.
 pub fn longest_stripe<T: Tile>(axes: usize, rows: usize) -> usize {
-    (STRIPE_WORDS / depth::<T>(axes))
-        .clamp(1, STRIPE_ROWS.min(rows.max(1)))
-        .next_multiple_of(TILE_ROWS)
+    let most = STRIPE_ROWS.min(rows.max(1));
+    (STRIPE_WORDS / depth::<T>(axes)).clamp(1, most).next_multiple_of(TILE_ROWS)
 }
 
 impl Panels {
@@ -45,12 +41,7 @@ impl Panels {
     }
 
     /// Packs a whole table.
-    pub fn of_table<T: Tile>(
-        tile: T,
-        table: Table,
-        scaler: &Normalization,
-        job: &Job,
-    ) -> Result<Self> {
+    pub fn new<T: Tile>(tile: T, table: Table, scaler: &Normalization, job: &Job) -> Result<Self> {
         let (rows, axes) = (table.order.len(), scaler.axes());
         // A stripe may start at any panel, so the last one needs a whole tile after it.
         let mut panels = Self::with_room::<T>(rows + TILE_ROWS, axes)?;
@@ -106,7 +97,7 @@ fn pack<T: Tile>(
         for (number, place) in places.enumerate() {
             table.read(simd, place, &mut point, Role::Row);
             scaler.place(simd, &point, &mut coordinates);
-            let (note, _) = tile.encode::<_, false>(simd, &coordinates, axes, &mut words);
+            let Probe { note, .. } = tile.encode::<_, false>(simd, &coordinates, &mut words);
             let (panel, lane) = (number / PANEL_ROWS, number % PANEL_ROWS);
             for (line, &word) in lines[panel * depth..][..depth].iter_mut().zip(&words) {
                 line[lane] = word;

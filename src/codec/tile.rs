@@ -3,7 +3,7 @@
 //! A row is a run of 32-bit words: one `f32`, or four 8-bit codes. A panel holds word 0 of its 16
 //! rows, then word 1, and so on. A [`Tile`] says how words are made and combined.
 
-use crate::simd::*;
+use crate::prelude::*;
 
 pub const PANEL_ROWS: usize = 16;
 /// Tables are padded to a multiple of this.
@@ -20,6 +20,12 @@ pub type Note = [f32; 3];
 /// The notes of a panel's rows.
 pub type Notes = [[f32; PANEL_ROWS]; 3];
 
+/// A point in normalised units, as whole vectors whose unused lanes stay 0.
+pub struct Scaled {
+    pub vectors: Vec<[f32; 16]>,
+    pub axes: usize,
+}
+
 /// What a tile knows of a query, besides its words.
 #[derive(Clone, Copy, Default)]
 pub struct Probe {
@@ -32,6 +38,13 @@ pub struct Probe {
     pub aim: f32,
 }
 
+impl Probe {
+    #[inline(always)]
+    pub fn new(note: Note, start: u32) -> Self {
+        Self { note, start, ..Self::default() }
+    }
+}
+
 /// A way to bound lengths in normalised units from below, cheaply.
 pub trait Tile: Copy + Sync {
     /// Coordinates in a word.
@@ -39,14 +52,8 @@ pub trait Tile: Copy + Sync {
     /// Cycles for each coordinate of each pair in whatever serves the queries that this gives up.
     const FALLBACK_CYCLES: f32;
 
-    /// Writes the words of a row or a query, and gives the start of a query's sums.
-    fn encode<S: Isa, const QUERY: bool>(
-        self,
-        simd: S,
-        coordinates: &[[f32; 16]],
-        axes: usize,
-        words: &mut [u32],
-    ) -> (Note, u32);
+    /// Writes the words of a row or a query. Of a row's probe, only the note matters.
+    fn encode<S: Isa, const QUERY: bool>(self, simd: S, point: &Scaled, out: &mut [u32]) -> Probe;
 
     /// Turns a length in normalised units into the measure of [`Tile::aim`] and [`Tile::estimate`].
     fn measure(self, length: f64) -> f32 {

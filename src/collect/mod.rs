@@ -4,12 +4,14 @@ mod request;
 
 use std::ops::Range;
 
-pub use request::{Goal, Request, RowFilter};
+pub use request::{Goal, Queries, Request, RowFilter};
 
 use crate::data::NO_ROW;
-use crate::error::{Error, Result};
+use crate::prelude::*;
 use crate::select::*;
-use crate::simd::*;
+
+/// Distances, and the rows that they belong to.
+type Offered<'a> = (&'a [f64], &'a [u32]);
 
 /// One query's neighbours, in their final order.
 #[derive(Clone, Copy)]
@@ -53,8 +55,8 @@ pub struct Collector<'a> {
 impl<'a> Collector<'a> {
     /// A collector for a query that is no training row, with no bound yet.
     pub fn new(Request { goal, filter, .. }: Request<'a>) -> Self {
-        let mut new =
-            Self { goal, buffer: CandidateBuffer::new(), counted: 0, own_row: NO_ROW, filter };
+        let buffer = CandidateBuffer::default();
+        let mut new = Self { goal, buffer, counted: 0, own_row: NO_ROW, filter };
         new.restart(f64::INFINITY);
         new
     }
@@ -94,14 +96,7 @@ impl<'a> Collector<'a> {
     /// Offers `lanes` of the first [`GROUP`] distances and rows. If no more will follow, `last`
     /// spares the work of updating the bound.
     #[inline(always)]
-    pub fn offer<S: Isa>(
-        &mut self,
-        simd: S,
-        distances: &[f64],
-        rows: &[u32],
-        lanes: u64,
-        last: bool,
-    ) {
+    pub fn offer(&mut self, simd: impl Isa, (distances, rows): Offered, lanes: u64, last: bool) {
         let (values, tags) = load_group(simd, distances, rows);
         let own = tags[0].simd_eq(self.own_row).to_bitmask()
             | tags[1].simd_eq(self.own_row).to_bitmask() << 16;
@@ -135,17 +130,12 @@ impl<'a> Collector<'a> {
     }
 
     /// Offers the first `count` distances and rows of lists that have [`GROUP`] entries to spare.
+    /// The bound is left as it is.
     #[inline(always)]
-    pub fn offer_all<S: Isa>(
-        &mut self,
-        simd: S,
-        distances: &[f64],
-        rows: &[u32],
-        count: usize,
-        last: bool,
-    ) {
+    pub fn offer_all(&mut self, simd: impl Isa, (distances, rows): Offered, count: usize) {
         for start in (0..count).step_by(GROUP) {
-            self.offer(simd, &distances[start..], &rows[start..], first_lanes(count - start), last);
+            let group = (&distances[start..], &rows[start..]);
+            self.offer(simd, group, first_lanes(count - start), true);
         }
     }
 
@@ -155,19 +145,18 @@ impl<'a> Collector<'a> {
     }
 
     /// Offers identical rows, given in ascending order.
-    pub fn offer_duplicates<S: Isa>(
+    pub fn offer_duplicates(
         &mut self,
-        simd: S,
+        simd: impl Isa,
         distance: f64,
-        mut duplicates: impl Iterator<Item = u32>,
+        mut all: impl Iterator<Item = u32>,
     ) {
         let mut needed = self.duplicates_needed();
         while needed > 0 && distance <= self.bound() {
-            let (mut rows, visible) =
-                ([0; GROUP], duplicates.by_ref().filter(|&row| self.filter.passes(row)));
-            let count =
-                rows.iter_mut().zip(visible.take(needed)).map(|(out, row)| *out = row).count();
-            outlined!(simd, self.offer(simd, &[distance; GROUP], &rows, first_lanes(count), false));
+            let passing = all.by_ref().filter(|&row| self.filter.passes(row)).take(needed);
+            let (distances, mut rows) = ([distance; GROUP], [0; GROUP]);
+            let count = rows.iter_mut().zip(passing).map(|(out, row)| *out = row).count();
+            outlined!(simd, self.offer(simd, (&distances, &rows), first_lanes(count), false));
             needed = if count < GROUP { 0 } else { needed - count };
         }
     }
@@ -188,10 +177,8 @@ impl<'a> Collector<'a> {
         self.buffer.tighten(other.buffer.bound);
         self.counted += other.counted;
         self.buffer.out_of_memory |= other.buffer.out_of_memory;
-        outlined!(
-            simd,
-            self.offer_all(simd, &other.buffer.values, &other.buffer.tags, other.buffer.len, true)
-        );
+        let CandidateBuffer { values, tags, len, .. } = &other.buffer;
+        outlined!(simd, self.offer_all(simd, (values, tags), *len));
     }
 
     /// Keeps the buffer short where very many rows are equally far.

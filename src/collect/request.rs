@@ -2,7 +2,54 @@
 
 use std::ops::Range;
 
-use crate::simd::set_bits;
+use crate::data::{Domain, Matrix, Sparse, StoredRows};
+use crate::prelude::*;
+
+#[derive(Clone, Copy)]
+pub enum Queries<'a> {
+    /// The index's own rows, each without itself.
+    Training,
+    /// Rows of the index's width.
+    Dense(Matrix<'a>),
+    Sparse(&'a Sparse),
+}
+
+impl<'a> From<&'a StoredRows> for Queries<'a> {
+    fn from(rows: &'a StoredRows) -> Self {
+        match rows {
+            StoredRows::Dense(rows) => Self::Dense(rows.matrix()),
+            StoredRows::Sparse(rows) => Self::Sparse(rows),
+        }
+    }
+}
+
+impl<'a> Queries<'a> {
+    /// The number of rows and of columns, unless they are the index's own.
+    pub fn shape(self) -> Option<(usize, usize)> {
+        match self {
+            Self::Training => None,
+            Self::Dense(matrix) => Some((matrix.rows(), matrix.width())),
+            Self::Sparse(rows) => Some((rows.rows(), rows.width)),
+        }
+    }
+
+    pub fn check(self, domain: Domain, job: &Job) -> Result<()> {
+        match self {
+            Self::Training => Ok(()),
+            Self::Dense(matrix) => domain.check(matrix, job),
+            Self::Sparse(rows) => domain.check_sparse(rows, job),
+        }
+    }
+
+    /// The rows that a dense index was given, if any.
+    pub fn dense(self) -> Result<Option<Matrix<'a>>> {
+        match self {
+            Self::Training => Ok(None),
+            Self::Dense(matrix) => Ok(Some(matrix)),
+            Self::Sparse(_) => Err(invalid("a dense index takes dense queries")),
+        }
+    }
+}
 
 /// What a query is after.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,22 +80,16 @@ impl Goal {
 #[derive(Clone, Copy, Default)]
 pub struct RowFilter<'a> {
     /// A flag for each row, or none at all if every row passes.
-    excluded: &'a [bool],
+    pub excluded: &'a [bool],
     /// The number of rows that don't pass. In a [`RowFilter::part`] it is only an upper bound.
     pub count: usize,
 }
 
 impl<'a> RowFilter<'a> {
-    pub fn excluding(excluded: &'a [bool], count: usize) -> Self {
-        Self { excluded, count }
-    }
-
     /// The filter for an index of these rows alone, which numbers them from 0.
     pub fn part(self, rows: Range<usize>) -> Self {
-        Self {
-            count: self.count.min(rows.len()),
-            excluded: self.excluded.get(rows).unwrap_or_default(),
-        }
+        let count = self.count.min(rows.len());
+        Self { count, excluded: self.excluded.get(rows).unwrap_or_default() }
     }
 
     #[inline(always)]
@@ -64,15 +105,16 @@ impl<'a> RowFilter<'a> {
     /// Those bits of `lanes` whose rows pass.
     #[inline(always)]
     pub fn passing(self, lanes: u64, row: impl Fn(usize) -> u32) -> u64 {
-        let tested = set_bits(if self.passes_all() { 0 } else { lanes });
-        tested
-            .filter(|&lane| !self.passes(row(lane)))
-            .fold(lanes, |lanes, lane| lanes & !(1 << lane))
+        if self.passes_all() {
+            return lanes;
+        }
+        set_bits(lanes).fold(0, |kept, lane| kept | u64::from(self.passes(row(lane))) << lane)
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
+    pub queries: Queries<'a>,
     pub goal: Goal,
     /// One radius, or one for each query. They matter to the radius goals alone.
     pub radii: &'a [f64],
@@ -81,6 +123,11 @@ pub struct Request<'a> {
 
 impl From<Goal> for Request<'_> {
     fn from(goal: Goal) -> Self {
-        Self { goal, radii: &[f64::INFINITY], filter: RowFilter::default() }
+        Self {
+            queries: Queries::Training,
+            goal,
+            radii: &[f64::INFINITY],
+            filter: RowFilter::default(),
+        }
     }
 }

@@ -1,20 +1,16 @@
 //! Searching the segments in turn, each with the bound that the earlier ones have left.
 
-use std::ops::Range;
-
 use super::Collection;
 use crate::collect::{Collector, Request};
 use crate::data::Matrix;
-use crate::error::Result;
-use crate::index::{Batch, Part, Plan, Queries};
-use crate::parallel::Job;
+use crate::index::{Batch, Plan, Queries, Task};
+use crate::prelude::*;
 use crate::select::Scratch;
-use crate::simd::dispatch;
 
 /// The first segment plans the batch. The others take each block as a batch of its own.
 pub struct SegmentBatch<'a> {
     pub collection: &'a Collection,
-    pub queries: Queries<'a>,
+
     pub request: Request<'a>,
     pub first: Box<dyn Batch + 'a>,
 }
@@ -22,25 +18,17 @@ pub struct SegmentBatch<'a> {
 impl Batch for SegmentBatch<'_> {
     fn plan(&self) -> Plan<'_> {
         let plan = self.first.plan();
-        let growth = self.collection.rows as f64 / self.collection.segments[0].shape().0 as f64;
-        Plan {
-            nanoseconds: plan.nanoseconds * growth + 200.0 * self.collection.segments.len() as f64,
-            ..plan
-        }
+        let growth = self.collection.rows as f64 / self.collection.segments[0].info().rows as f64;
+        let overhead = 200.0 * self.collection.segments.len() as f64;
+        Plan { nanoseconds: plan.nanoseconds * growth + overhead, ..plan }
     }
 
-    fn search(
-        &self,
-        slots: Range<usize>,
-        part: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
-        self.first.search(slots.clone(), part, collectors, job)?;
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
+        self.first.search(task.clone(), collectors, job)?;
         let plan = self.first.plan();
-        let numbers: Vec<_> = slots.map(|slot| plan.query_in(slot)).collect();
+        let numbers: Vec<_> = task.slots.map(|slot| plan.query_in(slot)).collect();
         let (dense, sparse);
-        let queries = match self.queries {
+        let queries = match self.request.queries {
             Queries::Dense(matrix) => {
                 dense = matrix.take(&numbers)?;
                 Queries::Dense(Matrix::new(&dense, matrix.width()))
@@ -53,16 +41,13 @@ impl Batch for SegmentBatch<'_> {
         };
         let (goal, mut scratch, mut start) = (collectors[0].goal(), Scratch::default(), 0);
         for (number, segment) in self.collection.segments.iter().enumerate() {
-            let rows = start..start + segment.shape().0;
+            let rows = start..start + segment.info().rows;
             start = rows.end;
-            if number == 0 || number % part.count != part.number {
+            if number == 0 || number % task.parts != task.part {
                 continue;
             }
-            let batch = segment.batch(
-                queries,
-                Request { filter: self.request.filter.part(rows.clone()), ..self.request },
-                job,
-            )?;
+            let filter = self.request.filter.part(rows.clone());
+            let batch = segment.batch(Request { queries, filter, ..self.request }, job)?;
             let plan = batch.plan();
             let mut own = Vec::with_capacity(numbers.len());
             for slot in 0..numbers.len() {
@@ -72,13 +57,10 @@ impl Batch for SegmentBatch<'_> {
                 }
                 own.push(collector.fork(goal, rows.clone()));
             }
-            batch.search(0..numbers.len(), Part::WHOLE, &mut own, job)?;
+            batch.search(Task::whole(0..numbers.len()), &mut own, job)?;
             for (slot, found) in own.iter_mut().enumerate() {
-                dispatch!(job.level, |simd| collectors[plan.query_in(slot)].merge(
-                    simd,
-                    found,
-                    rows.start as u32
-                ));
+                let collector = &mut collectors[plan.query_in(slot)];
+                dispatch!(job.level, |simd| collector.merge(simd, found, rows.start as u32));
             }
         }
         Ok(())

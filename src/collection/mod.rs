@@ -1,7 +1,7 @@
 //! An index that grows, by the Bentley–Saxe method.
 //!
-//! The rows lie in *segments* of falling size, each a whole index. New rows join the smallest few in
-//! a new segment, so each row is rebuilt a number of times that grows with the logarithm of the
+//! The rows lie in *segments* of falling size, each a whole index. New rows join the smallest few
+//! in a new segment, so each row is rebuilt a number of times that grows with the logarithm of the
 //! whole. A collection never changes: growing makes another, which shares the large segments.
 
 mod batch;
@@ -12,9 +12,8 @@ use batch::SegmentBatch;
 
 use crate::collect::Request;
 use crate::data::{NO_ROW, StoredRows};
-use crate::error::{Result, ensure};
-use crate::index::{Batch, Index, Queries, QueryRules};
-use crate::parallel::Job;
+use crate::index::{Batch, Index, Info, Segment};
+use crate::prelude::*;
 
 /// Each segment is at least this many times the next.
 const RATIO: usize = 4;
@@ -24,22 +23,22 @@ const SMALL: usize = 128;
 #[derive(Clone)]
 pub struct Collection {
     /// Under one metric, and at least one. Each one's rows follow those of the one before.
-    segments: Vec<Arc<dyn Index>>,
+    segments: Vec<Segment>,
     rows: usize,
 }
 
 impl Collection {
-    pub fn of(segment: Arc<dyn Index>) -> Self {
-        Self { rows: segment.shape().0, segments: vec![segment] }
+    pub fn of(segment: Segment) -> Self {
+        Self { rows: segment.info().rows, segments: vec![segment] }
     }
 
     /// The only segment, or else the collection itself.
-    pub fn simplest(&self) -> &dyn Index {
-        if let [only] = &self.segments[..] { &**only } else { self }
+    pub fn simplest(&self) -> Segment {
+        if let [only] = &self.segments[..] { Arc::clone(only) } else { Arc::new(self.clone()) }
     }
 
     pub fn sizes(&self) -> Vec<usize> {
-        self.segments.iter().map(|segment| segment.shape().0).collect()
+        self.segments.iter().map(|segment| segment.info().rows).collect()
     }
 
     /// How many segments stay as they are when `more` rows come. The first `pinned` always do.
@@ -60,48 +59,28 @@ impl Collection {
 
     /// The first `kept` segments, and then those of `later`.
     pub fn followed_by(&self, kept: usize, later: &Self) -> Result<Self> {
-        ensure!(self.shape().1 == later.shape().1, "the segments must have the same columns");
+        ensure!(self.info().width == later.info().width, "the segments must have the same columns");
         let segments =
             Vec::from_iter(self.segments.iter().take(kept).chain(&later.segments).cloned());
-        let rows = segments.iter().map(|segment| segment.shape().0).sum();
+        let rows = segments.iter().map(|segment| segment.info().rows).sum();
         ensure!(rows < NO_ROW as usize, "that makes {rows} rows; the limit is {}", NO_ROW - 1);
         Ok(Self { segments, rows })
     }
 }
 
 impl Index for Collection {
-    fn shape(&self) -> (usize, usize) {
-        (self.rows, self.segments[0].shape().1)
-    }
+    fn info(&self) -> Info {
+        let first = self.segments[0].info();
 
-    fn rules(&self) -> QueryRules {
-        self.segments[0].rules()
+        Info { rows: self.rows, needs_own_rows: true, ..first }
     }
 
     fn rows(&self) -> Result<StoredRows> {
         self.rows_after(0, None)
     }
 
-    fn needs_own_rows(&self) -> bool {
-        self.segments.len() > 1 || self.segments[0].needs_own_rows()
-    }
-
-    fn shortage(&self, k: usize, found: usize) -> String {
-        self.segments[0].shortage(k, found)
-    }
-
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        request: Request<'a>,
-        job: &Job,
-    ) -> Result<Box<dyn Batch + 'a>> {
-        let first = self.segments[0].batch(queries, request, job)?;
-        let is_alone = self.segments.len() == 1;
-        Ok(if is_alone {
-            first
-        } else {
-            Box::new(SegmentBatch { collection: self, queries, request, first })
-        })
+    fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
+        let first = self.segments[0].batch(request, job)?;
+        Ok(Box::new(SegmentBatch { collection: self, request, first }))
     }
 }

@@ -54,6 +54,13 @@ pub fn filled<T: Clone>(value: T, len: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// Fails when memory is nearly gone. Whatever grows without limit calls this as it does, so that
+/// there is room left for scratch space, whose allocation would abort.
+pub fn check_headroom() -> Result<()> {
+    let mut room = Vec::<u8>::new();
+    Ok(std::hint::black_box(&mut room).try_reserve_exact(64 << 20)?)
+}
+
 /// Huge pages make the first touch several times cheaper, and spare random reads the TLB.
 #[cfg(target_os = "linux")]
 fn advise_huge_pages<T>(values: &mut [T]) {

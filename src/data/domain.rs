@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Buffer, Element, Matrix, NO_ROW, Owned, Rows, Sparse, with_values};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::parallel::Job;
 use crate::simd::dispatch;
 
@@ -17,7 +17,8 @@ pub struct Domain<'a> {
     /// Above this size a distance could overflow.
     pub largest: f64,
     pub has_negatives: bool,
-    /// Whether values may be NaN. Then so may distances, which are infinite until they are reported.
+    /// Whether values may be NaN. Then so may distances, which are infinite until they are
+    /// reported.
     pub has_missing: bool,
     pub limits: Option<&'static ColumnLimits>,
 }
@@ -58,9 +59,7 @@ impl Domain<'_> {
     #[inline]
     pub fn report(self, distances: &mut [f64]) {
         if self.has_missing {
-            distances
-                .iter_mut()
-                .for_each(|value| *value = if value.is_finite() { *value } else { f64::NAN });
+            distances.iter_mut().for_each(|d| *d = if d.is_finite() { *d } else { f64::NAN });
         }
     }
 
@@ -92,11 +91,8 @@ impl Domain<'_> {
                 let pieces = copy.chunks_mut(4096).zip(source.chunks(4096));
                 pieces.enumerate().try_for_each(|(piece, (copy, source))| {
                     copy.copy_from_slice(source);
-                    self.check_values(
-                        copy,
-                        |at| matrix.position(task * size + piece * 4096 + at),
-                        job,
-                    )
+                    let first = task * size + piece * 4096;
+                    self.check_values(copy, |at| matrix.position(first + at), job)
                 })
             })?;
             Ok(Arc::new(Owned { values, width }))
@@ -119,9 +115,8 @@ impl Domain<'_> {
         let (least, largest) =
             (T::rounded(if self.has_negatives { -limit } else { 0.0 }), T::rounded(limit));
         let is_fine = |value: &T| {
-            let (inside, outside) =
-                ((*value >= least) & (*value <= largest), (*value < least) | (*value > largest));
-            inside | (self.has_missing & !outside)
+            let outside = (*value < least) | (*value > largest);
+            ((*value >= least) & (*value <= largest)) | (self.has_missing & !outside)
         };
         // No early exit, so that the loop is vectorised.
         if dispatch!(job.level, |_simd| {
@@ -131,7 +126,7 @@ impl Domain<'_> {
             }
             fine
         }) {
-            return self.limits.map_or(Ok(()), |limits| limits.check(self.name, values, position));
+            return self.check_limits(values, |at| position(at).0);
         }
         let at = values.iter().take_while(|value| is_fine(value)).count();
         let value: f64 = values.get(at).map_or(f64::NAN, |&value| value.into());
@@ -146,24 +141,15 @@ impl Domain<'_> {
             (format!("{value:e}"), "distances would overflow, so scale the data down")
         };
         let (name, (row, column)) = (self.name, position(at));
-        Err(Error::Invalid(format!(
-            "{name} contains {what} at row {row}, column {column}: {remedy}"
-        )))
+        Err(invalid(format!("{name} contains {what} at row {row}, column {column}: {remedy}")))
     }
-}
-
-impl ColumnLimits {
-    /// `values` are finite, and are whole rows.
-    fn check<T: Element>(
-        &self,
-        name: &str,
-        values: &[T],
-        position: impl Fn(usize) -> (usize, usize),
-    ) -> Result<()> {
+    /// `values` are finite, and are whole rows. `row` gives the row of a value.
+    fn check_limits<T: Element>(self, values: &[T], row: impl Fn(usize) -> usize) -> Result<()> {
+        let Some(ColumnLimits { largest, advice }) = self.limits else { return Ok(()) };
         let rows = values.as_chunks::<2>().0.iter().map(|row| row.map(Into::<f64>::into));
-        let is_bad = |[a, b]: [f64; 2]| (a.abs() > self.largest[0]) | (b.abs() > self.largest[1]);
+        let is_bad = |[a, b]: [f64; 2]| (a.abs() > largest[0]) | (b.abs() > largest[1]);
         let Some((at, [a, b])) = rows.enumerate().find(|row| is_bad(row.1)) else { return Ok(()) };
-        let (row, advice) = (position(2 * at).0, self.advice);
-        Err(Error::Invalid(format!("{name} contains ({a}, {b}) at row {row}, but {advice}")))
+        let (name, row) = (self.name, row(2 * at));
+        Err(invalid(format!("{name} contains ({a}, {b}) at row {row}, but {advice}")))
     }
 }

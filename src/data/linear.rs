@@ -20,16 +20,13 @@ impl Linear {
     /// `weights` has a row for each output.
     pub fn new(weights: &[f64], offsets: &[f64]) -> Result<Self> {
         let (outputs, inputs) = (offsets.len(), weights.len() / offsets.len().max(1));
-        ensure!(
-            inputs > 0 && inputs * outputs == weights.len(),
-            "the projections and the offsets don't match"
-        );
+        let fits = inputs > 0 && inputs * outputs == weights.len();
+        ensure!(fits, "the projections and the offsets don't match");
         let mut strips = filled(Aligned([0.0; STRIP]), outputs.div_ceil(STRIP) * (inputs + 1))?;
         for (output, (row, offset)) in weights.chunks(inputs).zip(offsets).enumerate() {
             let lines = strips[output / STRIP * (inputs + 1)..].iter_mut();
-            lines
-                .zip(std::iter::once(offset).chain(row))
-                .for_each(|(line, &value)| line[output % STRIP] = value);
+            let values = std::iter::once(offset).chain(row);
+            lines.zip(values).for_each(|(line, &value)| line[output % STRIP] = value);
         }
         Ok(Self { strips, inputs, outputs })
     }

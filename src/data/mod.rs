@@ -8,7 +8,7 @@ mod scan_order;
 mod sparse;
 mod stored;
 
-pub use buffer::{Buffer, filled};
+pub use buffer::{Buffer, check_headroom, filled};
 pub use domain::{ColumnLimits, Domain};
 pub use linear::Linear;
 pub(crate) use matrix::with_values;

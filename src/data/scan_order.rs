@@ -48,7 +48,7 @@ pub struct ScanOrder {
     rows: Vec<u32>,
     /// The next row with the same values. Only the first of a kind has a place. May be empty.
     next_duplicate: Vec<u32>,
-    shuffled: bool,
+    pub shuffled: bool,
     /// Whether a row may have several places.
     pub repeats: bool,
 }
@@ -95,9 +95,7 @@ impl ScanOrder {
                 latest.try_reserve(1024)?;
             }
             match latest.entry(matrix.row_bytes(row as usize)) {
-                Entry::Occupied(mut duplicate) => {
-                    self.next_duplicate[duplicate.insert(row) as usize] = row
-                }
+                Entry::Occupied(mut last) => self.next_duplicate[last.insert(row) as usize] = row,
                 Entry::Vacant(first) => self.rows.push(*first.insert(row)),
             }
         }
@@ -110,10 +108,6 @@ impl ScanOrder {
         self.len
     }
 
-    pub fn is_shuffled(&self) -> bool {
-        self.shuffled
-    }
-
     #[inline(always)]
     pub fn row(&self, place: usize) -> usize {
         self.rows.get(place).map_or(place, |&row| row as usize)
@@ -122,9 +116,7 @@ impl ScanOrder {
     /// The rows that are identical to `row` and follow it, if there are any.
     #[inline(always)]
     pub fn duplicates_of(&self, row: usize) -> Option<impl Iterator<Item = u32>> {
-        let next = |row: usize| {
-            self.next_duplicate.get(row).copied().filter(|&duplicate| duplicate != NO_ROW)
-        };
+        let next = |row| self.next_duplicate.get::<usize>(row).copied().filter(|&at| at != NO_ROW);
         next(row).map(|first| std::iter::successors(Some(first), move |&row| next(row as usize)))
     }
 }

@@ -16,16 +16,15 @@ pub struct Sparse {
 /// The columns and the values of one row.
 pub type Entries<'a> = (&'a [u32], &'a [f64]);
 
+const MALFORMED: &str = "the sparse matrix is malformed";
 /// Entries that one thread checks and copies at a time.
 const TASK_ENTRIES: usize = 1 << 16;
 
+/// Room for one row's sort keys and values.
+type Spare = (Vec<u64>, Vec<f64>);
+
 /// Sorts a row, and sums the values of repeated columns. Returns its new length.
-fn tidy(
-    columns: &mut [u32],
-    values: &mut [f64],
-    spare: &mut (Vec<u64>, Vec<f64>),
-) -> Result<usize> {
-    let (keys, copy) = spare;
+fn tidy(columns: &mut [u32], values: &mut [f64], (keys, copy): &mut Spare) -> Result<usize> {
     keys.clear();
     copy.clear();
     keys.try_reserve(columns.len())?;
@@ -56,8 +55,8 @@ fn has_repeats(columns: &[u32], seen: &mut [u64]) -> bool {
 }
 
 impl Sparse {
-    /// Checks and copies SciPy's three arrays. Repeated columns are summed. Stored zeros are dropped,
-    /// except from a graph, where they are distances.
+    /// Checks and copies SciPy's three arrays. Repeated columns are summed. Stored zeros are
+    /// dropped, except from a graph, where they are distances.
     pub fn new<I: Copy + Into<i64> + Sync>(
         (starts, columns, values): (&[I], &[I], &[f64]),
         width: usize,
@@ -82,34 +81,26 @@ impl Sparse {
             own.1.copy_from_slice(&values[offset..][..own.0.len()]);
             for (length, row) in lengths.iter_mut().zip(first..) {
                 let (span, mut outside) = (starts[row] - offset..starts[row + 1] - offset, None);
-                let (own_columns, own_values) = (&mut own.0[span.clone()], &mut own.1[span]);
-                for (out, column) in own_columns
-                    .iter_mut()
-                    .zip(columns[starts[row]..].iter().map(|&column| column.into()))
-                {
+                let (given, width) = (&columns[starts[row]..], width as u64);
+                let (columns, values) = (&mut own.0[span.clone()], &mut own.1[span]);
+                for (out, column) in columns.iter_mut().zip(given.iter().map(|&at| at.into())) {
                     *out = column as u32;
-                    outside = if column as u64 >= width as u64 { Some(column) } else { outside };
+                    outside = if column as u64 >= width { Some(column) } else { outside };
                 }
                 let column = outside.unwrap_or(0);
                 ensure!(
                     outside.is_none(),
-                    "the sparse matrix is malformed: row {row} names column {column}, of {width}"
+                    "{MALFORMED}: row {row} names column {column}, of {width}"
                 );
-                let is_tidy = if is_graph {
-                    !has_repeats(own_columns, &mut seen)
-                } else {
-                    own_columns.is_sorted_by(|a, b| a < b)
+                let is_tidy = match is_graph {
+                    true => !has_repeats(columns, &mut seen),
+                    false => columns.is_sorted_by(|a, b| a < b),
                 };
-                *length = if is_tidy {
-                    own_columns.len()
-                } else {
-                    tidy(own_columns, own_values, &mut spare)?
-                };
-                if !is_graph && own_values[..*length].contains(&0.0) {
+                *length = if is_tidy { columns.len() } else { tidy(columns, values, &mut spare)? };
+                if !is_graph && values[..*length].contains(&0.0) {
                     for at in 0..std::mem::take(length) {
-                        (own_columns[*length], own_values[*length]) =
-                            (own_columns[at], own_values[at]);
-                        *length += usize::from(own_values[at] != 0.0);
+                        (columns[*length], values[*length]) = (columns[at], values[at]);
+                        *length += usize::from(values[at] != 0.0);
                     }
                 }
             }
@@ -139,10 +130,7 @@ impl Sparse {
     }
 
     /// A table of rows that have been checked.
-    pub fn of_rows<'a>(
-        rows: impl Iterator<Item = Entries<'a>> + Clone,
-        width: usize,
-    ) -> Result<Self> {
+    pub fn of<'a>(rows: impl Iterator<Item = Entries<'a>> + Clone, width: usize) -> Result<Self> {
         let (count, stored) =
             rows.clone().fold((0, 0), |sums, row| (sums.0 + 1, sums.1 + row.0.len()));
         let mut starts = filled(0, count + 1)?;
@@ -157,7 +145,7 @@ impl Sparse {
     }
 
     pub fn take(&self, rows: &[usize]) -> Result<Self> {
-        Self::of_rows(rows.iter().map(|&row| self.row(row)), self.width)
+        Self::of(rows.iter().map(|&row| self.row(row)), self.width)
     }
 
     pub fn rows(&self) -> usize {
@@ -182,7 +170,7 @@ fn checked_starts<I: Copy + Into<i64>>(given: &[I], stored: usize) -> Result<Vec
         let allowed = if at == 0 { 0..=0 } else { starts[at - 1] as i64..=stored as i64 };
         ensure!(
             allowed.contains(&start),
-            "the sparse matrix is malformed: indptr[{at}] is {start}, not in {allowed:?}"
+            "{MALFORMED}: indptr[{at}] is {start}, not in {allowed:?}"
         );
         starts[at] = start as usize;
     }

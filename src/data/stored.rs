@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Buffer, Element, Matrix, Sparse, with_values};
-use crate::error::{Error, Result};
+use crate::error::{Result, invalid};
 
 /// Whatever keeps an index's rows alive: our own copy, or the caller's array.
 pub trait Rows: Send + Sync {
@@ -55,9 +55,9 @@ impl StoredRows {
             (_, Some(_), None) => join_as::<f64>(&dense),
             (_, None, Some(first)) => {
                 let rows = sparse.iter().flat_map(|part| (0..part.rows()).map(|row| part.row(row)));
-                Ok(Self::Sparse(Arc::new(Sparse::of_rows(rows, first.width)?)))
+                Ok(Self::Sparse(Arc::new(Sparse::of(rows, first.width)?)))
             }
-            _ => Err(Error::Invalid("the rows must be all dense or all sparse".into())),
+            _ => Err(invalid("the rows must be all dense or all sparse")),
         }
     }
 }

@@ -7,9 +7,8 @@
 use super::cost::{COPY_COST, ExactCosts, LEAF_ROWS};
 use super::kd;
 use crate::data::{Duplicates, scattered};
-use crate::error::Result;
-use crate::metric::{Points, Role};
-use crate::parallel::Job;
+use crate::metric::{Metric, Points, Role};
+use crate::prelude::*;
 
 /// Sample trees have leaves, and queries for neighbours, a quarter of the real size.
 const SHRINK: usize = 4;
@@ -18,12 +17,10 @@ const PROBES: usize = 24;
 /// Whether a tree would find `k` neighbours sooner. The rows need not have been checked.
 pub fn prefers_tree(points: Points, k: usize, job: &Job) -> Result<bool> {
     // A tree visits every copy of a row that ties, while a scan meets each distinct row once.
-    let is_repetitive = || {
-        points.matrix.rows() > 2048
-            && Duplicates::estimate(points.matrix)
-                .is_some_and(|found| COPY_COST * found.copies > found.distinct)
-    };
-    Ok(prunes_enough(points, k, job)? && !is_repetitive())
+    let is_repetitive = |found: Duplicates| COPY_COST * found.copies > found.distinct;
+    let is_small = points.matrix.rows() <= 2048;
+    Ok(prunes_enough(points, k, job)?
+        && (is_small || !Duplicates::estimate(points.matrix).is_some_and(is_repetitive)))
 }
 
 fn prunes_enough(points: Points, k: usize, job: &Job) -> Result<bool> {
@@ -44,13 +41,15 @@ fn prunes_enough(points: Points, k: usize, job: &Job) -> Result<bool> {
     let visits = |size: usize| {
         let probes = PROBES.min(4 + size / 32);
         let sample = points.gather(job.level, scattered(rows).take(probes + size), Role::Row)?;
-        let sample = sample.chunks(width).map(|point| &point[..axes]).collect::<Vec<_>>().concat();
+        let sample = Vec::from_iter(sample.chunks(width).map(|point| &point[..axes])).concat();
         // Whichever index is built will report bad values.
         if sample.iter().fold(false, |bad, value| bad | value.is_nan() | (value.abs() > 1e300)) {
             return Ok(size as f64);
         }
         let (queries, sample) = sample.split_at(probes * axes);
-        kd::mean_visits(sample, queries, axes, norm, leaf_size, small_k, job)
+        let options = kd::TreeOptions { leaf_size, ..Default::default() };
+        let tree = kd::KdTree::new(sample, Metric::plain(norm, axes), options, job)?;
+        Result::Ok(tree.visits(queries, small_k, None, job)? as f64 / probes as f64)
     };
     let small = visits(size / 4)?;
     let prunes_nothing = small >= 0.99 * (size / 4 / leaf_size) as f64;

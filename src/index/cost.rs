@@ -35,18 +35,13 @@ impl ExactCosts {
         // A small tree stays in cache and its queries share leaves; a large one waits for memory.
         let spill =
             (rows * axes / 450_000.0).cbrt().clamp(if axes <= 128.0 { 0.35 } else { 0.8 }, 2.3);
-        Self {
-            brute: match is_screened {
-                true => {
-                    600.0 + k * (85.0 + 0.25 * axes) + rows * (pair + (18.0 + 0.6 * axes) / queries)
-                }
-                false => 150.0 + 30.0 * k + rows * (1.5 + 0.055 * axes * term),
-            },
-            tree_fixed: 60.0
-                + 18.0 * k
-                + rows * (levels * (2.4 + 0.03 * axes) + 1.5 * axes) / queries,
-            tree_leaf: (14.0 + 2.4 * axes * term) * spill,
-        }
+        let screened =
+            600.0 + k * (85.0 + 0.25 * axes) + rows * (pair + (18.0 + 0.6 * axes) / queries);
+        let plain = 150.0 + 30.0 * k + rows * (1.5 + 0.055 * axes * term);
+        let building = rows * (levels * (2.4 + 0.03 * axes) + 1.5 * axes) / queries;
+        let (tree_fixed, tree_leaf) =
+            (60.0 + 18.0 * k + building, (14.0 + 2.4 * axes * term) * spill);
+        Self { brute: if is_screened { screened } else { plain }, tree_fixed, tree_leaf }
     }
 
     pub fn favour_tree(&self, visits: f64) -> bool {

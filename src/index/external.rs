@@ -1,14 +1,10 @@
 //! The index whose distances come from the caller: in a table, in a graph or from a function.
 
-use std::ops::Range;
-
-use super::{Batch, Index, Part, Plan, Queries, QueryRules, Sharing};
+use super::{Batch, Index, Info, Plan, Queries, Sharing, Task};
 use crate::collect::{Collector, Request};
 use crate::data::{Domain, StoredRows};
-use crate::error::{Result, ensure};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::{GROUP, first_lanes};
-use crate::simd::dispatch;
 
 /// Fills in the distances from one of the queries to every row. NaN stands for none.
 pub type Measure = Box<dyn Fn(Queries, usize, &mut [f64]) -> Result<()> + Send + Sync>;
@@ -16,7 +12,8 @@ pub type Measure = Box<dyn Fn(Queries, usize, &mut [f64]) -> Result<()> + Send +
 pub struct ExternalDistances {
     rows: StoredRows,
     /// Without a function, the rows are the distances between the training rows, and a query is its
-    /// distances to those. Sparse ones are a graph, in which only the stored entries are neighbours.
+    /// distances to those. Sparse ones are a graph, in which only the stored entries are
+    /// neighbours.
     measure: Option<Measure>,
     domain: Domain<'static>,
 }
@@ -29,64 +26,47 @@ impl ExternalDistances {
             StoredRows::Dense(table) => *table = domain.copy(table.matrix(), job)?,
             StoredRows::Sparse(graph) => domain.check_sparse(graph, job)?,
         }
-        let index = Self { rows, measure: None, domain };
-        let shape = index.shape();
+        let shape = Queries::from(&rows).shape().unwrap_or_default();
         ensure!(
             shape.0 == shape.1,
             "Precomputed matrix must be square, but X has the shape {shape:?}"
         );
-        Ok(index)
+        Ok(Self { rows, measure: None, domain })
     }
 
-    pub fn measured(
-        rows: StoredRows,
-        measure: Measure,
-        has_missing: bool,
-        job: &Job,
-    ) -> Result<Self> {
+    pub fn measured(rows: StoredRows, by: Measure, has_missing: bool, job: &Job) -> Result<Self> {
         let domain = Domain { has_missing, ..Domain::up_to(f64::MAX) };
         Queries::from(&rows).check(domain, job)?;
-        Ok(Self { rows, measure: Some(measure), domain })
+        Ok(Self { rows, measure: Some(by), domain })
     }
 }
 
 impl Index for ExternalDistances {
-    fn shape(&self) -> (usize, usize) {
-        Queries::from(&self.rows).shape().unwrap_or_default()
-    }
-
-    fn rules(&self) -> QueryRules {
-        QueryRules {
-            domain: self.domain.named(QueryRules::NAME),
-            is_signed: self.measure.is_some(),
-        }
+    fn info(&self) -> Info {
+        let (rows, width) = Queries::from(&self.rows).shape().unwrap_or_default();
+        let usual = Info::new(rows, width, self.domain, self.measure.is_some());
+        Info { needs_own_rows: true, shortage, ..usual }
     }
 
     fn rows(&self) -> Result<StoredRows> {
         Ok(self.rows.clone())
     }
 
-    fn needs_own_rows(&self) -> bool {
-        true
-    }
-
-    fn shortage(&self, k: usize, found: usize) -> String {
-        // scikit-learn's words, which programs match.
-        format!(
-            "{k} neighbors per samples are required, but some samples have only {found}. Decrease \
-             the number of neighbors used or recompute the graph with more neighbors."
-        )
-    }
-
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        _: Request,
-        _: &Job,
-    ) -> Result<Box<dyn Batch + 'a>> {
-        Ok(Box::new(ExternalBatch { index: self, queries }))
+    fn batch<'a>(&'a self, request: Request<'a>, _: &Job) -> Result<Box<dyn Batch + 'a>> {
+        Ok(Box::new(ExternalBatch { index: self, queries: request.queries }))
     }
 }
+
+/// In scikit-learn's words, which programs match.
+fn shortage(k: usize, found: usize) -> String {
+    format!(
+        "{k} neighbors per samples are required, but some samples have only {found}. Decrease \
+         the number of neighbors used or recompute the graph with more neighbors."
+    )
+}
+
+/// A query's rows, unless they are all, and their distances.
+type Distances<'a> = (Option<&'a [u32]>, &'a [f64]);
 
 struct ExternalBatch<'a> {
     index: &'a ExternalDistances,
@@ -94,15 +74,11 @@ struct ExternalBatch<'a> {
 }
 
 impl ExternalBatch<'_> {
-    /// A query's distances, and their rows unless they are all. `table` is scratch space.
-    fn distances<'a>(
-        &'a self,
-        query: usize,
-        table: &'a mut Vec<f64>,
-    ) -> Result<(Option<&'a [u32]>, &'a [f64])> {
+    /// `table` is scratch space.
+    fn distances<'a>(&'a self, query: usize, table: &'a mut Vec<f64>) -> Result<Distances<'a>> {
         match (&self.index.measure, self.queries) {
             (Some(measure), queries) => {
-                table.resize(self.index.shape().0, 0.0);
+                table.resize(self.index.info().rows, 0.0);
                 measure(queries, query, table)?;
             }
             (_, Queries::Sparse(graph)) => {
@@ -120,7 +96,7 @@ impl ExternalBatch<'_> {
 
 impl Batch for ExternalBatch<'_> {
     fn plan(&self) -> Plan<'_> {
-        let rows = self.index.shape().0 as f64;
+        let rows = self.index.info().rows as f64;
         let (nanoseconds, sharing) = match (&self.index.measure, self.queries) {
             // The caller's function may not be safe on other threads.
             (Some(_), _) => (1000.0 * rows, Sharing::Nothing),
@@ -129,23 +105,13 @@ impl Batch for ExternalBatch<'_> {
             }
             _ => (100.0 + 0.5 * rows, Sharing::Queries),
         };
-        Plan {
-            order: None,
-            block: ((1e6 / nanoseconds) as usize).clamp(1, 64),
-            nanoseconds,
-            sharing,
-        }
+        let block = ((1e6 / nanoseconds) as usize).clamp(1, 64);
+        Plan { order: None, block, nanoseconds, sharing }
     }
 
-    fn search(
-        &self,
-        slots: Range<usize>,
-        _: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
         let mut table = Vec::new();
-        for (query, collector) in slots.zip(collectors) {
+        for (query, collector) in task.slots.zip(collectors) {
             let (columns, distances) = self.distances(query, &mut table)?;
             dispatch!(job.level, |simd| {
                 for (group, start) in distances.chunks(GROUP).zip((0..).step_by(GROUP)) {
@@ -157,7 +123,7 @@ impl Batch for ExternalBatch<'_> {
                     if let Some(columns) = columns {
                         rows[..group.len()].copy_from_slice(&columns[start..][..group.len()]);
                     }
-                    collector.offer(simd, &values, &rows, first_lanes(group.len()), false);
+                    collector.offer(simd, (&values, &rows), first_lanes(group.len()), false);
                 }
             });
         }

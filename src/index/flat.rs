@@ -1,15 +1,14 @@
 //! Brute force: the index that looks at every row.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Batch, Index, Part, Plan, Queries, QueryRules, Sharing};
+use super::{Batch, Index, Info, Plan, Queries, Sharing, Task};
 use crate::collect::{Collector, Request};
 use crate::data::{Matrix, Rows, ScanOrder, StoredRows};
-use crate::error::Result;
 use crate::metric::{Bound, Metric, Points, Role, Table};
-use crate::parallel::{Job, Lazy};
+use crate::parallel::Lazy;
+use crate::prelude::*;
 use crate::scan::{self, Codes};
 
 /// Packing costs about as much as this many queries without it.
@@ -40,21 +39,11 @@ impl Flat {
         self.rows.matrix()
     }
 
-    /// Searches for some rows of `queries`, on this thread.
-    pub fn search_rows(
-        &self,
-        queries: Matrix,
-        rows: &[usize],
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
-        let chosen = queries.take(rows)?;
-        let batch = self.batch(
-            Queries::Dense(Matrix::new(&chosen, queries.width())),
-            collectors[0].goal().into(),
-            job,
-        )?;
-        batch.search(0..rows.len(), Part::WHOLE, collectors, job)
+    /// Searches for some rows, given end to end, on this thread.
+    pub fn search_rows(&self, rows: &[f64], collectors: &mut [Collector], job: &Job) -> Result<()> {
+        let queries = Queries::Dense(Matrix::new(rows, self.matrix().width()));
+        let batch = self.batch(Request { queries, ..collectors[0].goal().into() }, job)?;
+        batch.search(Task::whole(0..collectors.len()), collectors, job)
     }
 
     /// The order and the codes of the rows, which are made on first use.
@@ -66,9 +55,8 @@ impl Flat {
                 (self.rows.is_borrowed(), points.matrix.row_bytes(0).len());
             let is_large = is_borrowed && row_bytes * points.matrix.rows() > LARGE_BYTES;
             let affords = |bytes: usize| !is_large || 5 * bytes <= 2 * row_bytes;
-            let code_bytes = points.axes()
-                * if matches!(self.metric.bound, Bound::Bits(_)) { 2 } else { 1 }
-                + 12;
+            let is_bits = matches!(self.metric.bound, Bound::Bits(_));
+            let code_bytes = points.axes() * if is_bits { 2 } else { 1 } + 12;
             let order = ScanOrder::new(points.matrix, !is_borrowed, affords(DUPLICATE_BYTES), job)?;
             let codes = Codes::new(Table { points, order: &order }, !affords(code_bytes), job)?;
             Ok((order, codes))
@@ -77,26 +65,19 @@ impl Flat {
 }
 
 impl Index for Flat {
-    fn shape(&self) -> (usize, usize) {
-        (self.in_order.len(), self.matrix().width())
-    }
-
-    fn rules(&self) -> QueryRules {
-        QueryRules::of(&self.metric)
+    fn info(&self) -> Info {
+        let Self { metric, in_order, .. } = self;
+        Info::new(in_order.len(), self.matrix().width(), metric.domain, metric.is_signed)
     }
 
     fn rows(&self) -> Result<StoredRows> {
         Ok(StoredRows::Dense(Arc::clone(&self.rows)))
     }
 
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        request: Request<'a>,
-        job: &Job,
-    ) -> Result<Box<dyn Batch + 'a>> {
+    fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
         let points = Points { matrix: self.matrix(), metric: &self.metric };
-        let queries = Points { matrix: queries.dense()?.unwrap_or(points.matrix), ..points };
+        let queries =
+            Points { matrix: request.queries.dense()?.unwrap_or(points.matrix), ..points };
         let count = queries.matrix.rows();
         let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
         let mut batch =
@@ -121,23 +102,14 @@ impl Batch for FlatBatch<'_> {
         // A lone query waits for memory, and the exact scan for arithmetic.
         let per_value =
             if self.codes.is_some() { 0.015 } else { self.table.points.metric.column_cost };
-        Plan {
-            order: None,
-            block: ((1 << 19) / width).clamp(6, 504),
-            nanoseconds: 500.0 + per_value * (rows * (width + 12)) as f64,
-            sharing: Sharing::QueriesOrRows,
-        }
+        let nanoseconds = 500.0 + per_value * (rows * (width + 12)) as f64;
+        let block = ((1 << 19) / width).clamp(6, 504);
+        Plan { order: None, block, nanoseconds, sharing: Sharing::QueriesOrRows }
     }
 
-    fn search(
-        &self,
-        slots: Range<usize>,
-        part: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
-        let queries = self.queries.gather(job.level, slots, Role::Query)?;
-        let places = scan::part_of(self.table.order, part.number, part.count);
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
+        let queries = self.queries.gather(job.level, task.slots, Role::Query)?;
+        let places = scan::part_of(self.table.order, task.part, task.parts);
         scan::scan(self.table, self.codes, places, &queries, collectors, job)
     }
 }

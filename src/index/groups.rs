@@ -1,19 +1,15 @@
-//! Leave-one-group-out: the rows of one group, such as one customer, are not each other's neighbours.
+//! Leave-one-group-out: the rows of one group, such as one customer, are not each other's
+//! neighbours.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use super::{Batch, Index, Part, Plan, Queries, QueryRules};
+use super::{Batch, Index, Info, Plan, Segment, Task};
 use crate::collect::{Collector, Goal, Request};
 use crate::data::StoredRows;
-use crate::error::{Result, ensure};
-use crate::parallel::Job;
-use crate::select::Scratch;
-use crate::simd::dispatch;
+use crate::prelude::*;
+use crate::select::{GROUP, Scratch};
 
 /// Searches another index for enough more rows that a query's own group can be dropped.
 pub struct OtherGroups {
-    pub index: Arc<dyn Index>,
+    pub index: Segment,
     /// The group of each row.
     pub groups: Vec<i64>,
     /// The number of rows in the largest group.
@@ -27,33 +23,19 @@ struct GroupBatch<'a> {
 }
 
 impl Index for OtherGroups {
-    fn shape(&self) -> (usize, usize) {
-        self.index.shape()
-    }
-
-    fn rules(&self) -> QueryRules {
-        self.index.rules()
+    fn info(&self) -> Info {
+        let shortage = |_, found| {
+            format!("a row has only {found} neighbours outside its group: lower n_neighbors")
+        };
+        Info { shortage, ..self.index.info() }
     }
 
     fn rows(&self) -> Result<StoredRows> {
         self.index.rows()
     }
 
-    fn needs_own_rows(&self) -> bool {
-        self.index.needs_own_rows()
-    }
-
-    fn shortage(&self, _: usize, found: usize) -> String {
-        format!("a row has only {found} neighbours outside its group: lower n_neighbors")
-    }
-
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        request: Request<'a>,
-        job: &Job,
-    ) -> Result<Box<dyn Batch + 'a>> {
-        let count = queries.shape().unwrap_or(self.shape()).0;
+    fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
+        let count = request.queries.shape().map_or(self.groups.len(), |shape| shape.0);
         ensure!(count == self.groups.len(), "only training rows have a group");
         let more = |k: usize| (k + self.largest - 1).min(self.groups.len());
         let wider = match request.goal {
@@ -61,7 +43,7 @@ impl Index for OtherGroups {
             Goal::NearestWithTies(k) => Goal::NearestWithTies(more(k)),
             Goal::Within | Goal::WithinByRow | Goal::Count => Goal::Within,
         };
-        let batch = self.index.batch(queries, Request { goal: wider, ..request }, job)?;
+        let batch = self.index.batch(Request { goal: wider, ..request }, job)?;
         Ok(Box::new(GroupBatch { groups: &self.groups, wider, batch }))
     }
 }
@@ -74,28 +56,21 @@ impl Batch for GroupBatch<'_> {
         Plan { block: block.max(1), nanoseconds, ..plan }
     }
 
-    fn search(
-        &self,
-        slots: Range<usize>,
-        part: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
         let mut wider =
             Vec::from_iter(collectors.iter().map(|own| own.fork(self.wider, 0..self.groups.len())));
-        self.batch.search(slots.clone(), part, &mut wider, job)?;
+        self.batch.search(task.clone(), &mut wider, job)?;
         let (plan, mut scratch) = (self.batch.plan(), Scratch::default());
-        for ((slot, collector), found) in slots.zip(collectors).zip(&mut wider) {
+        for ((slot, collector), found) in task.slots.zip(collectors).zip(&mut wider) {
             let group = self.groups[plan.query_in(slot)];
             dispatch!(job.level, |simd| found.conclude(simd, &mut scratch))?;
-            let (mut distances, mut rows): (Vec<f64>, Vec<u32>) =
-                (found.neighbors().distances().iter().zip(found.neighbors().rows))
-                    .filter(|(_, row)| self.groups[**row as usize] != group)
-                    .unzip();
+            let listed = found.neighbors().distances().iter().zip(found.neighbors().rows);
+            let others = listed.filter(|(_, row)| self.groups[**row as usize] != group);
+            let (mut distances, mut rows): (Vec<f64>, Vec<u32>) = others.unzip();
             let count = rows.len();
-            distances.resize(count + crate::select::GROUP, 0.0);
-            rows.resize(count + crate::select::GROUP, 0);
-            dispatch!(job.level, |simd| collector.offer_all(simd, &distances, &rows, count, true));
+            distances.resize(count + GROUP, 0.0);
+            rows.resize(count + GROUP, 0);
+            dispatch!(job.level, |simd| collector.offer_all(simd, (&distances, &rows), count));
         }
         Ok(())
     }

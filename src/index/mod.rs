@@ -20,101 +20,47 @@ pub use external::{ExternalDistances, Measure};
 pub use flat::Flat;
 pub use groups::OtherGroups;
 
+pub use crate::collect::Queries;
 use crate::collect::{Collector, Request};
-use crate::data::{Domain, Matrix, Sparse, StoredRows};
-use crate::error::{Error, Result};
-use crate::metric::Metric;
-use crate::parallel::Job;
+use crate::data::{Domain, StoredRows};
+use crate::prelude::*;
 
+/// What the driver needs to know of an index.
 #[derive(Clone, Copy)]
-pub enum Queries<'a> {
-    /// The index's own rows, each without itself.
-    Training,
-    /// Rows of the index's width.
-    Dense(Matrix<'a>),
-    Sparse(&'a Sparse),
-}
-
-impl<'a> From<&'a StoredRows> for Queries<'a> {
-    fn from(rows: &'a StoredRows) -> Self {
-        match rows {
-            StoredRows::Dense(rows) => Self::Dense(rows.matrix()),
-            StoredRows::Sparse(rows) => Self::Sparse(rows),
-        }
-    }
-}
-
-impl<'a> Queries<'a> {
-    /// The number of rows and of columns, unless they are the index's own.
-    pub fn shape(self) -> Option<(usize, usize)> {
-        match self {
-            Self::Training => None,
-            Self::Dense(matrix) => Some((matrix.rows(), matrix.width())),
-            Self::Sparse(rows) => Some((rows.rows(), rows.width)),
-        }
-    }
-
-    pub fn check(self, domain: Domain, job: &Job) -> Result<()> {
-        match self {
-            Self::Training => Ok(()),
-            Self::Dense(matrix) => domain.check(matrix, job),
-            Self::Sparse(rows) => domain.check_sparse(rows, job),
-        }
-    }
-
-    /// The rows that a dense index was given, if any.
-    fn dense(self) -> Result<Option<Matrix<'a>>> {
-        match self {
-            Self::Training => Ok(None),
-            Self::Dense(matrix) => Ok(Some(matrix)),
-            Self::Sparse(_) => Err(Error::Invalid("a dense index takes dense queries".into())),
-        }
-    }
-}
-
-/// What an index's metric allows.
-#[derive(Clone, Copy)]
-pub struct QueryRules {
-    /// Of the queries.
+pub struct Info {
+    pub rows: usize,
+    pub width: usize,
+    /// The values that a query may hold.
     pub domain: Domain<'static>,
     /// Whether a distance can be below 0.
     pub is_signed: bool,
+    /// Whether [`Index::batch`] must be given its own rows, in place of [`Queries::Training`].
+    pub needs_own_rows: bool,
+    /// Says why a query that needs some number of rows found fewer.
+    pub shortage: fn(usize, usize) -> String,
 }
 
-impl QueryRules {
-    const NAME: &str = "the query array";
-
-    fn of(metric: &Metric) -> Self {
-        Self { domain: metric.domain.named(Self::NAME), is_signed: metric.is_signed }
+impl Info {
+    pub fn new(rows: usize, width: usize, domain: Domain, is_signed: bool) -> Self {
+        let shortage = |_, _| {
+            "an array changed during the search, or after an index borrowed it (copy=False)".into()
+        };
+        let domain = domain.named("the query array");
+        Self { rows, width, domain, is_signed, needs_own_rows: false, shortage }
     }
 }
 
-pub trait Index: Any + Send + Sync {
-    /// The number of rows and of columns.
-    fn shape(&self) -> (usize, usize);
+/// An index that is shared by the collections that hold it.
+pub type Segment = std::sync::Arc<dyn Index>;
 
-    fn rules(&self) -> QueryRules;
+pub trait Index: Any + Send + Sync {
+    fn info(&self) -> Info;
 
     /// The rows as they were given.
     fn rows(&self) -> Result<StoredRows>;
 
-    /// Whether [`Index::batch`] needs its own rows passed in, in place of [`Queries::Training`].
-    fn needs_own_rows(&self) -> bool {
-        false
-    }
-
-    /// Why a query found fewer than the `k` rows that it needs.
-    fn shortage(&self, _k: usize, _found: usize) -> String {
-        "an array changed during the search, or after an index borrowed it (copy=False)".into()
-    }
-
-    /// Gets ready to search for `queries`.
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        request: Request<'a>,
-        job: &Job,
-    ) -> Result<Box<dyn Batch + 'a>>;
+    /// Gets ready to search for the request's queries.
+    fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>>;
 }
 
 /// How a batch is best divided.
@@ -144,27 +90,24 @@ pub enum Sharing {
     QueriesOrRows,
 }
 
-/// One of several equal shares of an index's rows.
-#[derive(Clone, Copy)]
-pub struct Part {
-    pub number: usize,
-    pub count: usize,
+/// What one thread searches: some queries, among one of several equal parts of the rows.
+#[derive(Clone)]
+pub struct Task {
+    pub slots: Range<usize>,
+    pub part: usize,
+    pub parts: usize,
 }
 
-impl Part {
-    pub const WHOLE: Self = Self { number: 0, count: 1 };
+impl Task {
+    pub fn whole(slots: Range<usize>) -> Self {
+        Self { slots, part: 0, parts: 1 }
+    }
 }
 
 /// An index and its queries.
 pub trait Batch: Sync {
     fn plan(&self) -> Plan<'_>;
 
-    /// Offers the rows of `part` to a fresh collector for each slot.
-    fn search(
-        &self,
-        slots: Range<usize>,
-        part: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()>;
+    /// Offers the task's rows to a fresh collector for each slot.
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()>;
 }

@@ -6,11 +6,9 @@
 
 use std::f64::consts::LOG2_E;
 
-use crate::data::{Element, Matrix, filled};
-use crate::error::Result;
-use crate::parallel::Job;
+use crate::data::Matrix;
 use crate::predict::Targets;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Added to the share of the right class, so that one mislabelled row can't dominate the loss.
 const DOUBT: f64 = 0.05;
@@ -52,22 +50,11 @@ impl SoftLoss<'_> {
         let threads = job.threads_for((self.lists.len() * (width + 20)) as f64);
         job.for_each(threads, tasks, |(task, (losses, gradient))| {
             let [distances, shares, slopes] = [(); 3].map(|()| vec![0.0; k]);
-            let mut scratch = Scratch {
-                anchor: vec![0.0; width],
-                gaps: filled(0.0, k * width)?,
-                distances,
-                shares,
-                slopes,
-            };
+            let (anchor, gaps) = (vec![0.0; width], filled(0.0, k * width)?);
+            let mut scratch = Scratch { anchor, gaps, distances, shares, slopes };
             dispatch!(job.level, |simd| {
                 for (number, loss) in (task * TASK_ANCHORS..).zip(losses.iter_mut()) {
-                    *loss = self.add_anchor(
-                        simd,
-                        self.anchors[number] as u32,
-                        &self.lists[number * k..][..k],
-                        gradient,
-                        &mut scratch,
-                    );
+                    *loss = self.add(simd, number, gradient, &mut scratch);
                 }
             });
             Ok(())
@@ -76,25 +63,16 @@ impl SoftLoss<'_> {
     }
 
     #[inline(always)]
-    fn add_anchor<S: Isa>(
-        &self,
-        simd: S,
-        anchor: u32,
-        list: &[i64],
-        gradient: &mut [f64],
-        scratch: &mut Scratch,
-    ) -> f64 {
-        let Scratch { anchor: centre, gaps, distances, shares, slopes } = scratch;
-        let (width, k) = (self.scales.len(), list.len() as f64);
+    fn add(&self, simd: impl Isa, at: usize, gradient: &mut [f64], room: &mut Scratch) -> f64 {
+        let Scratch { anchor: centre, gaps, distances, shares, slopes } = room;
+        let list = &self.lists[at * shares.len()..][..shares.len()];
+        let (anchor, width, k) = (self.anchors[at] as u32, self.scales.len(), list.len() as f64);
         list.iter().for_each(|&row| self.rows.prefetch(row as usize));
         self.rows.read(anchor as usize, centre);
-        for ((&row, gaps), distance) in
-            list.iter().zip(gaps.chunks_exact_mut(width)).zip(distances.iter_mut())
-        {
+        let rows = list.iter().zip(gaps.chunks_exact_mut(width));
+        for ((&row, gaps), distance) in rows.zip(distances.iter_mut()) {
             self.rows.read(row as usize, gaps);
-            gaps.iter_mut()
-                .zip(centre.iter())
-                .for_each(|(gap, centre)| *gap = (*gap - centre).powi(2));
+            gaps.iter_mut().zip(&*centre).for_each(|(gap, centre)| *gap = (*gap - centre).powi(2));
             *distance = gaps.iter().zip(self.scales).map(|(gap, scale)| gap * scale).sum();
         }
         let mean = distances.iter().sum::<f64>() / k + 1e-30;
@@ -126,11 +104,7 @@ impl SoftLoss<'_> {
                 *out += slope * share * (value(row) - fit);
             }
         }
-        let overall: f64 = slopes
-            .iter()
-            .zip(distances.iter())
-            .map(|(slope, distance)| slope * distance / mean)
-            .sum();
+        let overall: f64 = slopes.iter().zip(&*distances).map(|(slope, d)| slope * d / mean).sum();
         gradient[width] -= overall;
         for (slope, gaps) in slopes.iter().zip(gaps.chunks_exact(width)) {
             let by_distance = self.sharpness / mean * (overall / k - slope);

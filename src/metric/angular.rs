@@ -2,31 +2,19 @@
 
 use super::formula::*;
 use super::*;
-use crate::data::{Domain, Element};
-use crate::simd::*;
+use crate::data::Domain;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[
-    Entry {
-        scale_matters: true,
-        growth: Growth::Quadratic,
-        ..Entry::new(&["cosine"], |params| cosine(params.width, false).into())
-    },
-    Entry {
-        scale_matters: true,
-        growth: Growth::Quadratic,
-        ..Entry::new(&["correlation"], |params| cosine(params.width, true).into())
-    },
-    Entry {
-        scale_matters: true,
-        growth: Growth::Score,
-        ..Entry::new(&["inner_product"], |params| inner_product(params.width).into())
-    },
+    Entry::new(&["cosine"], |p| cosine(p.width, false).into()).unscaled(Growth::Quadratic),
+    Entry::new(&["correlation"], |p| cosine(p.width, true).into()).unscaled(Growth::Quadratic),
+    Entry::new(&["inner_product"], |p| inner_product(p.width).into()).unscaled(Growth::Score),
 ];
 
 /// Shorter vectors count as this long, because their squares have lost digits.
 const LEAST_LENGTH: f64 = 1e-140;
 
-/// A point is the row at unit length. The correlation distance centroids the row first.
+/// A point is the row at unit length. The correlation distance centres the row first.
 #[derive(Clone, Copy)]
 pub struct Cosine {
     is_centred: bool,
@@ -84,13 +72,8 @@ impl Formula for OneLessProduct {
     #[inline(always)]
     fn finish(self, sum: f64) -> f64 {
         let distance = 1.0 + sum;
-        if distance < 1e-3 {
-            IMPRECISE
-        } else if distance > 2.0 {
-            2.0
-        } else {
-            distance
-        }
+        let distance = if distance > 2.0 { 2.0 } else { distance };
+        if distance < 1e-3 { IMPRECISE } else { distance }
     }
 
     #[inline(always)]
@@ -101,26 +84,21 @@ impl Formula for OneLessProduct {
 
 /// Scales a point to unit length. A zero point stays zero, and so is at 1 from everything.
 pub(super) fn normalise<S: Isa>(simd: S, point: &mut [f64]) {
-    outlined!(
-        simd,
-        loop {
-            let length = Euclidean.finish(-Product.along_row(simd, point, point));
-            let divisor = match length.is_nan() {
-                true => point.iter().fold(0.0, |largest, value| value.abs().max(largest)),
-                false => length,
-            };
-            // Infinity and NaN get here only if a borrowed array was changed after its check.
-            if divisor == 0.0 || !divisor.is_finite() {
-                return;
-            }
-            for value in point.iter_mut() {
-                *value /= divisor;
-            }
-            if !length.is_nan() || point.iter().any(|value| value.is_nan()) {
-                return;
-            }
-        }
-    )
+    outlined!(simd, while !divide_by_length(simd, point) {})
+}
+
+/// Where the length is out of range, it divides by the largest value instead, and returns false.
+#[inline(always)]
+fn divide_by_length(simd: impl Isa, point: &mut [f64]) -> bool {
+    let length = Euclidean.finish(-Product.along_row(simd, point, point));
+    let largest = || point.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    let divisor = if length.is_nan() { largest() } else { length };
+    // Infinity and NaN get here only if a borrowed array was changed after its check.
+    if divisor == 0.0 || !divisor.is_finite() {
+        return true;
+    }
+    point.iter_mut().for_each(|value| *value /= divisor);
+    !length.is_nan() || point.iter().any(|value| value.is_nan())
 }
 
 /// Bachrach's reduction of the largest inner product to the nearest point: more coordinates put all
@@ -165,16 +143,10 @@ impl SphereEmbedding {
         (query[self.axes] + query[self.axes + 1] * distance).max(0.0).sqrt() * SLACK
     }
 
-    /// Places the vector at the start of `head`, for the distance `offset - product`. `size` is that
-    /// of the terms that the offset was summed from.
+    /// Places the vector at the start of `head`, for the distance `offset - product`. `size` is
+    /// that of the terms that the offset was summed from.
     #[inline(always)]
-    pub fn place<S: Isa>(
-        self,
-        simd: S,
-        source: Source,
-        head: &mut [f64],
-        [offset, size]: [f64; 2],
-    ) {
+    pub fn place(self, simd: impl Isa, source: Source, head: &mut [f64], [offset, size]: [f64; 2]) {
         let (values, rest) = head.split_at_mut(self.width);
         let (spare, line) = rest.split_at_mut(self.axes - self.width);
         let length = (-Product.along_row(simd, values, values)).sqrt();

@@ -1,7 +1,7 @@
 //! The metrics by name, with what Python needs to know of each.
 
 use super::{Metric, SparseMetric, catalog};
-use crate::error::{Error, Result, ensure};
+use crate::prelude::*;
 
 /// One row of the catalog.
 pub struct Entry {
@@ -54,17 +54,26 @@ impl Entry {
         let growth = Growth::Linear;
         Self { names, parameters: &[], learns: None, scale_matters: false, growth, build }
     }
+
+    /// The same for a metric under which a column counts for more when its numbers are larger.
+    pub const fn unscaled(self, growth: Growth) -> Self {
+        Self { scale_matters: true, growth, ..self }
+    }
+
+    pub const fn taking(self, parameters: &'static [(&'static str, Shape)]) -> Self {
+        Self { parameters, ..self }
+    }
 }
 
 impl AnyMetric {
     pub fn named(name: &str, params: &Params) -> Result<Self> {
         let entry = catalog().find(|entry| entry.names.contains(&name));
-        (entry.ok_or_else(|| Error::Invalid(format!("unknown metric {name:?}")))?.build)(params)
+        (entry.ok_or_else(|| invalid(format!("unknown metric {name:?}")))?.build)(params)
     }
 
     pub fn dense(&self) -> Result<&Metric> {
         let Self::Dense(metric) = self else {
-            return Err(Error::Invalid("this metric takes sparse rows only".into()));
+            return Err(invalid("this metric takes sparse rows only"));
         };
         Ok(metric)
     }
@@ -74,7 +83,7 @@ impl AnyMetric {
             Self::Dense(metric) => metric.sparse.as_ref(),
             Self::Sparse(metric) => Some(metric),
         };
-        found.ok_or_else(|| Error::Invalid("this metric is not valid for sparse input".into()))
+        found.ok_or_else(|| invalid("this metric is not valid for sparse input"))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::formula::Formula;
 use super::{Kind, Norm, Sets, SparseMetric, with_kind};
-use crate::data::{Domain, Element, Matrix};
-use crate::simd::*;
+use crate::data::{Domain, Matrix};
+use crate::prelude::*;
 
 /// The lengths of a point's parts. Between the axes and the tail, a query may keep whatever its
 /// [`Distance::pruning_radius`] depends on.
@@ -46,7 +46,8 @@ pub enum Bound {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Query,
-    /// A row whose axes are wanted. Under a symmetric metric with a norm, it is the same as a query.
+    /// A row whose axes are wanted. Under a symmetric metric with a norm, it is the same as a
+    /// query.
     Row,
     /// A row of which only the tail is wanted.
     Tail,
@@ -123,7 +124,7 @@ pub trait Distance {
 /// A metric for dense rows of one width.
 #[derive(Clone)]
 pub struct Metric {
-    kind: Kind,
+    pub kind: Kind,
     traits: Traits,
     pub(super) largest_size: f64,
 }
@@ -176,18 +177,11 @@ impl Metric {
         Self { kind: distance.into(), traits, largest_size: f64::INFINITY }
     }
 
-    #[inline(always)]
-    pub fn kind(&self) -> &Kind {
-        &self.kind
-    }
-
     /// The norm in which a k-d tree would search under this metric, if it can.
     pub fn tree_norm(&self) -> Option<Norm> {
         match self.bound {
-            Bound::Norm(Norm::Power(..1.0)) | Bound::Mismatches | Bound::Bits(_) | Bound::None => {
-                None
-            }
-            Bound::Norm(norm) => self.is_symmetric.then_some(norm),
+            Bound::Norm(norm) => (self.is_symmetric && norm.p() >= 1.0).then_some(norm),
+            Bound::Mismatches | Bound::Bits(_) | Bound::None => None,
         }
     }
 

@@ -2,9 +2,8 @@
 
 use super::formula::*;
 use super::*;
-use crate::data::{Element, Matrix, Values, scattered, with_values};
-use crate::error::Result;
-use crate::simd::*;
+use crate::data::{Matrix, Values, scattered, with_values};
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[
     Entry::new(&["hamming"], |params| {
@@ -14,14 +13,12 @@ pub const ENTRIES: &[Entry] = &[
     Entry::new(&["dice"], |params| sets(SetRule::Dice, params)),
     Entry::new(&["jaccard"], |params| sets(SetRule::Jaccard, params)),
     Entry::new(&["matching"], |params| sets(SetRule::Matching, params)),
-    Entry::new(&["rogerstanimoto", "sokalmichener"], |params| {
-        sets(SetRule::RogersTanimoto, params)
-    }),
+    Entry::new(&["rogerstanimoto", "sokalmichener"], |p| sets(SetRule::RogersTanimoto, p)),
     Entry::new(&["sokalsneath"], |params| sets(SetRule::SokalSneath, params)),
     Entry::new(&["yule"], |params| sets(SetRule::Yule, params)),
     Entry {
         growth: Growth::Score,
-        ..Entry::new(&["russellrao"], |params| sets(SetRule::RussellRao, params))
+        ..Entry::new(&["russellrao"], |p| sets(SetRule::RussellRao, p))
     },
 ];
 
@@ -176,30 +173,28 @@ impl Distance for Sets {
 /// Writes which values are not 0, [`Sets::BITS`] to a coordinate, and returns their number.
 #[inline(always)]
 fn pack_bits<S: Isa>(simd: S, Source { matrix, row, .. }: Source, words: &mut [f64]) -> f64 {
-    with_values!(matrix, |values| pack(
-        simd,
-        &values[row * matrix.width()..][..matrix.width()],
-        words
-    ))
+    let own = row * matrix.width()..(row + 1) * matrix.width();
+    with_values!(matrix, |values| pack(simd, &values[own], words))
 }
 
 #[inline(always)]
 fn pack<S: Isa, T: Element>(simd: S, row: &[T], words: &mut [f64]) -> f64 {
     let mut count = 0;
-    for (values, words) in row.chunks(64).zip(words.chunks_mut(64 / Sets::BITS)) {
-        let bits = match T::values(values) {
-            Values::U8(bytes) if bytes.len() == 64 => {
-                u8x64::from_slice(simd, bytes).simd_ne(0).to_bitmask()
+    for start in (0..row.len()).step_by(64) {
+        let (values, mut bits) = (&row[start..row.len().min(start + 64)], 0);
+        if let Values::U8(bytes) = T::values(values)
+            && bytes.len() == 64
+        {
+            bits = u8x64::from_slice(simd, bytes).simd_ne(0).to_bitmask();
+        } else {
+            for (lane, value) in values.iter().enumerate() {
+                bits |= u64::from(*value != T::zeroed()) << lane;
             }
-            _ => values
-                .iter()
-                .zip(0..)
-                .fold(0, |bits, (value, lane)| bits | u64::from(*value != T::zeroed()) << lane),
-        };
-        words
-            .iter_mut()
-            .zip(0..)
-            .for_each(|(word, part)| *word = f64::from((bits >> (Sets::BITS * part)) as u16));
+        }
+        for (part, word) in words[start / Sets::BITS..].iter_mut().take(64 / Sets::BITS).enumerate()
+        {
+            *word = f64::from((bits >> (Sets::BITS * part)) as u16);
+        }
         count += bits.count_ones();
     }
     count.into()

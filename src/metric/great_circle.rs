@@ -3,12 +3,11 @@
 use super::formula::*;
 use super::haversine::{Haversine, place, small_angle, traits};
 use super::*;
-use crate::data::{ColumnLimits, Element};
-use crate::error::{Result, ensure};
-use crate::simd::*;
+use crate::data::ColumnLimits;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] =
-    &[Entry { parameters: &[("radius", Shape::Number)], ..Entry::new(&["great_circle"], build) }];
+    &[Entry::new(&["great_circle"], build).taking(&[("radius", Shape::Number)])];
 
 /// The Earth's mean radius in kilometres, as the IUGG defines it.
 const EARTH: f64 = 6371.0088;
@@ -25,10 +24,8 @@ pub struct GreatCircle {
 
 fn build(params: &Params) -> Result<AnyMetric> {
     let radius = params.number("radius", EARTH);
-    ensure!(
-        (1e-100..=1e100).contains(&radius),
-        "radius must be from 1e-100 to 1e100, not {radius}"
-    );
+    let is_valid = (1e-100..=1e100).contains(&radius);
+    ensure!(is_valid, "radius must be from 1e-100 to 1e100, not {radius}");
     Metric::new(GreatCircle { radius }, traits("great_circle", params.width, &DEGREES)?).into()
 }
 

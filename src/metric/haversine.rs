@@ -6,9 +6,8 @@ use std::f64::consts::{FRAC_PI_2, PI};
 
 use super::formula::*;
 use super::*;
-use crate::data::{ColumnLimits, Element};
-use crate::error::{Result, ensure};
-use crate::simd::*;
+use crate::data::ColumnLimits;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[Entry::new(&["haversine"], |params| {
     Metric::new(Haversine, traits("haversine", params.width, &RADIANS)?).into()
@@ -42,7 +41,8 @@ pub fn place(source: Source, unit: f64, point: &mut [f64]) {
     point.copy_from_slice(&[radius * x, radius * y, z, latitude, longitude, radius]);
 }
 
-/// The angle between two such points by the haversine formula, which is precise when they are close.
+/// The angle between two such points by the haversine formula, which is precise when they are
+/// close.
 #[inline(always)]
 pub fn small_angle<T: Element>(query: &[f64], point: &[T], unit: f64) -> f64 {
     let haversine = |at: usize| libm::sin(0.5 * unit * (query[at] - point[at].into())).powi(2);

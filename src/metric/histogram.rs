@@ -5,16 +5,11 @@ use std::f64::consts::LN_2;
 use super::angular::SphereEmbedding;
 use super::formula::*;
 use super::*;
-use crate::data::Element;
-use crate::error::{Result, ensure};
-use crate::simd::*;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[
-    Entry {
-        parameters: &[("smoothing", Shape::Number)],
-        growth: Growth::Quadratic,
-        ..Entry::new(&["kl"], kl)
-    },
+    Entry { growth: Growth::Quadratic, ..Entry::new(&["kl"], kl) }
+        .taking(&[("smoothing", Shape::Number)]),
     Entry::new(&["jensenshannon"], jensen_shannon),
 ];
 

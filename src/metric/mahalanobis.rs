@@ -7,9 +7,8 @@ use std::sync::Arc;
 
 use super::formula::*;
 use super::*;
-use crate::data::{Domain, Element, Linear};
-use crate::error::{Result, ensure};
-use crate::simd::*;
+use crate::data::{Domain, Linear};
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[Entry {
     parameters: &[("V", Shape::Square), ("VI", Shape::Square)],

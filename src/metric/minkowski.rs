@@ -4,36 +4,22 @@ use std::sync::Arc;
 
 use super::formula::*;
 use super::*;
-use crate::data::{Domain, Element};
-use crate::error::{Result, ensure};
-use crate::simd::*;
+use crate::data::Domain;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[
     entry(&["euclidean", "l2"], |params| with_p(2.0, params)),
     entry(&["manhattan", "cityblock", "l1"], |params| with_p(1.0, params)),
     entry(&["chebyshev", "infinity"], |params| with_p(f64::INFINITY, params)),
-    Entry {
-        parameters: &[("w", Shape::PerColumn), ("p", Shape::Number)],
-        ..entry(&["minkowski", "p"], |params| with_p(params.number("p", 2.0), params))
-    },
-    Entry {
-        parameters: &[("V", Shape::PerColumn)],
-        learns: Some("variances"),
-        ..Entry::new(&["seuclidean"], standardised)
-    },
-    Entry {
-        scale_matters: true,
-        growth: Growth::Quadratic,
-        ..Entry::new(&["sqeuclidean"], |params| squared(params.width).into())
-    },
+    entry(&["minkowski", "p"], |params| with_p(params.number("p", 2.0), params))
+        .taking(&[("w", Shape::PerColumn), ("p", Shape::Number)]),
+    Entry { learns: Some("variances"), ..Entry::new(&["seuclidean"], standardised) }
+        .taking(&[("V", Shape::PerColumn)]),
+    Entry::new(&["sqeuclidean"], |p| squared(p.width).into()).unscaled(Growth::Quadratic),
 ];
 
 const fn entry(names: &'static [&str], build: fn(&Params) -> Result<AnyMetric>) -> Entry {
-    Entry {
-        parameters: &[("w", Shape::PerColumn)],
-        scale_matters: true,
-        ..Entry::new(names, build)
-    }
+    Entry::new(names, build).unscaled(Growth::Linear).taking(&[("w", Shape::PerColumn)])
 }
 
 /// A weight may hide that its term left the range of `f64`, by up to this factor.

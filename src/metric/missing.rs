@@ -4,25 +4,20 @@ use std::sync::Arc;
 
 use super::formula::*;
 use super::*;
-use crate::data::{Domain, Element};
-use crate::error::Result;
-use crate::simd::*;
+use crate::data::Domain;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[
-    Entry {
-        parameters: &[("missing_values", Shape::Number)],
-        scale_matters: true,
-        ..Entry::new(&["nan_euclidean"], |&Params { width, .. }| {
-            let ones = padded(&vec![1.0; width]);
-            Metric::new(NanEuclidean { ones, width }, traits(width, 1.0)).into()
-        })
-    },
-    Entry {
-        parameters: &[("w", Shape::PerColumn)],
-        learns: Some("ranges"),
-        ..Entry::new(&["gower"], gower)
-    },
+    Entry::new(&["nan_euclidean"], nan_euclidean)
+        .unscaled(Growth::Linear)
+        .taking(&[("missing_values", Shape::Number)]),
+    Entry { learns: Some("ranges"), ..Entry::new(&["gower"], gower) }
+        .taking(&[("w", Shape::PerColumn)]),
 ];
+
+fn nan_euclidean(&Params { width, .. }: &Params) -> Result<AnyMetric> {
+    Metric::new(NanEuclidean { ones: padded(&vec![1.0; width]), width }, traits(width, 1.0)).into()
+}
 
 fn traits(width: usize, gain: f64) -> Traits {
     let domain = Domain { has_missing: true, ..Domain::for_sums(width as f64 * gain) };

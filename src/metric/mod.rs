@@ -1,8 +1,8 @@
 //! Distances. Each family of metrics has a file, and is registered below.
 //!
 //! A row is first *prepared* as an `f64` point: cosine scales it to unit length, say. A point's
-//! leading coordinates, its *axes*, lie in a space where a simple [`Bound`] holds, and indexes prune
-//! there. The distance itself comes from the point's *tail*, which may be all of it.
+//! leading coordinates, its *axes*, lie in a space where a simple [`Bound`] holds, and indexes
+//! prune there. The distance itself comes from the point's *tail*, which may be all of it.
 
 mod catalog;
 mod definition;
@@ -53,7 +53,7 @@ macro_rules! register {
         /// Evaluates the body with the metric's [`Distance`], in its own type.
         macro_rules! with_kind {
             ($d metric:expr, |$d distance:ident| $d body:expr) => {
-                match $d metric.kind() {
+                match &$d metric.kind {
                     $($($crate::metric::Kind::$variant($d distance) => $d body,)*)*
                 }
             };

@@ -1,10 +1,8 @@
 //! Rows as a metric sees them.
 
 use super::{Distance, Form, Metric, Role, Source, with_kind};
-use crate::data::{Matrix, ScanOrder, filled, with_values};
-use crate::error::Result;
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::data::{Matrix, ScanOrder, with_values};
+use crate::prelude::*;
 
 /// A matrix whose rows are prepared as they are read.
 #[derive(Clone, Copy)]
@@ -35,9 +33,10 @@ impl Points<'_> {
 
     #[inline(always)]
     pub fn read<S: Isa>(self, simd: S, row: usize, point: &mut [f64], role: Role) {
+        let tail = self.metric.layout.tail;
         match (self.metric.form, role) {
             (Form::Row, _) | (Form::RowAsTail, Role::Tail) => {
-                self.matrix.read(row, &mut point[self.metric.layout.tail..])
+                self.matrix.read(row, &mut point[tail..])
             }
             _ => self.prepare(simd, row, point, role),
         }

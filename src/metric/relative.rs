@@ -2,14 +2,12 @@
 
 use super::formula::*;
 use super::*;
-use crate::simd::*;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[
     Entry::new(&["canberra"], |params| Metric::new(Canberra, traits(params)).into()),
-    Entry {
-        scale_matters: true,
-        ..Entry::new(&["braycurtis"], |params| Metric::new(BrayCurtis, traits(params)).into())
-    },
+    Entry::new(&["braycurtis"], |params| Metric::new(BrayCurtis, traits(params)).into())
+        .unscaled(Growth::Linear),
 ];
 
 fn traits(params: &Params) -> Traits {

@@ -9,8 +9,7 @@ use super::angular::{OneLessProduct, cosine, normalise};
 use super::formula::{Euclidean, Formula, IMPRECISE, SLACK, TINY};
 use super::*;
 use crate::data::{Domain, Entries, Matrix};
-use crate::error::{Result, ensure};
-use crate::simd::*;
+use crate::prelude::*;
 
 pub const ENTRIES: &[Entry] = &[Entry {
     parameters: &[("k1", Shape::Number), ("b", Shape::Number)],
@@ -75,13 +74,8 @@ impl SparseMetric {
 
     /// Sets `out` to the values that go into an overlap, and returns the row's size.
     #[inline(always)]
-    pub fn prepare<S: Isa>(
-        &self,
-        simd: S,
-        (columns, values): Entries,
-        role: Role,
-        out: &mut Vec<f64>,
-    ) -> f64 {
+    pub fn prepare(&self, simd: impl Isa, row: Entries, role: Role, out: &mut Vec<f64>) -> f64 {
+        let (columns, values) = row;
         out.clear();
         out.extend_from_slice(values);
         match self {
@@ -100,9 +94,7 @@ impl SparseMetric {
             Self::Product | Self::Euclidean | Self::Squared | Self::Manhattan => {}
         }
         match self {
-            Self::Euclidean | Self::Squared => {
-                values.iter().fold(0.0, |sum, value| sum + value * value)
-            }
+            Self::Euclidean | Self::Squared => values.iter().fold(0.0, |sum, x| sum + x * x),
             Self::Manhattan | Self::Sets(_) => out.iter().fold(0.0, |sum, value| sum + value.abs()),
             Self::Cosine | Self::Product | Self::Bm25(_) => 0.0,
         }
@@ -170,10 +162,8 @@ impl SparseMetric {
                 let both = sizes + query;
                 let sum = both - overlap * 2.0;
                 let is_precise = sum.simd_ge(both * CANCELLED + TINY) & sum.simd_lt(f64::INFINITY);
-                is_precise.select(
-                    if let Self::Euclidean = self { sum.sqrt() } else { sum },
-                    splat(IMPRECISE),
-                )
+                let distance = if let Self::Euclidean = self { sum.sqrt() } else { sum };
+                is_precise.select(distance, splat(IMPRECISE))
             }
             Self::Sets(_) => self.key(overlap, query, sizes),
         }
@@ -201,10 +191,8 @@ impl SparseMetric {
             }
         }
         let (rows, spare) = dense.split_at_mut(2 * width);
-        let ((query, spare), points) = (
-            spare.split_at_mut(width),
-            Points { matrix: Matrix::new(rows, width), metric: &metric },
-        );
+        let (query, spare) = spare.split_at_mut(width);
+        let points = Points { matrix: Matrix::new(rows, width), metric: &metric };
         points.read(simd, 0, query, Role::Query);
         points.distance(simd, query, 1, spare)
     }

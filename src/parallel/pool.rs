@@ -70,8 +70,8 @@ pub fn thread_limit() -> usize {
     threads(None)
 }
 
-/// threadpoolctl ends a limit by setting the old number again. That must leave no limit, or it would
-/// outlive a change of `OMP_NUM_THREADS` in a forked child.
+/// threadpoolctl ends a limit by setting the old number again. That must leave no limit, or it
+/// would outlive a change of `OMP_NUM_THREADS` in a forked child.
 pub fn set_thread_limit(threads: usize) {
     LIMIT.store(if threads == process(0).default_threads { 0 } else { threads }, SeqCst);
 }

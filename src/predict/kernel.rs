@@ -2,9 +2,7 @@
 
 use std::f64::consts::LOG2_E;
 
-use crate::data::Element;
-use crate::error::{Error, Result};
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Past this many bandwidths squared, a Gaussian weight is below 2e-22 of the nearest row's.
 const GAUSSIAN_REACH: f64 = 50.0;
@@ -18,21 +16,6 @@ pub enum Kernel {
     Gaussian,
     Quadratic,
     Tricube,
-}
-
-impl Kernel {
-    pub fn named(name: &str) -> Result<Self> {
-        Ok(match name {
-            "uniform" => Self::Uniform,
-            "distance" => Self::Distance,
-            "inverse" => Self::Inverse,
-            "subtraction" => Self::Subtraction,
-            "gaussian" => Self::Gaussian,
-            "quadratic" => Self::Quadratic,
-            "tricube" => Self::Tricube,
-            _ => return Err(Error::Invalid(format!("unknown weights {name:?}"))),
-        })
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -60,28 +43,21 @@ impl Weighting<'_> {
         })
     }
 
-    /// Sets the start of `weights` to those of the first `count` of some ascending distances, which
-    /// must go on to a whole number of vectors.
+    /// Sets the start of `out` to the weights of the first `count` of some ascending distances,
+    /// which must go on to a whole number of vectors.
     #[inline]
-    pub fn weigh(
-        &self,
-        distances: &[f64],
-        count: usize,
-        reach: f64,
-        weights: &mut Vec<f64>,
-        level: Level,
-    ) {
+    pub fn weigh(&self, from: &[f64], count: usize, reach: f64, out: &mut Vec<f64>, level: Level) {
         let padded = count.next_multiple_of(8);
-        weights.resize(padded.max(weights.len()), 1.0);
+        out.resize(padded.max(out.len()), 1.0);
         if self.kernel == Kernel::Uniform || count == 0 {
-            return weights[..count].fill(1.0);
+            return out[..count].fill(1.0);
         }
-        let (weights, source) = (weights[..padded].as_chunks_mut().0, distances.as_chunks::<8>().0);
+        let (weights, source) = (out[..padded].as_chunks_mut().0, from.as_chunks::<8>().0);
         dispatch!(level, |simd| {
             for (weights, source) in weights.iter_mut().zip(source) {
                 *weights = f64::load(simd, source).to_array();
             }
-            self.weigh_with(simd, weights, distances[0], reach);
+            self.weigh_with(simd, weights, from[0], reach);
         });
     }
 
@@ -90,24 +66,12 @@ impl Weighting<'_> {
     ///
     /// Weights are scaled so that they can neither vanish nor overflow. Returns the factor that
     /// turns them back into the kernel's own values.
-    pub fn weigh_in_place(
-        &self,
-        values: &mut [f64],
-        nearest: f64,
-        reach: f64,
-        level: Level,
-    ) -> f64 {
-        dispatch!(level, |simd| self.weigh_with(simd, values.as_chunks_mut().0, nearest, reach))
+    pub fn weigh_in_place(&self, all: &mut [f64], nearest: f64, reach: f64, level: Level) -> f64 {
+        dispatch!(level, |simd| self.weigh_with(simd, all.as_chunks_mut().0, nearest, reach))
     }
 
     #[inline(always)]
-    fn weigh_with<S: Isa>(
-        &self,
-        simd: S,
-        values: &mut [[f64; 8]],
-        nearest: f64,
-        reach: f64,
-    ) -> f64 {
+    fn weigh_with(&self, simd: impl Isa, values: &mut [[f64; 8]], nearest: f64, reach: f64) -> f64 {
         let splat = |value: f64| f64x8::splat(simd, value);
         macro_rules! each {
             (|$distance:ident| $weight:expr) => {

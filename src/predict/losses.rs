@@ -2,12 +2,13 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::{Scratch, Summary, Weighting};
+use super::{Scratch, Summary, Voters, Weighting};
 use crate::collect::Neighbors;
-use crate::error::Result;
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::search::Search;
-use crate::simd::*;
+
+/// A query's number, and its neighbours.
+type Found<'a> = (usize, Neighbors<'a>);
 
 /// Candidates that differ only in `k`.
 pub struct Series<'a> {
@@ -49,14 +50,7 @@ impl Sums {
 
 impl Series<'_> {
     /// Writes one query's predictions, `k` after `k`.
-    fn predict(
-        &self,
-        query: usize,
-        found: Neighbors,
-        out: &mut [f64],
-        scratch: &mut Scratch,
-        level: Level,
-    ) {
+    fn predict(&self, (query, found): Found, out: &mut [f64], scratch: &mut Scratch, level: Level) {
         let Self { weighting, summary, ks } = self;
         let (distances, rows) = (&found.distances()[..found.voters()], found.rows);
         let weigh = |k: usize, weights: &mut Vec<f64>| {
@@ -66,29 +60,25 @@ impl Series<'_> {
         };
         if !weighting.is_adaptive() && ks[ks.len() - 1] <= distances.len() {
             weigh(ks[ks.len() - 1], &mut scratch.weights);
-            return summary.write_prefixes(
-                query,
-                rows,
-                &scratch.weights,
-                ks,
-                out,
-                &mut scratch.summary,
-            );
+            let voters = Voters { query, rows, weights: &scratch.weights };
+            return summary.write_each(voters, ks, out, &mut scratch.summary);
         }
         for (&k, out) in ks.iter().zip(out.chunks_exact_mut(summary.outputs())) {
             let k = k.min(distances.len());
             weigh(k, &mut scratch.weights);
-            summary.write(query, &rows[..k], &scratch.weights[..k], out, &mut scratch.summary);
+            let voters = Voters { query, rows: &rows[..k], weights: &scratch.weights };
+            summary.write(voters, out, &mut scratch.summary);
         }
     }
 }
 
 /// For each candidate and output, the weighted sum of squared errors; then the same of absolute
-/// errors. A wrong class is an error of 1. A candidate that leaves a query without a voter gets NaN.
+/// errors. A wrong class is an error of 1. A candidate that leaves a query without a voter gets
+/// NaN.
 pub fn losses(search: Search, all: &[Series], truth: Truth, job: &Job) -> Result<Vec<f64>> {
     let is_adaptive = all.iter().any(|series| series.weighting.is_adaptive());
     let search = if is_adaptive { search.one_further() } else { search };
-    let are_classes = matches!(all[0].summary, Summary::Winner { .. });
+    let are_classes = matches!(all[0].summary, Summary::Winner(..));
     let count = truth.outputs * all.iter().map(|series| series.ks.len()).sum::<usize>();
     let zeros = Sums { sums: vec![0.0; 2 * count], errors: vec![0.0; 2 * count] };
     let total = Mutex::new(zeros.clone());
@@ -107,7 +97,7 @@ pub fn losses(search: Search, all: &[Series], truth: Truth, job: &Job) -> Result
             let mut out = &mut sizes[..];
             for series in all {
                 let own = out.split_off_mut(..series.ks.len() * truth.outputs).unwrap_or_default();
-                series.predict(query, found, own, &mut scratch, job.level);
+                series.predict((query, found), own, &mut scratch, job.level);
             }
             let wanted = &truth.values[query * truth.outputs..][..truth.outputs];
             squares.chunks_exact_mut(truth.outputs).for_each(|copy| {

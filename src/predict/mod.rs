@@ -7,11 +7,10 @@ mod summary;
 
 pub use kernel::{Kernel, Weighting};
 pub use losses::{Series, Truth, losses};
-pub use summary::{Labels, Summary, Targets};
+pub use summary::{Labels, Summary, Targets, Voters};
 
 use crate::collect::Neighbors;
-use crate::error::Result;
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::search::Search;
 
 /// Scratch space for one thread.
@@ -33,36 +32,24 @@ pub fn predict(
     let search = if weighting.is_adaptive() { search.one_further() } else { search };
     let cost = (k.unwrap_or(30) + 8) as f64 * (2.0 + summary.outputs() as f64);
     let ahead = |found: Neighbors| summary.prefetch(found.rows);
-    search.costing(cost).fill(
-        out,
-        &mut [(); 0],
-        job,
-        ahead,
-        |query, found, out, _, scratch: &mut Scratch| {
-            let (voters, rows) = (found.voters(), found.rows);
-            let (rows, reach) = match k {
-                Some(k) => (&rows[..k.min(voters)], found.distances()[voters.max(1) - 1]),
-                None => (rows, search.radius(query)),
-            };
-            weighting.weigh(
-                found.padded_distances,
-                rows.len(),
-                reach,
-                &mut scratch.weights,
-                job.level,
-            );
-            weighting.apply_row_weights(rows, &mut scratch.weights);
-            summary.write(query, rows, &scratch.weights[..rows.len()], out, &mut scratch.summary);
-            Ok(())
-        },
-    )
+    let write = |query, found: Neighbors, out: &mut [f64], _: &mut [()], scratch: &mut Scratch| {
+        let (voters, rows) = (found.voters(), found.rows);
+        let (rows, reach) = match k {
+            Some(k) => (&rows[..k.min(voters)], found.distances()[voters.max(1) - 1]),
+            None => (rows, search.radius(query)),
+        };
+        let Scratch { weights, summary: spare } = scratch;
+        weighting.weigh(found.padded_distances, rows.len(), reach, weights, job.level);
+        weighting.apply_row_weights(rows, weights);
+        summary.write(Voters { query, rows, weights }, out, spare);
+        Ok(())
+    };
+    search.costing(cost).fill(out, &mut [], job, ahead, write)
 }
 
 /// The same from lists whose weights are given. List `i` is at `starts[i]..starts[i + 1]`.
 pub fn predict_from_weights(
-    rows: &[i64],
-    weights: &[f64],
-    starts: &[i64],
+    (rows, weights, starts): (&[i64], &[f64], &[i64]),
     weighting: &Weighting,
     summary: &Summary,
     out: &mut [f64],
@@ -80,7 +67,8 @@ pub fn predict_from_weights(
             scratch.weights.clear();
             scratch.weights.extend_from_slice(&weights[places]);
             weighting.apply_row_weights(&list, &mut scratch.weights);
-            summary.write(query, &list, &scratch.weights, out, &mut scratch.summary);
+            let voters = Voters { query, rows: &list, weights: &scratch.weights };
+            summary.write(voters, out, &mut scratch.summary);
         }
         Ok(())
     })

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::simd::prefetch_at;
+use crate::prelude::*;
 
 /// Sums of weights that differ by less than this share count as equal, in a median or a quantile.
 const ROUNDING: f64 = 1e-12;
@@ -29,22 +29,24 @@ pub struct Targets<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Summary<'a> {
-    /// The class with most votes. A tie goes to the first class, or to that of the nearest row.
-    Winner {
-        labels: Labels<'a>,
-        nearest_wins: bool,
-    },
+    /// The class with most votes. A tie goes to the first class, or if `true` to the nearest row's.
+    Winner(Labels<'a>, bool),
     /// Each class's share of the votes.
     Shares(Labels<'a>),
     Mean(Targets<'a>),
     Median(Targets<'a>),
-    /// The means or the medians, then the standard deviations.
-    WithSpread {
-        targets: Targets<'a>,
-        median: bool,
-    },
+    /// The means, or if `true` the medians; then the standard deviations.
+    WithSpread(Targets<'a>, bool),
     /// For each level, the quantile of each output.
     Quantiles(Targets<'a>, &'a [f64]),
+}
+
+/// One query's neighbours, nearest first, and at least as many weights.
+#[derive(Clone, Copy)]
+pub struct Voters<'a> {
+    pub query: usize,
+    pub rows: &'a [u32],
+    pub weights: &'a [f64],
 }
 
 #[derive(Default)]
@@ -59,12 +61,17 @@ pub struct Scratch {
 
 impl Summary<'_> {
     pub fn outputs(&self) -> usize {
+        self.table().2
+    }
+
+    /// Where the labels or targets start, the size of one, and how many a row has.
+    #[inline(always)]
+    fn table(&self) -> (*const i8, usize, usize) {
         match *self {
-            Self::Winner { labels, .. } | Self::Shares(labels) => labels.outputs,
-            Self::Mean(targets) | Self::Median(targets) | Self::Quantiles(targets, _) => {
-                targets.outputs
+            Self::Winner(y, _) | Self::Shares(y) => (y.classes.as_ptr().cast(), 4, y.outputs),
+            Self::Mean(y) | Self::Median(y) | Self::Quantiles(y, _) | Self::WithSpread(y, _) => {
+                (y.values.as_ptr().cast(), 8, y.outputs)
             }
-            Self::WithSpread { targets, .. } => targets.outputs,
         }
     }
 
@@ -72,7 +79,7 @@ impl Summary<'_> {
     pub fn width(&self) -> usize {
         match self {
             Self::Shares(labels) => labels.class_weights.len(),
-            Self::WithSpread { .. } => 2 * self.outputs(),
+            Self::WithSpread(..) => 2 * self.outputs(),
             Self::Quantiles(_, levels) => levels.len() * self.outputs(),
             _ => self.outputs(),
         }
@@ -81,62 +88,34 @@ impl Summary<'_> {
     /// Starts to fetch the labels or targets of the nearest rows.
     #[inline]
     pub fn prefetch(&self, rows: &[u32]) {
-        let (table, size): (*const i8, usize) = match *self {
-            Self::Winner { labels, .. } | Self::Shares(labels) => {
-                (labels.classes.as_ptr().cast(), 4)
-            }
-            Self::Mean(targets)
-            | Self::Median(targets)
-            | Self::Quantiles(targets, _)
-            | Self::WithSpread { targets, .. } => (targets.values.as_ptr().cast(), 8),
-        };
-        let step = size * self.outputs();
-        rows.iter()
-            .take(16)
-            .for_each(|&row| prefetch_at(table.wrapping_add(row as usize * step), 1));
+        let (table, size, outputs) = self.table();
+        let place = |&row: &u32| table.wrapping_add(row as usize * size * outputs);
+        rows.iter().take(16).for_each(|row| prefetch_at(place(row), 1));
     }
 
-    /// Summarises rows, given nearest first. `out` starts as zeros. An output without a voter gets
-    /// NaN, or no shares.
+    /// `out` starts as zeros. An output without a voter gets NaN, or no shares.
     #[inline]
-    pub fn write(
-        &self,
-        query: usize,
-        rows: &[u32],
-        weights: &[f64],
-        out: &mut [f64],
-        scratch: &mut Scratch,
-    ) {
+    pub fn write(&self, voters: Voters, out: &mut [f64], scratch: &mut Scratch) {
         let outputs = self.outputs();
         for output in 0..outputs {
             match *self {
-                Self::Winner { labels, nearest_wins } => {
+                Self::Winner(labels, nearest_wins) => {
                     scratch.tally.resize(labels.class_weights.len(), 0.0);
-                    out[output] = labels.winner(
-                        query,
-                        output,
-                        rows,
-                        weights,
-                        nearest_wins,
-                        &mut scratch.tally,
-                    );
+                    out[output] = labels.winner(voters, output, nearest_wins, &mut scratch.tally);
                 }
-                Self::Shares(labels) => labels.shares(query, output, rows, weights, out),
-                Self::Mean(targets) => out[output] = targets.mean(output, rows, weights),
-                Self::Median(targets) => {
-                    out[output] = median(targets.ladder(output, rows, weights, scratch))
-                }
-                Self::WithSpread { targets, median: use_median } => {
-                    let mean = targets.mean(output, rows, weights);
-                    out[outputs + output] = targets.spread(output, rows, weights, mean);
-                    out[output] = if use_median {
-                        median(targets.ladder(output, rows, weights, scratch))
-                    } else {
-                        mean
-                    };
+                Self::Shares(labels) => labels.shares(voters, output, out),
+                Self::Mean(targets) => out[output] = targets.average(voters, output, |y| y),
+                Self::Median(y) => out[output] = median(y.ladder(voters, output, scratch)),
+                Self::WithSpread(targets, is_median) => {
+                    let mean = targets.average(voters, output, |y| y);
+                    let variance = targets.average(voters, output, |y| (y - mean).powi(2));
+                    (out[output], out[outputs + output]) = (mean, variance.sqrt());
+                    if is_median {
+                        out[output] = median(targets.ladder(voters, output, scratch));
+                    }
                 }
                 Self::Quantiles(targets, levels) => {
-                    let ladder = targets.ladder(output, rows, weights, scratch);
+                    let ladder = targets.ladder(voters, output, scratch);
                     for (out, &level) in out[output..].iter_mut().step_by(outputs).zip(levels) {
                         *out = ladder.get(rung(ladder, level)).map_or(f64::NAN, |rung| rung.0);
                     }
@@ -147,16 +126,8 @@ impl Summary<'_> {
 
     /// [`Summary::write`] for the first `k` rows, for each of some ascending `ks`. Where it can, it
     /// carries on from one to the next, and then needs weights that are not negative.
-    pub fn write_prefixes(
-        &self,
-        query: usize,
-        rows: &[u32],
-        weights: &[f64],
-        ks: &[usize],
-        out: &mut [f64],
-        scratch: &mut Scratch,
-    ) {
-        let (outputs, mut done) = (self.outputs(), 0);
+    pub fn write_each(&self, all: Voters, ks: &[usize], out: &mut [f64], scratch: &mut Scratch) {
+        let (Voters { query, rows, weights }, outputs, mut done) = (all, self.outputs(), 0);
         match *self {
             Self::Mean(targets) => {
                 for output in 0..outputs {
@@ -170,7 +141,7 @@ impl Summary<'_> {
                     }
                 }
             }
-            Self::Winner { labels, nearest_wins } if outputs == 1 => {
+            Self::Winner(labels, nearest_wins) if outputs == 1 => {
                 let Scratch { tally, firsts, .. } = scratch;
                 tally.resize(labels.class_weights.len(), 0.0);
                 firsts.resize(tally.len(), usize::MAX);
@@ -196,7 +167,7 @@ impl Summary<'_> {
             }
             _ => {
                 for (&k, out) in ks.iter().zip(out.chunks_exact_mut(self.width())) {
-                    self.write(query, &rows[..k], &weights[..k], out, scratch);
+                    self.write(Voters { rows: &rows[..k], ..all }, out, scratch);
                 }
             }
         }
@@ -211,25 +182,15 @@ impl Labels<'_> {
 
     #[inline(always)]
     fn weight(self, class: usize, query: usize, output: usize) -> f64 {
-        match self.left_out.get(query * self.outputs + output) {
-            Some(factor) if self.of(query as u32, output) == class => {
-                self.class_weights[class] * factor
-            }
-            _ => self.class_weights[class],
-        }
+        let factor = self.left_out.get(query * self.outputs + output);
+        let factor = factor.filter(|_| self.of(query as u32, output) == class);
+        factor.map_or(self.class_weights[class], |factor| self.class_weights[class] * factor)
     }
 
     /// Touches only the neighbours' classes, so that many classes cost nothing.
     #[inline(always)]
-    fn winner(
-        self,
-        query: usize,
-        output: usize,
-        rows: &[u32],
-        weights: &[f64],
-        nearest_wins: bool,
-        tally: &mut [f64],
-    ) -> f64 {
+    fn winner(self, voters: Voters, output: usize, nearest_wins: bool, tally: &mut [f64]) -> f64 {
+        let Voters { query, rows, weights } = voters;
         for (&row, &weight) in rows.iter().zip(weights) {
             tally[self.of(row, output)] += weight;
         }
@@ -245,7 +206,7 @@ impl Labels<'_> {
     }
 
     #[inline(always)]
-    fn shares(self, query: usize, output: usize, rows: &[u32], weights: &[f64], out: &mut [f64]) {
+    fn shares(self, Voters { query, rows, weights }: Voters, output: usize, out: &mut [f64]) {
         let (mut first, mut last) = (usize::MAX, 0);
         for (&row, &weight) in rows.iter().zip(weights) {
             let class = self.of(row, output);
@@ -253,10 +214,8 @@ impl Labels<'_> {
             (first, last) = (first.min(class), last.max(class));
         }
         let Some(votes) = out.get_mut(first..=last) else { return };
-        votes
-            .iter_mut()
-            .zip(first..)
-            .for_each(|(votes, class)| *votes *= self.weight(class, query, output));
+        let each = votes.iter_mut().zip(first..);
+        each.for_each(|(votes, class)| *votes *= self.weight(class, query, output));
         let total: f64 = votes.iter().sum();
         if total > 0.0 {
             votes.iter_mut().for_each(|votes| *votes /= total);
@@ -271,7 +230,8 @@ impl Targets<'_> {
     }
 
     #[inline(always)]
-    fn average(self, output: usize, rows: &[u32], weights: &[f64], of: impl Fn(f64) -> f64) -> f64 {
+    fn average(self, voters: Voters, output: usize, of: impl Fn(f64) -> f64) -> f64 {
+        let Voters { rows, weights, .. } = voters;
         let (mut sum, mut total) = (0.0, 0.0);
         for (&row, &weight) in rows.iter().zip(weights) {
             (sum, total) = (sum + weight * of(self.of(row, output)), total + weight);
@@ -279,25 +239,10 @@ impl Targets<'_> {
         quotient(sum, total, rows.len(), || of(self.of(rows[0], output)))
     }
 
-    #[inline(always)]
-    fn mean(self, output: usize, rows: &[u32], weights: &[f64]) -> f64 {
-        self.average(output, rows, weights, |value| value)
-    }
-
-    fn spread(self, output: usize, rows: &[u32], weights: &[f64], mean: f64) -> f64 {
-        self.average(output, rows, weights, |value| (value - mean).powi(2)).sqrt()
-    }
-
-    fn ladder<'s>(
-        self,
-        output: usize,
-        rows: &[u32],
-        weights: &[f64],
-        scratch: &'s mut Scratch,
-    ) -> &'s [(f64, f64)] {
+    fn ladder<'s>(self, all: Voters, output: usize, scratch: &'s mut Scratch) -> &'s [(f64, f64)] {
         let ladder = &mut scratch.ladder;
         ladder.clear();
-        let voters = rows.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+        let voters = all.rows.iter().zip(all.weights).filter(|(_, weight)| **weight > 0.0);
         ladder.extend(voters.map(|(&row, &weight)| (self.of(row, output), weight)));
         ladder.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         ladder.iter_mut().fold(0.0, |total, rung| {
@@ -329,13 +274,10 @@ fn rung(ladder: &[(f64, f64)], level: f64) -> usize {
 
 /// Where a rung holds exactly half the weight, the median is midway to the next.
 fn median(ladder: &[(f64, f64)]) -> f64 {
+    let half = ladder.last().map_or(0.0, |top| 0.5 * top.1 * (1.0 + ROUNDING));
     match ladder[rung(ladder, 0.5)..] {
         [] => f64::NAN,
-        [(low, weight), (high, _), ..]
-            if weight <= 0.5 * ladder[ladder.len() - 1].1 * (1.0 + ROUNDING) =>
-        {
-            0.5 * (low + high)
-        }
+        [(low, weight), (high, _), ..] if weight <= half => 0.5 * (low + high),
         [(value, _), ..] => value,
     }
 }

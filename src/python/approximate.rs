@@ -2,16 +2,13 @@
 
 use pyo3::prelude::*;
 
-use super::Object;
-use super::arrays::{Fresh, matrix, slice};
+use super::arrays::{matrix, slice};
 use super::call::Options;
 use super::index::PyIndex;
 use super::metric::PyMetric;
+use super::{Array, Object, named};
 use crate::data::Linear;
-use crate::index::partitioned::{
-    self, Family, Hashes, RecallTarget, Scheme, Storage, Tuned, map_points,
-};
-use crate::metric::Points;
+use crate::index::partitioned::{self, *};
 
 /// Weights with a row for each output, and offsets.
 type Map<'py> = (Object<'py>, Object<'py>);
@@ -46,42 +43,33 @@ impl From<PyTuned> for Tuned {
     }
 }
 
-/// A recall to tune for, and any tuning that was stored.
-#[pyclass(frozen, name = "RecallTarget", module = "knnrs._knnrs")]
-pub struct PyRecallTarget(RecallTarget, Option<Tuned>);
-
-#[pymethods]
-impl PyRecallTarget {
-    #[new]
-    fn new(
-        recall: f64,
-        k: usize,
-        probes: Option<usize>,
-        storage: &str,
-        seed: u64,
-        tuned: Option<PyTuned>,
-    ) -> PyResult<Self> {
-        Ok(Self(
-            RecallTarget { recall, k, probes, storage: Storage::named(storage)?, seed },
-            tuned.map(Into::into),
-        ))
-    }
+/// Rows to divide, a recall to tune for, and any tuning that was stored.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Training<'py> {
+    rows: Object<'py>,
+    metric: PyRef<'py, PyMetric>,
+    recall: f64,
+    k: usize,
+    probes: Option<usize>,
+    storage: String,
+    random_state: u64,
+    tuned: Option<PyTuned>,
 }
 
-fn build(
-    rows: &Object,
-    metric: &PyMetric,
-    scheme: Scheme,
-    target: &PyRecallTarget,
-    options: &Options,
-) -> PyResult<Built> {
-    let matrix = matrix(rows)?;
+fn build(training: Training, scheme: Scheme, options: &Options) -> PyResult<Built> {
+    use Storage::*;
+    let Training { rows, metric, recall, k, probes, storage, random_state: seed, tuned } = training;
+    let choices = [("all", AllTables), ("first", FirstTables), ("nearest", Nearest)];
+    let (matrix, metric, storage) =
+        (matrix(&rows)?, &*metric, named("storage", &storage, &choices)?);
+    let target = RecallTarget { recall, k, probes, storage, seed };
     let (index, tuned) = options.run(rows.py(), |job| {
         let metric = metric.fitted(matrix, job)?;
         let rows = metric.domain.without_limits().copy(matrix, job)?;
-        partitioned::build(rows, metric, scheme, (target.0, target.1.clone()), job)
+        partitioned::build(rows, metric, scheme, (target, tuned.map(Into::into)), job)
     })?;
-    Ok((PyIndex::of(index.into()), tuned.map(Into::into)))
+    Ok((PyIndex::of(index), tuned.map(Into::into)))
 }
 
 #[pyclass(frozen, name = "Hashes", module = "knnrs._knnrs")]
@@ -89,87 +77,60 @@ pub struct PyHashes(Hashes);
 
 #[pymethods]
 impl PyHashes {
-    /// `width` is that of a p-stable slab, and `corners` the outputs in a cross-polytope hash.
+    /// `width` is that of a p-stable slab. `shape` is the tables, and the outputs of one hash.
     #[new]
     fn new(
-        reduction: Option<Map>,
-        projections: Map,
+        maps: (Option<Map>, Map),
         family: &str,
         width: f64,
-        corners: usize,
-        tables: usize,
+        shape: [usize; 2],
     ) -> PyResult<Self> {
-        let (reduction, family) =
-            (reduction.as_ref().map(linear).transpose()?, Family::named(family, width, corners)?);
-        Ok(Self(Hashes::new(reduction, linear(&projections)?, family, tables)?))
+        let choices = [
+            ("hyperplane", Family::Hyperplane),
+            ("pstable", Family::Stable(width)),
+            ("coordinate", Family::Coordinate),
+            ("cross_polytope", Family::CrossPolytope(shape[1].max(1))),
+        ];
+        let maps = (maps.0.as_ref().map(linear).transpose()?, linear(&maps.1)?);
+        Ok(Self(Hashes::new(maps, named("family", family, &choices)?, shape[0])?))
     }
 
-    fn hash<'py>(
-        &self,
-        rows: &Object<'py>,
-        metric: &PyMetric,
-        options: &Options,
-    ) -> PyResult<Object<'py>> {
-        let (hashes, points) =
-            (&self.0, Points { matrix: matrix(rows)?, metric: metric.0.dense()? });
-        let mut table =
-            Fresh::new(rows.py(), &[points.matrix.rows(), hashes.tables, hashes.per_table])?;
-        let out = table.values();
-        options.run(rows.py(), |job| {
+    fn hash(&self, rows: &Object, metric: &PyMetric, options: &Options) -> PyResult<Array> {
+        let (hashes, points) = (&self.0, metric.points(rows)?);
+        let shape = [points.matrix.rows(), hashes.tables, hashes.per_table];
+        options.fill(rows.py(), &shape, |out, job| {
             points.metric.domain.without_limits().check(points.matrix, job)?;
             map_points(points, out, hashes.nanoseconds(), job, |point, out, scratch| {
                 hashes.hash(job.level, point, out, scratch)
             })
-        })?;
-        Ok(table.done())
+        })
     }
 
-    fn build(
-        &self,
-        rows: &Object,
-        metric: &PyMetric,
-        target: &PyRecallTarget,
-        options: &Options,
-    ) -> PyResult<Built> {
-        build(rows, metric, Scheme::Hashing(self.0.clone()), target, options)
+    fn build(&self, training: Training, options: &Options) -> PyResult<Built> {
+        build(training, Scheme::Hashing(self.0.clone()), options)
     }
 }
 
+/// `trees` are the reduction, each tree's rotation, and the most rows in a leaf.
 #[pyfunction]
 pub fn forest_index(
-    rows: &Object,
-    metric: &PyMetric,
-    reduction: Map,
-    rotations: Vec<Map>,
-    leaf_size: usize,
-    target: &PyRecallTarget,
+    training: Training,
+    trees: (Map, Vec<Map>, usize),
     options: &Options,
 ) -> PyResult<Built> {
-    let rotations = rotations.iter().map(linear).collect::<PyResult<_>>()?;
-    build(
-        rows,
-        metric,
-        Scheme::Trees { reduction: linear(&reduction)?, rotations, leaf_size },
-        target,
-        options,
-    )
+    let (reduction, rotations) = (linear(&trees.0)?, trees.1.iter().map(linear));
+    let rotations = rotations.collect::<PyResult<_>>()?;
+    build(training, Scheme::Trees { reduction, rotations, leaf_size: trees.2 }, options)
 }
 
 /// The coordinates in which the metric compares some rows. Fails if probing can't serve the metric.
 #[pyfunction]
-pub fn coordinates<'py>(
-    rows: &Object<'py>,
-    metric: &PyMetric,
-    options: &Options,
-) -> PyResult<Object<'py>> {
-    let points = Points { matrix: matrix(rows)?, metric: metric.0.dense()? };
-    crate::index::partitioned::Centroids::check(points.metric)?;
-    let mut table = Fresh::<f64>::new(rows.py(), &[points.matrix.rows(), points.axes()])?;
-    let out = table.values();
-    options.run(rows.py(), |job| {
+pub fn coordinates(rows: &Object, metric: &PyMetric, options: &Options) -> PyResult<Array> {
+    let points = metric.points(rows)?;
+    partitioned::Centroids::check(points.metric)?;
+    options.fill(rows.py(), &[points.matrix.rows(), points.axes()], |out, job| {
         map_points(points, out, 10.0 + points.width() as f64, job, |point, out, _: &mut ()| {
             out.copy_from_slice(&point[..out.len()])
         })
-    })?;
-    Ok(table.done())
+    })
 }

@@ -9,41 +9,37 @@ use numpy::{PyArray1, PyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::data::{Element, Matrix};
-use crate::error::{Error, ensure};
+use super::{Array, Object};
+use crate::data::Matrix;
+use crate::error::{Error, ensure, invalid};
 
 /// The values of a C-ordered array of `T`.
-pub fn slice<'a, T: numpy::Element>(array: &'a Bound<PyAny>) -> PyResult<&'a [T]> {
+pub fn slice<'a, T: numpy::Element>(array: &'a Object) -> PyResult<&'a [T]> {
     as_slice(array)
         .ok_or_else(|| PyTypeError::new_err("expected a C-ordered array of another type"))
 }
 
-fn as_slice<'a, T: numpy::Element>(array: &'a Bound<PyAny>) -> Option<&'a [T]> {
+fn as_slice<'a, T: numpy::Element>(array: &'a Object) -> Option<&'a [T]> {
     let array = array.cast::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous())?;
     // SAFETY: Rust code never writes to an input; for Python code, see the top of this file.
     unsafe { array.as_slice() }.ok()
 }
 
 /// An array as rows, if it needs no conversion. A 1-D array is one row.
-pub fn as_matrix<'a>(array: &'a Bound<PyAny>) -> Option<(Matrix<'a>, bool)> {
+pub fn as_matrix<'a>(array: &'a Object) -> Option<(Matrix<'a>, bool)> {
     let (width, is_vector) = match *array.cast::<PyUntypedArray>().ok()?.shape() {
         [width] if width > 0 => (width, true),
         [_, width] if width > 0 => (width, false),
         _ => return None,
     };
-    fn typed<'a, T: Element + numpy::Element>(
-        array: &'a Bound<PyAny>,
-        width: usize,
-    ) -> Option<Matrix<'a>> {
-        as_slice::<T>(array).map(|values| Matrix::new(values, width))
-    }
-    let matrix = typed::<f64>(array, width)
-        .or_else(|| typed::<f32>(array, width))
-        .or_else(|| typed::<u8>(array, width))?;
+    let matrix = as_slice::<f64>(array)
+        .map(|values| Matrix::new(values, width))
+        .or_else(|| as_slice::<f32>(array).map(|values| Matrix::new(values, width)))
+        .or_else(|| as_slice::<u8>(array).map(|values| Matrix::new(values, width)))?;
     Some((matrix, is_vector))
 }
 
-pub fn matrix<'a>(array: &'a Bound<PyAny>) -> PyResult<Matrix<'a>> {
+pub fn matrix<'a>(array: &'a Object) -> PyResult<Matrix<'a>> {
     let message = "expected a C-ordered array of float64, float32 or uint8";
     Ok(as_matrix(array).ok_or_else(|| PyTypeError::new_err(message))?.0)
 }
@@ -71,8 +67,14 @@ impl<'py, T: numpy::Element> Fresh<'py, T> {
         unsafe { self.0.as_slice_mut() }.unwrap_or_default()
     }
 
-    pub fn done(self) -> Bound<'py, PyAny> {
-        self.0.into_any()
+    pub fn done(self) -> Array {
+        self.0.into_any().unbind()
+    }
+
+    pub fn of(py: Python<'py>, values: impl ExactSizeIterator<Item = T>) -> PyResult<Array> {
+        let mut array = Self::new(py, &[values.len()])?;
+        array.values().iter_mut().zip(values).for_each(|(out, value)| *out = value);
+        Ok(array.done())
     }
 }
 
@@ -89,9 +91,9 @@ pub fn values_if<'a, T: numpy::Element>(array: &'a mut Option<Fresh<T>>) -> &'a 
 pub unsafe fn view<'py, T: numpy::Element>(
     values: &[T],
     shape: &[usize],
-    owner: &Bound<'py, PyAny>,
+    owner: &Object<'py>,
     writable: bool,
-) -> PyResult<Bound<'py, PyAny>> {
+) -> PyResult<Object<'py>> {
     let py = owner.py();
     assert_eq!(values.len(), shape.iter().product::<usize>());
     // SAFETY: the shape covers `values` exactly, and `owner` becomes the array's base.
@@ -115,22 +117,17 @@ pub unsafe fn view<'py, T: numpy::Element>(
 
 /// Cuts a flat array of float64 or int64 at `starts`, into an object array of views.
 #[pyfunction]
-pub fn split<'py>(flat: &Bound<'py, PyAny>, starts: &Bound<PyAny>) -> PyResult<Bound<'py, PyAny>> {
+pub fn split<'py>(flat: &Object<'py>, starts: &Object) -> PyResult<Object<'py>> {
     // Both types are eight bytes wide, but a view must carry the right one.
-    fn pieces<T: numpy::Element>(
-        values: &[T],
-        flat: &Bound<PyAny>,
-        starts: &[i64],
-    ) -> PyResult<Vec<Py<PyAny>>> {
+    fn pieces<T: numpy::Element>(all: &[T], flat: &Object, starts: &[i64]) -> PyResult<Vec<Array>> {
         let mut pieces = Vec::new();
         pieces.try_reserve_exact(starts.len()).map_err(Error::from)?;
         for (number, ends) in starts.windows(2).enumerate() {
             if number % 65_536 == 0 {
                 flat.py().check_signals()?;
             }
-            let piece = values.get(ends[0] as usize..ends[1] as usize);
-            let piece =
-                piece.ok_or_else(|| Error::Invalid("the starts don't fit the array".into()))?;
+            let piece = all.get(ends[0] as usize..ends[1] as usize);
+            let piece = piece.ok_or_else(|| invalid("the starts don't fit the array"))?;
             // SAFETY: `flat` owns the values, and is a result that Python may change.
             pieces.push(unsafe { view(piece, &[piece.len()], flat, true) }?.unbind());
         }
@@ -141,6 +138,11 @@ pub fn split<'py>(flat: &Bound<'py, PyAny>, starts: &Bound<PyAny>) -> PyResult<B
         None => pieces(slice::<i64>(flat)?, flat, slice(starts)?)?,
     };
     Ok(PyArray1::from_vec(flat.py(), pieces).into_any())
+}
+
+/// The values of an array that may be `None`.
+pub fn optional<'a>(py: Python<'a>, array: &'a Option<Array>) -> PyResult<&'a [f64]> {
+    array.as_ref().map_or(Ok(&[]), |array| slice(array.bind(py)))
 }
 
 /// Fails unless there is a value for each of an index's rows.

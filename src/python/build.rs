@@ -5,18 +5,17 @@ use std::sync::Arc;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use super::Object;
 use super::arrays::{Fresh, check_rows, matrix, slice};
 use super::call::{Options, call_back};
 use super::index::PyIndex;
 use super::metric::PyMetric;
 use super::rows::{BorrowedRows, stored_rows};
-use super::sparse::{PySparse, show_row};
+use super::sparse::{PySparse, show_entries};
+use super::{Object, named};
 use crate::data::Rows;
 use crate::index::inverted::Inverted;
 use crate::index::kd::{self, SplitRule, TreeOptions};
 use crate::index::{ExternalDistances, Flat, Queries};
-use crate::metric::Points;
 
 /// Brute force for dense rows, and an inverted index for sparse ones.
 #[pyfunction]
@@ -29,9 +28,8 @@ pub fn flat_index(
     let py = rows.py();
     if let Ok(rows) = rows.cast::<PySparse>() {
         let (rows, metric) = (Arc::clone(&rows.get().0), metric.0.sparse()?.clone());
-        return Ok(PyIndex::of(Arc::new(
-            options.run(py, |job| Inverted::new(rows, metric, "X", job))?,
-        )));
+        let index = options.run(py, |job| Inverted::new(rows, metric, "X", job))?;
+        return Ok(PyIndex::of(Arc::new(index)));
     }
     let matrix = matrix(rows)?;
     let borrowed = (!copy).then(|| BorrowedRows::new(rows)).transpose()?;
@@ -46,46 +44,49 @@ pub fn flat_index(
     })
 }
 
-#[pyfunction]
-#[pyo3(signature = (
-    rows, metric, options, *, leaf_size=None, max_depth=None, max_leaves=None, split="spread",
-    eps=0.0, boxsize=None, random_state=0
-))]
-#[allow(clippy::too_many_arguments)]
-pub fn tree_index(
-    rows: &Object,
-    metric: &PyMetric,
-    options: &Options,
+/// The options of `knnrs.KDTree`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct TreeParams {
     leaf_size: Option<usize>,
     max_depth: Option<usize>,
     max_leaves: Option<usize>,
-    split: &str,
+    split: String,
     eps: f64,
     boxsize: Option<Vec<f64>>,
     random_state: u64,
+}
+
+#[pyfunction]
+pub fn tree_index(
+    rows: &Object,
+    metric: &PyMetric,
+    given: TreeParams,
+    options: &Options,
 ) -> PyResult<PyIndex> {
-    let (matrix, usual) = (matrix(rows)?, TreeOptions::default());
+    use SplitRule::*;
+    let (matrix, rules) =
+        (matrix(rows)?, [("spread", Spread), ("random", Random), ("cycle", Cycle)]);
     let tree = TreeOptions {
-        leaf_size: leaf_size.unwrap_or(usual.leaf_size),
-        max_depth: max_depth.unwrap_or(usual.max_depth),
-        split: SplitRule::named(split)?,
-        seed: random_state,
-        max_leaves,
-        eps,
-        periods: boxsize.unwrap_or_default(),
+        leaf_size: given.leaf_size.unwrap_or(TreeOptions::default().leaf_size),
+        max_depth: given.max_depth.unwrap_or(usize::MAX),
+        split: named("split", &given.split, &rules)?,
+        seed: given.random_state,
+        max_leaves: given.max_leaves,
+        eps: given.eps,
+        periods: given.boxsize.unwrap_or_default(),
     };
-    let built =
-        options.run(rows.py(), |job| kd::build(matrix, metric.fitted(matrix, job)?, tree, job));
-    Ok(PyIndex::of(built?.into()))
+    options.run(rows.py(), |job| {
+        kd::build(matrix, metric.fitted(matrix, job)?, tree, job).map(PyIndex::of)
+    })
 }
 
 /// From the dense or sparse distances between the training rows.
 #[pyfunction]
 pub fn precomputed_index(table: &Object, options: &Options) -> PyResult<PyIndex> {
     let rows = stored_rows(table)?;
-    Ok(PyIndex::of(Arc::new(
-        options.run(table.py(), |job| ExternalDistances::precomputed(rows, job))?,
-    )))
+    let index = options.run(table.py(), |job| ExternalDistances::precomputed(rows, job))?;
+    Ok(PyIndex::of(Arc::new(index)))
 }
 
 /// An index whose distances come from `function`. Dense rows are borrowed.
@@ -97,7 +98,7 @@ pub fn function_index(
     options: &Options,
 ) -> PyResult<PyIndex> {
     let measure = Box::new(move |queries: Queries, query, out: &mut [f64]| {
-        call_back(|py| measure(py, &function, queries, query, out))
+        call_back(|py| measure(function.bind(py), queries, query, out))
     });
     let (py, rows) = (rows.py(), stored_rows(rows)?);
     let index =
@@ -107,23 +108,14 @@ pub fn function_index(
 
 /// Asks a Python function for one query's distances. It is given a dense row,
 /// or a sparse row's values and columns.
-fn measure(
-    py: Python,
-    function: &Py<PyAny>,
-    queries: Queries,
-    query: usize,
-    out: &mut [f64],
-) -> PyResult<()> {
+fn measure(function: &Object, queries: Queries, query: usize, out: &mut [f64]) -> PyResult<()> {
+    let py = function.py();
     let query = match queries {
         Queries::Training => unreachable!("see `needs_own_rows`"),
-        Queries::Sparse(rows) => show_row(py, rows, query)?.into_bound_py_any(py)?,
-        Queries::Dense(matrix) => {
-            let mut row = Fresh::new(py, &[matrix.width()])?;
-            matrix.read(query, row.values());
-            row.done()
-        }
+        Queries::Sparse(rows) => show_entries(py, rows.row(query))?.into_py_any(py)?,
+        Queries::Dense(matrix) => Fresh::of(py, matrix.take(&[query])?.into_iter())?,
     };
-    let distances = function.bind(py).call1((query,))?;
+    let distances = function.call1((query,))?;
     let distances = slice(&distances)?;
     check_rows("distances", distances.len(), out.len())?;
     out.copy_from_slice(distances);
@@ -138,6 +130,6 @@ pub fn prefers_tree(
     k: usize,
     options: &Options,
 ) -> PyResult<bool> {
-    let points = Points { matrix: matrix(rows)?, metric: metric.0.dense()? };
+    let points = metric.points(rows)?;
     options.run(rows.py(), |job| crate::index::prefers_tree(points, k, job))
 }

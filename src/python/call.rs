@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 
 use pyo3::prelude::*;
 
+use super::Array;
+use super::arrays::Fresh;
 use crate::error::{Error, Result};
 use crate::parallel::Job;
 use crate::simd::Level;
@@ -34,7 +36,8 @@ impl Options {
 }
 
 impl Options {
-    /// Runs `work` without the GIL. An exception from a signal handler or the progress bar stops it.
+    /// Runs `work` without the GIL. An exception from a signal handler or the progress bar stops
+    /// it.
     pub fn run<R: Send>(
         &self,
         py: Python,
@@ -52,5 +55,18 @@ impl Options {
         let job = Job::new(Level::chosen()?, self.n_jobs, Some(&watcher));
         let result = py.detach(|| work(&job));
         raised.into_inner().map_or_else(|| Ok(result?), Err)
+    }
+
+    /// A new array, which `work` fills.
+    pub fn fill<T: numpy::Element>(
+        &self,
+        py: Python,
+        shape: &[usize],
+        work: impl FnOnce(&mut [T], &Job) -> Result<()> + Send,
+    ) -> PyResult<Array> {
+        let mut table = Fresh::new(py, shape)?;
+        let out = table.values();
+        self.run(py, |job| work(out, job))?;
+        Ok(table.done())
     }
 }

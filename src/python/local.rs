@@ -3,11 +3,11 @@
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::Object;
-use super::arrays::{Fresh, check_rows, matrix, slice};
+use super::arrays::{check_rows, matrix, optional, slice};
 use super::call::{Options, call_back};
-use super::index::PyIndex;
-use super::predict::{PyWeighting, optional};
+use super::index::Neighborhoods;
+use super::predict::PyWeighting;
+use super::{Array, Object, named};
 use crate::collect::Goal;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
@@ -19,13 +19,13 @@ use crate::predict::local::{CustomKernel, Extra, LocalModel, Polynomial, Solver,
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Parts {
-    rows: Py<PyAny>,
-    targets: Py<PyAny>,
-    units: Py<PyAny>,
+    rows: Array,
+    targets: Array,
+    units: Array,
     weighting: Py<PyWeighting>,
     /// Maps a 1-D array of distances to a checked array of weights.
-    custom: Option<Py<PyAny>>,
-    robustness: Option<Py<PyAny>>,
+    custom: Option<Array>,
+    robustness: Option<Array>,
     degree: usize,
     ridge: f64,
     extrapolate: bool,
@@ -43,39 +43,26 @@ impl PyLocalModel {
         Self(parts)
     }
 
-    /// Fits each query on its `k` nearest rows and their ties, or on those within `radii`.
-    /// `points` are the queries' coordinates in the fit.
-    fn predict<'py>(
-        &self,
-        index: &PyIndex,
-        queries: &Object<'py>,
-        points: &Object,
-        k: Option<usize>,
-        radii: Option<Py<PyAny>>,
-        options: &Options,
-    ) -> PyResult<Object<'py>> {
-        let py = queries.py();
-        let search = index.search(
-            queries,
-            k.map_or(Goal::Within, Goal::NearestWithTies),
-            optional(py, &radii)?,
-        )?;
+    /// `points` are the queries' coordinates in the fit. Rows that tie with the k-th take part too.
+    fn predict(&self, near: Neighborhoods, points: &Object, options: &Options) -> PyResult<Array> {
+        let (py, search, rows) =
+            (points.py(), near.search(Goal::NearestWithTies)?, near.0.shape().0);
         let points = matrix(points)?;
         check_rows("points", points.rows(), search.len())?;
         self.run(py, search.len(), options, |model, out, job| {
-            check_rows("targets", model.rows.rows(), index.shape().0)?;
+            check_rows("targets", model.rows.rows(), rows)?;
             model.predict(search, points, out, job)
         })
     }
 
     /// The same for a model with one ascending column. With no `k`, the bandwidth sets the window.
-    fn predict_on_line<'py>(
+    fn predict_on_line(
         &self,
-        queries: &Object<'py>,
+        queries: &Object,
         k: Option<usize>,
         own: Option<Object>,
         options: &Options,
-    ) -> PyResult<Object<'py>> {
+    ) -> PyResult<Array> {
         let (py, queries) = (queries.py(), slice::<f64>(queries)?);
         let (xs, own) = (slice(self.0.rows.bind(py))?, own.as_ref().map_or(Ok(&[][..]), slice)?);
         self.run(py, queries.len(), options, |model, out, job| {
@@ -89,28 +76,28 @@ impl PyLocalModel {
 
 impl PyLocalModel {
     /// Returns the array of shape (queries, outputs, values) that `work` fills.
-    fn run<'py>(
+    fn run(
         &self,
-        py: Python<'py>,
+        py: Python,
         queries: usize,
         options: &Options,
         work: impl FnOnce(LocalModel, &mut [f64], &Job) -> Result<()> + Send,
-    ) -> PyResult<Object<'py>> {
+    ) -> PyResult<Array> {
         let parts = &self.0;
         let custom = parts.custom.as_ref().map(|function| {
             |values: &mut [f64]| {
                 call_back(|py| {
                     let weights = function.call1(py, (PyArray1::from_slice(py, values),))?;
-                    values
-                        .iter_mut()
-                        .zip(slice(weights.bind(py))?)
-                        .for_each(|(value, &weight)| *value = weight);
+                    let each = values.iter_mut().zip(slice(weights.bind(py))?);
+                    each.for_each(|(value, &weight)| *value = weight);
                     Ok(())
                 })
             }
         });
         let (rows, targets) = (matrix(parts.rows.bind(py))?, matrix(parts.targets.bind(py))?);
         let &Parts { degree, ridge, extrapolate, .. } = parts;
+        let solvers = [("direct", Solver::Direct), ("gradient", Solver::Gradient)];
+        let solver = named("solver", &parts.solver, &solvers)?;
         let model = LocalModel {
             rows,
             targets: Targets { values: slice(parts.targets.bind(py))?, outputs: targets.width() },
@@ -118,24 +105,16 @@ impl PyLocalModel {
             weighting: parts.weighting.get().get(py)?,
             custom: custom.as_ref().map(|custom| custom as CustomKernel),
             robustness: optional(py, &parts.robustness)?,
-            polynomial: Polynomial {
-                degree,
-                ridge,
-                extrapolate,
-                solver: Solver::named(&parts.solver)?,
-            },
+            polynomial: Polynomial { degree, ridge, extrapolate, solver },
             extra: match parts.extra.as_str() {
                 "std" => Extra::StandardError,
                 "slopes" => Extra::Slopes,
                 _ => Extra::Nothing,
             },
         };
-        let mut table = Fresh::new(py, &[queries, targets.width(), model.depth()])?;
-        let out = table.values();
-        options.run(py, |job| {
+        options.fill(py, &[queries, targets.width(), model.depth()], |out, job| {
             ensure!(degree <= 2, "degree must be 0, 1 or 2, not {degree}");
             work(model, out, job)
-        })?;
-        Ok(table.done())
+        })
     }
 }

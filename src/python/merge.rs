@@ -4,19 +4,22 @@ use numpy::PyUntypedArray;
 use numpy::prelude::*;
 use pyo3::prelude::*;
 
-use super::Object;
 use super::arrays::{Fresh, check_rows, slice};
 use super::call::Options;
+use super::{Array, Object};
 use crate::search::{self, Answers};
 
-/// See [`search::merge`]. Each part is a table of distances and one of rows.
+/// A table of distances, and one of rows.
+type Part<'py> = (Bound<'py, PyUntypedArray>, Object<'py>);
+
+/// See [`search::merge`].
 #[pyfunction]
-pub fn merge<'py>(
-    py: Python<'py>,
-    parts: Vec<(Bound<'py, PyUntypedArray>, Object<'py>)>,
+pub fn merge(
+    py: Python,
+    parts: Vec<Part>,
     k: usize,
     options: &Options,
-) -> PyResult<(Object<'py>, Object<'py>, Object<'py>)> {
+) -> PyResult<(Array, Array, Array)> {
     let count = parts.first().and_then(|part| part.0.shape().first().copied()).unwrap_or(0);
     let mut answers = Vec::new();
     for (table, rows) in &parts {

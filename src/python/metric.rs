@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::Object;
 use super::arrays::{Fresh, matrix, slice};
 use super::call::Options;
 use super::sparse::PySparse;
+use super::{Array, Object};
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::index::inverted::Inverted;
@@ -43,6 +42,7 @@ fn capabilities(entry: &Entry) -> Result<Capabilities> {
     let has = |test: fn(&Metric) -> bool| metric.dense().is_ok_and(test);
     let domain =
         metric.dense().map_or_else(|_| metric.sparse().map(|m| m.domain(2)), |m| Ok(m.domain))?;
+    let norm = metric.dense().ok().filter(|metric| metric.is_norm);
     Ok(Capabilities {
         names: entry.names,
         parameters: entry.parameters.iter().map(|&(name, shape)| (name, shape as usize)).collect(),
@@ -55,12 +55,7 @@ fn capabilities(entry: &Entry) -> Result<Capabilities> {
         takes_missing: domain.has_missing,
         has_limits: domain.limits.is_some(),
         is_signed: has(|metric| metric.is_signed),
-        p: metric
-            .dense()
-            .ok()
-            .filter(|metric| metric.is_norm)
-            .and_then(Metric::tree_norm)
-            .map(Norm::p),
+        p: norm.and_then(Metric::tree_norm).map(Norm::p),
         compares_rows: has(|metric| metric.form == Form::Row),
         suits_tree: has(|metric| metric.tree_norm().is_some()),
         suits_buckets: has(|metric| Centroids::check(metric).is_ok()),
@@ -75,9 +70,8 @@ pub fn metrics() -> PyResult<Vec<Capabilities>> {
 
 /// BM25's inverse document frequency, for terms that `holders` of `count` documents hold.
 #[pyfunction]
-pub fn idf<'py>(count: f64, holders: &Object<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let each = slice(holders)?.iter().map(|&holders| Bm25::idf(count, holders));
-    Ok(PyArray1::from_iter(holders.py(), each))
+pub fn idf(count: f64, holders: &Object) -> PyResult<Array> {
+    Fresh::of(holders.py(), slice(holders)?.iter().map(|&holders| Bm25::idf(count, holders)))
 }
 
 #[pyclass(frozen, name = "Metric", module = "knnrs._knnrs")]
@@ -107,37 +101,31 @@ impl PyMetric {
         options.run(rows.py(), |job| metric.domain.named(name).check(matrix, job))
     }
 
-    fn pairwise<'py>(
-        &self,
-        x: &Object<'py>,
-        y: &Object,
-        options: &Options,
-    ) -> PyResult<Object<'py>> {
-        let py = x.py();
-        let mut distances = Fresh::new(py, &[x.len()?, y.len()?])?;
-        let out = distances.values();
+    fn pairwise(&self, x: &Object, y: &Object, options: &Options) -> PyResult<Array> {
+        let (py, shape) = (x.py(), [x.len()?, y.len()?]);
         if let (Ok(x), Ok(y)) = (x.cast::<PySparse>(), y.cast::<PySparse>()) {
-            let (x, y, metric) = (&x.get().0, &y.get().0, self.0.sparse()?);
+            let (x, y, metric) = (&x.get().0, Arc::clone(&y.get().0), self.0.sparse()?.clone());
             check_widths(x.width, y.width)?;
-            options.run(py, |job| {
-                Inverted::new(Arc::clone(y), metric.clone(), "Y", job)?
-                    .pairwise_distances(x, out, job)
-            })?;
-        } else {
-            let (x, y, metric) = (matrix(x)?, matrix(y)?, self.0.dense()?);
-            check_widths(x.width(), y.width())?;
-            options.run(py, |job| {
-                metric.domain.check(x, job)?;
-                metric.domain.named("Y").check(y, job)?;
-                scan::pairwise_distances(x, Points { matrix: y, metric }, out, job)?;
-                job.in_steps(out.len(), |step| metric.domain.report(&mut out[step]))
-            })?;
+            return options.fill(py, &shape, |out, job| {
+                Inverted::new(y, metric, "Y", job)?.pairwise_distances(x, out, job)
+            });
         }
-        Ok(distances.done())
+        let (x, y @ Points { metric, .. }) = (matrix(x)?, self.points(y)?);
+        check_widths(x.width(), y.matrix.width())?;
+        options.fill(py, &shape, |out, job| {
+            metric.domain.check(x, job)?;
+            metric.domain.named("Y").check(y.matrix, job)?;
+            scan::pairwise_distances(x, y, out, job)?;
+            job.in_steps(out.len(), |step| metric.domain.report(&mut out[step]))
+        })
     }
 }
 
 impl PyMetric {
+    pub fn points<'a>(&'a self, rows: &'a Object) -> PyResult<Points<'a>> {
+        Ok(Points { matrix: matrix(rows)?, metric: self.0.dense()? })
+    }
+
     /// See [`Metric::fitted`].
     pub fn fitted(&self, rows: Matrix, job: &Job) -> Result<Metric> {
         self.0.dense()?.fitted(rows, job)

@@ -23,6 +23,18 @@ use crate::parallel;
 use crate::simd::Level;
 
 type Object<'py> = Bound<'py, PyAny>;
+/// An array that outlives the call.
+type Array = Py<PyAny>;
+
+/// The one of some `choices` that the parameter `what` names.
+fn named<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> crate::error::Result<T> {
+    let found = choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1);
+    found.ok_or_else(|| {
+        let mut names = Vec::from_iter(choices.iter().map(|choice| format!("'{}'", choice.0)));
+        let last = names.pop().unwrap_or_default();
+        Error::Invalid(format!("{what} must be {} or {last}, not {name:?}", names.join(", ")))
+    })
+}
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -65,7 +77,7 @@ extern "C" fn knnrs_set_num_threads(threads: c_int) {
 mod _knnrs {
     #[pymodule_export]
     use super::{
-        approximate::{PyHashes, PyRecallTarget, coordinates, forest_index},
+        approximate::{PyHashes, coordinates, forest_index},
         arrays::split,
         build::{flat_index, function_index, precomputed_index, prefers_tree, tree_index},
         call::Options,
@@ -73,7 +85,7 @@ mod _knnrs {
         local::PyLocalModel,
         merge::merge,
         metric::{PyMetric, idf, metrics},
-        predict::{PySummary, PyWeighting, predict, predict_from_weights},
+        predict::{PySummary, PyWeighting, predict},
         simd_level, simd_levels,
         sparse::PySparse,
         tuning::{losses, soft_loss},

@@ -1,58 +1,53 @@
 //! Votes and weighted summaries of neighbours.
 
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::Object;
-use super::arrays::{Fresh, check_rows, matrix, slice};
+use super::arrays::{Fresh, check_rows, matrix, optional, slice};
 use super::call::Options;
-use super::index::PyIndex;
+use super::index::Neighborhoods;
+use super::{Array, Object, named};
 use crate::collect::Goal;
-use crate::error::Error;
+use crate::error::invalid;
 use crate::predict::{self as core, Kernel, Labels, Summary, Targets, Weighting};
-
-/// The values of an array that may be `None`.
-pub fn optional<'a>(py: Python<'a>, array: &'a Option<Py<PyAny>>) -> PyResult<&'a [f64]> {
-    array.as_ref().map_or(Ok(&[]), |array| slice(array.bind(py)))
-}
 
 #[pyclass(frozen, name = "Weighting", module = "knnrs._knnrs")]
 pub struct PyWeighting {
     kernel: Kernel,
     bandwidth: Option<f64>,
-    row_weights: Option<Py<PyAny>>,
+    row_weights: Option<Array>,
 }
 
 #[pymethods]
 impl PyWeighting {
     #[new]
-    fn new(kernel: &str, bandwidth: Option<f64>, row_weights: Option<Py<PyAny>>) -> PyResult<Self> {
-        Ok(Self { kernel: Kernel::named(kernel)?, bandwidth, row_weights })
+    fn new(kernel: &str, bandwidth: Option<f64>, row_weights: Option<Array>) -> PyResult<Self> {
+        use Kernel::*;
+        let kernels = [
+            ("uniform", Uniform),
+            ("distance", Distance),
+            ("inverse", Inverse),
+            ("subtraction", Subtraction),
+            ("gaussian", Gaussian),
+            ("quadratic", Quadratic),
+            ("tricube", Tricube),
+        ];
+        Ok(Self { kernel: named("weights", kernel, &kernels)?, bandwidth, row_weights })
     }
 
     /// The weights of the first `k` in each row of ascending distances, which may have one more.
-    fn weigh<'py>(
-        &self,
-        distances: &Object<'py>,
-        k: usize,
-        options: &Options,
-    ) -> PyResult<Object<'py>> {
-        let (py, width) = (distances.py(), matrix(distances)?.width());
-        let (distances, weighting, k) =
-            (slice::<f64>(distances)?, self.get(py)?, k.clamp(1, width));
-        let mut table = Fresh::new(py, &[distances.len() / width, k])?;
-        let out = table.values();
-        options.run(py, |job| core::weigh_lists(distances, width, &weighting, out, job))?;
-        Ok(table.done())
+    fn weigh(&self, distances: &Object, k: usize, options: &Options) -> PyResult<Array> {
+        let (py, width, distances) =
+            (distances.py(), matrix(distances)?.width(), slice(distances)?);
+        let (weighting, shape) = (self.get(py)?, [distances.len() / width, k.clamp(1, width)]);
+        options
+            .fill(py, &shape, |out, job| core::weigh_lists(distances, width, &weighting, out, job))
     }
 
     /// How far the kernel reaches for queries whose nearest rows are so far away.
-    fn radii<'py>(&self, nearest: &Object<'py>) -> PyResult<Object<'py>> {
-        let distances = slice::<f64>(nearest)?;
-        let mut radii = Fresh::new(nearest.py(), &[distances.len()])?;
-        for (radius, &nearest) in radii.values().iter_mut().zip(distances) {
-            *radius = Weighting::radius(self.kernel, self.bandwidth.unwrap_or(0.0), nearest);
-        }
-        Ok(radii.done())
+    fn radii(&self, nearest: &Object) -> PyResult<Array> {
+        let radius = |&at: &f64| Weighting::radius(self.kernel, self.bandwidth.unwrap_or(0.0), at);
+        Fresh::of(nearest.py(), slice(nearest)?.iter().map(radius))
     }
 }
 
@@ -68,102 +63,81 @@ impl PyWeighting {
 #[pyclass(frozen, name = "Summary", module = "knnrs._knnrs")]
 pub struct PySummary {
     kind: String,
-    table: Py<PyAny>,
-    outputs: usize,
-    numbers: Option<Py<PyAny>>,
-    left_out: Option<Py<PyAny>>,
+    table: Array,
+    numbers: Option<Array>,
+    left_out: Option<Array>,
 }
 
 #[pymethods]
 impl PySummary {
     #[new]
-    #[pyo3(signature = (kind, table, outputs, numbers=None, left_out=None))]
-    fn new(
-        kind: String,
-        table: Py<PyAny>,
-        outputs: usize,
-        numbers: Option<Py<PyAny>>,
-        left_out: Option<Py<PyAny>>,
-    ) -> Self {
-        Self { kind, table, outputs, numbers, left_out }
+    #[pyo3(signature = (kind, table, numbers=None, left_out=None))]
+    fn new(kind: String, table: Array, numbers: Option<Array>, left_out: Option<Array>) -> Self {
+        Self { kind, table, numbers, left_out }
     }
 }
 
 impl PySummary {
     /// The summary, and the number of rows in its table.
     pub fn get<'a>(&'a self, py: Python<'a>) -> PyResult<(Summary<'a>, usize)> {
-        let (table, outputs, numbers) =
-            (self.table.bind(py), self.outputs, optional(py, &self.numbers)?);
-        let left_out = optional(py, &self.left_out)?;
-        let labels = || {
-            slice(table).map(|classes| Labels {
-                classes,
-                outputs,
-                class_weights: numbers,
-                left_out,
-            })
-        };
+        let (table, numbers) = (self.table.bind(py), optional(py, &self.numbers)?);
+        let outputs = table.cast::<PyUntypedArray>()?.shape().iter().skip(1).product();
+        let (class_weights, left_out) = (numbers, optional(py, &self.left_out)?);
+        let labels =
+            || slice(table).map(|classes| Labels { classes, outputs, class_weights, left_out });
         let targets = || slice(table).map(|values| Targets { values, outputs });
         let summary = match self.kind.as_str() {
-            "first" => Summary::Winner { labels: labels()?, nearest_wins: false },
-            "nearest" => Summary::Winner { labels: labels()?, nearest_wins: true },
+            "first" => Summary::Winner(labels()?, false),
+            "nearest" => Summary::Winner(labels()?, true),
             "shares" => Summary::Shares(labels()?),
             "mean" => Summary::Mean(targets()?),
             "median" => Summary::Median(targets()?),
-            "mean and spread" => Summary::WithSpread { targets: targets()?, median: false },
-            "median and spread" => Summary::WithSpread { targets: targets()?, median: true },
+            "mean and spread" => Summary::WithSpread(targets()?, false),
+            "median and spread" => Summary::WithSpread(targets()?, true),
             "quantiles" => Summary::Quantiles(targets()?, numbers),
-            kind => return Err(Error::Invalid(format!("unknown summary {kind:?}")).into()),
+            kind => return Err(invalid(format!("unknown summary {kind:?}")).into()),
         };
         Ok((summary, table.len()?))
     }
 }
 
-/// A row for each query, from its `k` nearest rows, or if `k` is `None` from those within `radii`.
-/// Also says whether any value is NaN, which marks a query without a voter.
-#[pyfunction]
-pub fn predict<'py>(
-    index: &PyIndex,
-    queries: &Object<'py>,
-    k: Option<usize>,
-    radii: Option<Py<PyAny>>,
-    weighting: &PyWeighting,
-    summary: &PySummary,
-    options: &Options,
-) -> PyResult<(Object<'py>, bool)> {
-    let py = queries.py();
-    let search =
-        index.search(queries, k.map_or(Goal::Within, Goal::Nearest), optional(py, &radii)?)?;
-    let (weighting, (summary, rows)) = (weighting.get(py)?, summary.get(py)?);
-    check_rows("targets", rows, index.shape().0)?;
-    let mut table = Fresh::new(py, &[search.len(), summary.width()])?;
-    let out = table.values();
-    let any_nan = options.run(py, |job| {
-        core::predict(search, &weighting, &summary, out, job)?;
-        Ok(lacks_voters(&summary, out))
-    })?;
-    Ok((table.done(), any_nan))
+/// Where a prediction's neighbours come from.
+#[derive(FromPyObject)]
+pub enum Found<'py> {
+    Searched(Neighborhoods<'py>),
+    /// Lists of rows end to end, their weights, and where each list starts.
+    Weighed(Object<'py>, Object<'py>, Object<'py>),
 }
 
-/// The same from lists, end to end, whose weights are given.
+/// A row for each query, and whether any query lacks a voter.
 #[pyfunction]
-pub fn predict_from_weights<'py>(
-    rows: &Object<'py>,
-    weights: &Object,
-    starts: &Object,
+pub fn predict(
+    py: Python,
+    found: Found,
     weighting: &PyWeighting,
     summary: &PySummary,
     options: &Options,
-) -> PyResult<(Object<'py>, bool)> {
-    let (py, rows, weights, starts) = (rows.py(), slice(rows)?, slice(weights)?, slice(starts)?);
-    let (weighting, (summary, _)) = (weighting.get(py)?, summary.get(py)?);
-    let mut table = Fresh::new(py, &[starts.len().saturating_sub(1), summary.width()])?;
-    let out = table.values();
-    let any_nan = options.run(py, |job| {
-        core::predict_from_weights(rows, weights, starts, &weighting, &summary, out, job)?;
-        Ok(lacks_voters(&summary, out))
-    })?;
-    Ok((table.done(), any_nan))
+) -> PyResult<(Array, bool)> {
+    let (weighting, (summary, rows)) = (&weighting.get(py)?, &summary.get(py)?);
+    let mut any_lacks = false;
+    let table = match &found {
+        Found::Searched(near) => {
+            let search = near.search(Goal::Nearest)?;
+            check_rows("targets", *rows, near.0.shape().0)?;
+            options.fill(py, &[search.len(), summary.width()], |out, job| {
+                core::predict(search, weighting, summary, out, job)
+                    .map(|()| any_lacks = lacks_voters(summary, out))
+            })
+        }
+        Found::Weighed(rows, weights, starts) => {
+            let lists = (slice(rows)?, slice(weights)?, slice(starts)?);
+            options.fill(py, &[lists.2.len().saturating_sub(1), summary.width()], |out, job| {
+                core::predict_from_weights(lists, weighting, summary, out, job)
+                    .map(|()| any_lacks = lacks_voters(summary, out))
+            })
+        }
+    };
+    Ok((table?, any_lacks))
 }
 
 fn lacks_voters(summary: &Summary, table: &[f64]) -> bool {

@@ -4,37 +4,21 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 
-use super::Object;
 use super::arrays::{Fresh, slice};
 use super::call::Options;
-use crate::data::Sparse;
+use super::{Array, Object};
+use crate::data::{Entries, Sparse};
 
 /// A checked copy of a CSR matrix.
 #[pyclass(frozen, name = "Sparse", module = "knnrs._knnrs")]
 pub struct PySparse(pub Arc<Sparse>);
 
-fn array<'py, T: Copy, U: numpy::Element>(
-    py: Python<'py>,
-    values: &[T],
-    convert: impl Fn(T) -> U,
-) -> PyResult<Object<'py>> {
-    let mut array = Fresh::new(py, &[values.len()])?;
-    array.values().iter_mut().zip(values).for_each(|(out, &value)| *out = convert(value));
-    Ok(array.done())
-}
-
 #[pymethods]
 impl PySparse {
-    /// `starts` and `columns` are both int32 or both int64.
+    /// From the values, the columns and the starts. The last two are both int32 or both int64.
     #[new]
-    fn new(
-        values: &Object,
-        columns: &Object,
-        starts: &Object,
-        width: usize,
-        is_graph: bool,
-        options: &Options,
-    ) -> PyResult<Self> {
+    fn new(parts: [Object; 3], width: usize, is_graph: bool, options: &Options) -> PyResult<Self> {
+        let [values, columns, starts] = &parts;
         let (py, values) = (values.py(), slice(values)?);
         let rows = if let (Ok(starts), Ok(columns)) = (slice::<i32>(starts), slice(columns)) {
             options.run(py, |job| Sparse::new((starts, columns, values), width, is_graph, job))
@@ -55,22 +39,14 @@ impl PySparse {
     }
 
     /// Copies of the values, the columns and the starts.
-    fn arrays<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, Object<'py>, Object<'py>)> {
-        let Sparse { starts, columns, values, .. } = &*self.0;
-        Ok((
-            array(py, values, f64::from)?,
-            array(py, columns, i64::from)?,
-            array(py, starts, |start| start as i64)?,
-        ))
+    fn arrays(&self, py: Python) -> PyResult<(Array, Array, Array)> {
+        let (values, columns) = show_entries(py, (&self.0.columns, &self.0.values))?;
+        Ok((values, columns, Fresh::of(py, self.0.starts.iter().map(|&start| start as i64))?))
     }
 }
 
-/// The values and the columns of one row.
-pub fn show_row<'py>(
-    py: Python<'py>,
-    rows: &Sparse,
-    row: usize,
-) -> PyResult<(Object<'py>, Object<'py>)> {
-    let (columns, values) = rows.row(row);
-    Ok((array(py, values, f64::from)?, array(py, columns, i64::from)?))
+/// The values, and then the columns.
+pub fn show_entries(py: Python, (columns, values): Entries) -> PyResult<(Array, Array)> {
+    let columns = columns.iter().map(|&column| i64::from(column));
+    Ok((Fresh::of(py, values.iter().copied())?, Fresh::of(py, columns)?))
 }

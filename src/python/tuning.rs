@@ -1,27 +1,26 @@
 //! What cross-validation and feature weighting need.
 
-use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::Object;
-use super::arrays::{Fresh, check_rows, matrix, slice};
+use super::arrays::{Fresh, check_rows, matrix, optional, slice};
 use super::call::Options;
 use super::index::PyIndex;
-use super::predict::{PySummary, PyWeighting, optional};
+use super::predict::{PySummary, PyWeighting};
+use super::{Array, Object};
 use crate::collect::Goal;
 use crate::learn::SoftLoss;
 use crate::predict::{self, Series, Targets, Truth};
 
 /// See [`predict::losses`]. Each series is a weighting, a summary and its ascending values of `k`.
 #[pyfunction]
-pub fn losses<'py>(
+pub fn losses(
     index: &PyIndex,
-    queries: &Object<'py>,
+    queries: &Object,
     series: Vec<(Py<PyWeighting>, Py<PySummary>, Vec<usize>)>,
     truth: &Object,
-    weights: Option<Py<PyAny>>,
+    weights: Option<Array>,
     options: &Options,
-) -> PyResult<Object<'py>> {
+) -> PyResult<Array> {
     let py = queries.py();
     let largest = series.iter().flat_map(|series| &series.2).copied().max().unwrap_or(0);
     let search = index.search(queries, Goal::Nearest(largest), &[])?;
@@ -33,35 +32,28 @@ pub fn losses<'py>(
     let truth =
         Truth { values: slice(truth)?, outputs: table.width(), weights: optional(py, &weights)? };
     let sums = options.run(py, |job| predict::losses(search, &all, truth, job))?;
-    Ok(PyArray1::from_vec(py, sums).into_any())
+    Fresh::of(py, sums.into_iter())
 }
 
-/// See [`SoftLoss`]. `point` is the scales, then the sharpness. Returns the losses and the gradient.
+/// See [`SoftLoss`]. `point` is the scales, then the sharpness. Returns the losses and the
+/// gradient.
 #[pyfunction]
-pub fn soft_loss<'py>(
-    rows: &Object<'py>,
+pub fn soft_loss(
+    rows: &Object,
     targets: &Object,
     are_classes: bool,
     anchors: &Object,
     lists: &Object,
     point: &Object,
     options: &Options,
-) -> PyResult<(Object<'py>, Object<'py>)> {
+) -> PyResult<(Array, Array)> {
     let (py, rows, point) = (rows.py(), matrix(rows)?, slice::<f64>(point)?);
     check_rows("scales", point.len(), rows.width() + 1)?;
     let targets = Targets { values: slice(targets)?, outputs: matrix(targets)?.width() };
     let (scales, sharpness) = (&point[..rows.width()], point[rows.width()]);
-    let loss = SoftLoss {
-        rows,
-        targets,
-        are_classes,
-        anchors: slice(anchors)?,
-        lists: slice(lists)?,
-        scales,
-        sharpness,
-    };
-    let mut losses = Fresh::new(py, &[loss.anchors.len()])?;
-    let out = losses.values();
-    let gradient = options.run(py, |job| loss.evaluate(out, job))?;
-    Ok((losses.done(), PyArray1::from_vec(py, gradient).into_any()))
+    let (anchors, lists, mut gradient) = (slice(anchors)?, slice(lists)?, Vec::new());
+    let loss = SoftLoss { rows, targets, are_classes, anchors, lists, scales, sharpness };
+    let losses = options
+        .fill(py, &[anchors.len()], |out, job| loss.evaluate(out, job).map(|all| gradient = all))?;
+    Ok((losses, Fresh::of(py, gradient.into_iter())?))
 }

@@ -1,9 +1,8 @@
 //! Exact distances to a few dozen points stored column by column: a tree's leaf, or part of a scan.
 
-use crate::data::Element;
 use crate::metric::Metric;
 use crate::metric::formula::Formula;
-use crate::simd::*;
+use crate::prelude::*;
 
 pub const BLOCK_ROWS: usize = crate::select::GROUP;
 
@@ -41,9 +40,9 @@ impl<T: Element> Block<'_, T> {
 
     /// The distance to one point whose sum did not give it. `query` and the block hold tails.
     #[inline(never)]
-    pub fn precise_distance<S: Isa>(
+    pub fn precise_distance(
         self,
-        simd: S,
+        simd: impl Isa,
         metric: &Metric,
         query: &[f64],
         lane: usize,

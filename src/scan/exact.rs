@@ -5,25 +5,20 @@ use std::ops::Range;
 use super::block::{BLOCK_ROWS, Block, flatten};
 use super::{TILE_QUERIES, Table};
 use crate::collect::Collector;
-use crate::data::Buffer;
-use crate::error::Result;
 use crate::metric::formula::Formula;
 use crate::metric::{Distance, Role, with_kind};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::{GROUP, first_lanes, lanes_within};
-use crate::simd::*;
 
 /// Values in a stripe of blocks: it stays in the first-level cache while the queries pass over it.
 const STRIPE_VALUES: usize = 3 << 10;
 
+/// Is given a stripe's blocks, and the place of its first row.
+type Visit<'a> = &'a mut dyn FnMut(&[Block<f64>], usize);
+
 impl Table<'_> {
     /// Lays the tails at `places` out in blocks, a stripe at a time, and visits each stripe.
-    pub(super) fn stripes(
-        self,
-        places: Range<usize>,
-        job: &Job,
-        visit: &mut dyn FnMut(&[Block<f64>], usize),
-    ) -> Result<()> {
+    pub(super) fn stripes(self, places: Range<usize>, job: &Job, visit: Visit) -> Result<()> {
         let layout = self.points.metric.layout;
         let width = layout.width - layout.tail;
         let length =
@@ -36,9 +31,8 @@ impl Table<'_> {
                 for number in 0..rows {
                     self.read(simd, start + number, &mut point, Role::Tail);
                     let block = &mut values[number / BLOCK_ROWS * BLOCK_ROWS * width..];
-                    for (column, &value) in
-                        block.as_chunks_mut::<BLOCK_ROWS>().0.iter_mut().zip(&point[layout.tail..])
-                    {
+                    let columns = block.as_chunks_mut::<BLOCK_ROWS>().0;
+                    for (column, &value) in columns.iter_mut().zip(&point[layout.tail..]) {
                         column[number % BLOCK_ROWS] = value;
                     }
                 }
@@ -73,13 +67,8 @@ pub fn scan(
             for start in places.clone().step_by(512) {
                 chunk.clear();
                 chunk.extend(start as u32..places.end.min(start + 512) as u32);
-                table.rerank(
-                    &mut chunk,
-                    query(number),
-                    &mut collectors[number],
-                    &mut spare,
-                    job,
-                )?;
+                let collector = &mut collectors[number];
+                table.rerank(&mut chunk, query(number), collector, &mut spare, job)?;
             }
         }
         return Ok(());
@@ -110,7 +99,7 @@ pub fn scan(
                             collector.offer_duplicates(simd, distance, duplicates);
                         }
                     }
-                    collector.offer(simd, &distances, &rows, near, false);
+                    collector.offer(simd, (&distances, &rows), near, false);
                 }
             }
         }))

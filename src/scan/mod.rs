@@ -21,9 +21,8 @@ pub use screen::Screen;
 use crate::codec::{MOST_AXES, Normalization, Panels, bits, tile, with_byte_tile, with_float_tile};
 use crate::collect::Collector;
 use crate::data::ScanOrder;
-use crate::error::Result;
 use crate::metric::{Bound, Norm, Points, Table};
-use crate::parallel::Job;
+use crate::prelude::*;
 
 /// With fewer queries than this, laying rows out for a tile costs more than it saves.
 const TILE_QUERIES: usize = 4;
@@ -52,10 +51,8 @@ impl Codes {
         let metric = table.points.metric;
         let bytes = match metric.bound {
             _ if is_streamed => None,
-            Bound::Bits(sets) => Some(Panels::of_table(bits::Common(sets), table, &scaler, job)?),
-            bound => {
-                with_byte_tile!(bound, |tile| Panels::of_table(tile, table, &scaler, job)?)
-            }
+            Bound::Bits(sets) => Some(Panels::new(bits::Common(sets), table, &scaler, job)?),
+            bound => with_byte_tile!(bound, |tile| Panels::new(tile, table, &scaler, job)?),
         };
         Ok(Self { scaler, bytes, is_streamed })
     }
@@ -86,7 +83,7 @@ pub fn scan(
     exact::scan(table, places, queries, &open, collectors, job)
 }
 
-/// Divides a order into `parts` ranges that start on tile boundaries, and gives one of them.
+/// Divides an order into `parts` ranges that start on tile boundaries, and gives one of them.
 pub fn part_of(order: &ScanOrder, part: usize, parts: usize) -> Range<usize> {
     let size = order.len().div_ceil(parts).next_multiple_of(tile::TILE_ROWS);
     part * size..order.len().min((part + 1) * size)

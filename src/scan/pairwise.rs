@@ -3,20 +3,13 @@
 use super::block::{BLOCK_ROWS, flatten};
 use super::{ScanOrder, TILE_QUERIES, Table};
 use crate::data::Matrix;
-use crate::error::Result;
 use crate::metric::formula::Formula;
 use crate::metric::{Distance, Form, Points, Role, with_kind};
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Fills `out`, which has a row for each query, with the same distances that a search reports.
-pub fn pairwise_distances(
-    queries: Matrix,
-    points: Points,
-    out: &mut [f64],
-    job: &Job,
-) -> Result<()> {
-    let queries = Points { matrix: queries, ..points };
+pub fn pairwise_distances(from: Matrix, points: Points, out: &mut [f64], job: &Job) -> Result<()> {
+    let queries = Points { matrix: from, ..points };
     let (count, rows, width) = (queries.matrix.rows(), points.matrix.rows(), points.width());
     if out.is_empty() {
         return Ok(());
@@ -48,12 +41,9 @@ pub fn pairwise_distances(
                             *distance = formula.finish(sum);
                             imprecise |= distance.is_nan();
                         }
-                        for (lane, distance) in out.iter_mut().enumerate().take_while(|_| imprecise)
-                        {
-                            if distance.is_nan() {
-                                *distance =
-                                    block.precise_distance(simd, metric, query, lane, &mut spare);
-                            }
+                        let lanes = out.iter_mut().enumerate().take_while(|_| imprecise);
+                        for (lane, out) in lanes.filter(|(_, distance)| distance.is_nan()) {
+                            *out = block.precise_distance(simd, metric, query, lane, &mut spare);
                         }
                     }
                 }

@@ -7,8 +7,7 @@ use crate::codec::Panels;
 use crate::codec::panels::{self, longest_stripe};
 use crate::codec::tile::*;
 use crate::collect::Collector;
-use crate::data::filled;
-use crate::error::Result;
+use crate::prelude::*;
 
 impl Screen<'_> {
     /// Each visit is a range of places, and the numbers of the queries that look there. Returns the

@@ -1,13 +1,11 @@
 //! Re-ranking: giving the rows that a screen has left their true distances.
 
-use super::screen::{QueryState, Screen};
+use super::screen::{Screen, State};
 use crate::codec::Tile;
 use crate::collect::Collector;
-use crate::error::Result;
 use crate::metric::Table;
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::{GROUP, first_lanes};
-use crate::simd::*;
 
 /// Bytes of rows that stay in the last-level cache while their true distances are worked out.
 const STRETCH_BYTES: usize = 4 << 20;
@@ -58,7 +56,7 @@ impl Table<'_> {
                         collector.offer_duplicates(simd, distances[lane], duplicates);
                     }
                 }
-                collector.offer(simd, &distances, &group, first_lanes(chunk.len()), false);
+                collector.offer(simd, (&distances, &group), first_lanes(chunk.len()), false);
             });
         }
         Ok(())
@@ -68,13 +66,9 @@ impl Table<'_> {
 impl Screen<'_> {
     /// Offers the shortlisted rows with their true distances: the likely ones first, because the
     /// bound that they set rules out many of the others.
-    pub(super) fn rerank(
-        &self,
-        tile: impl Tile,
-        states: &mut [QueryState],
-        k: usize,
-    ) -> Result<()> {
-        // With a large k, queries share many rows. So they all take one stretch of places at a time.
+    pub(super) fn rerank(&self, tile: impl Tile, states: &mut [State], k: usize) -> Result<()> {
+        // With a large k, queries share many rows. So they all take one stretch of places at a
+        // time.
         let row_bytes = self.table.points.matrix.row_bytes(0).len();
         let stretch = (STRETCH_BYTES / row_bytes).max(24 * self.places.len() / k.max(1)).max(1);
         let mut spare = vec![0.0; self.table.points.width()];
@@ -96,19 +90,20 @@ impl Screen<'_> {
                     }
                     let left = &mut places[list.clone()];
                     let count = left.partition_point(|&place| (place as usize) < start + stretch);
+                    let State { point, collector, .. } = state;
                     self.table.rerank(
                         &mut left[..count],
-                        state.point,
-                        state.collector,
+                        point,
+                        collector,
                         &mut spare,
                         self.job,
                     )?;
                     list.start += count;
                 }
             }
-            for QueryState { shortlist, collector, point, .. } in states.iter_mut() {
+            for State { shortlist, collector, point, .. } in states.iter_mut() {
                 dispatch!(self.job.level, |simd| collector.update_bound(simd));
-                shortlist.proven = self.proven_limit(tile, point, collector);
+                shortlist.proven = self.proven_limit(tile, point, collector.bound());
             }
         }
         states.iter_mut().for_each(|state| state.shortlist.clear());

@@ -7,12 +7,9 @@ use crate::codec::panels::{self, longest_stripe};
 use crate::codec::tile::*;
 use crate::codec::{Normalization, Panels};
 use crate::collect::Collector;
-use crate::data::filled;
-use crate::error::Result;
 use crate::metric::Table;
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::first_lanes;
-use crate::simd::*;
 
 /// A shortlist longer than this, plus a few times `k`, is re-ranked at once.
 const LONG_SHORTLIST: usize = 2048;
@@ -27,7 +24,7 @@ pub struct Screen<'a> {
 }
 
 /// One query on its way through the screen.
-pub(super) struct QueryState<'a, 'h> {
+pub(super) struct State<'a, 'h> {
     number: usize,
     pub point: &'a [f64],
     words: &'a [u32],
@@ -37,7 +34,7 @@ pub(super) struct QueryState<'a, 'h> {
     pub given_up: bool,
 }
 
-impl QueryState<'_, '_> {
+impl State<'_, '_> {
     /// From then on, nothing more is shortlisted.
     pub fn give_up_if(&mut self, hopeless: bool) {
         if hopeless {
@@ -46,7 +43,8 @@ impl QueryState<'_, '_> {
         }
     }
 
-    /// Whether, after re-ranking, the k-th distance has turned out to be above a limit that was used.
+    /// Whether, after re-ranking, the k-th distance has turned out to be above a limit that was
+    /// used.
     pub fn guessed_too_low(&self) -> bool {
         self.shortlist.proven > self.shortlist.guessed
     }
@@ -99,7 +97,7 @@ impl Screen<'_> {
                 }
             };
             let share = (places.end - self.places.start) as f64 / self.places.len() as f64;
-            let rank = if self.table.order.is_shuffled() { rank_in_sample(k, share) } else { k };
+            let rank = if self.table.order.shuffled { rank_in_sample(k, share) } else { k };
             let last = places.end == self.places.end;
             for group in states.chunks_mut(GROUP) {
                 let members = &[0, 1, 2, 3, 4, 5][..group.len()];
@@ -141,40 +139,27 @@ impl Screen<'_> {
         open: &[usize],
         words: &'a mut [u32],
         collectors: &'a mut [Collector<'h>],
-    ) -> Vec<QueryState<'a, 'h>> {
+    ) -> Vec<State<'a, 'h>> {
         let (axes, mut coordinates) = (self.scaler.axes(), self.scaler.coordinates());
         let points = self.queries.chunks_exact(self.table.points.width());
         let all = points.zip(collectors).enumerate();
         all.filter(|(number, _)| open.binary_search(number).is_ok())
             .zip(words.chunks_exact_mut(panels::words::<T>(axes)))
             .map(|((number, (point, collector)), words)| {
-                let (note, start) = dispatch!(self.job.level, |simd| {
+                let probe = dispatch!(self.job.level, |simd| {
                     self.scaler.place(simd, point, &mut coordinates);
-                    tile.encode::<_, true>(simd, &coordinates, axes, words)
+                    tile.encode::<_, true>(simd, &coordinates, words)
                 });
-                QueryState {
-                    number,
-                    point,
-                    words: &words[..panels::depth::<T>(axes)],
-                    probe: Probe { start, note, ..Probe::default() },
-                    shortlist: Shortlist::new(
-                        self.proven_limit(tile, point, collector),
-                        self.table.order.repeats,
-                    ),
-                    collector,
-                    given_up: false,
-                }
+                let limit = self.proven_limit(tile, point, collector.bound());
+                let shortlist = Shortlist::new(limit, self.table.order.repeats);
+                let words = &words[..panels::depth::<T>(axes)];
+                State { number, point, words, probe, shortlist, collector, given_up: false }
             })
             .collect()
     }
 
-    pub(super) fn proven_limit(
-        &self,
-        tile: impl Tile,
-        query: &[f64],
-        collector: &Collector,
-    ) -> f32 {
-        let reach = self.table.points.metric.pruning_radius(query, collector.bound());
+    pub(super) fn proven_limit(&self, tile: impl Tile, query: &[f64], bound: f64) -> f32 {
+        let reach = self.table.points.metric.pruning_radius(query, bound);
         tile.measure(self.scaler.length(reach.max(0.0)))
     }
 
@@ -187,7 +172,7 @@ impl Screen<'_> {
         stripe: Stripe,
         places: &Range<usize>,
         rank: usize,
-        states: &mut [QueryState],
+        states: &mut [State],
         members: &[u32],
         hits: &mut [Hits],
     ) {
@@ -201,10 +186,8 @@ impl Screen<'_> {
             let member =
                 |q: usize| (states[members[q] as usize].words, states[members[q] as usize].probe);
             sweep_group(simd, tile, stripe, members.len(), member, hits);
-            for (&member, hits) in
-                members.iter().zip(hits.iter_mut()).filter(|(_, hits)| hits.len > 0)
-            {
-                let QueryState { probe, shortlist, collector, .. } = &mut states[member as usize];
+            for (&member, hits) in members.iter().zip(hits.iter_mut()).filter(|at| at.1.len > 0) {
+                let State { probe, shortlist, collector, .. } = &mut states[member as usize];
                 let hits = &mut hits.panels[..hits.len];
                 for hit in hits.iter_mut() {
                     let first = start + hit.panel as usize * PANEL_ROWS;
@@ -213,22 +196,16 @@ impl Screen<'_> {
                     let wanted = below(places.end) & !below(places.start);
                     // Keep a filtered-out row in the shortlist: it stands for its duplicates, and
                     // one of those may pass the filter. But it must not count towards the k.
-                    let counted = collector
-                        .filter
-                        .passing(wanted, |lane| self.table.order.row(first + lane) as u32);
-                    let [lower, guess] = tile.estimate(
-                        hit.values.simd_into(simd),
-                        &stripe.notes[hit.panel as usize],
-                        probe,
-                    );
-                    hit.values = mask32x16::from_bitmask(simd, wanted)
-                        .select(lower, f32x16::splat(simd, f32::NAN))
-                        .to_bits()
-                        .to_array();
-                    hit.guesses = mask32x16::from_bitmask(simd, counted)
-                        .select(guess * looseness, f32x16::splat(simd, f32::INFINITY))
-                        .to_bits()
-                        .to_array();
+                    let row = |lane| self.table.order.row(first + lane) as u32;
+                    let counted =
+                        mask32x16::from_bitmask(simd, collector.filter.passing(wanted, row));
+                    let notes = &stripe.notes[hit.panel as usize];
+                    let [lower, guess] = tile.estimate(hit.values.simd_into(simd), notes, probe);
+                    let (none, far) =
+                        (f32x16::splat(simd, f32::NAN), f32x16::splat(simd, f32::INFINITY));
+                    let wanted = mask32x16::from_bitmask(simd, wanted);
+                    hit.values = wanted.select(lower, none).to_bits().to_array();
+                    hit.guesses = counted.select(guess * looseness, far).to_bits().to_array();
                 }
                 shortlist.absorb(simd, hits, start, rank);
             }

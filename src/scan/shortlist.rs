@@ -5,8 +5,8 @@
 //! distance is compared with it, and a query whose guess was too low is searched again.
 
 use crate::codec::tile::Hit;
+use crate::prelude::*;
 use crate::select::Smallest16;
-use crate::simd::*;
 
 const LANES: usize = 16;
 const FIRST_ROOM: usize = 160;
@@ -87,14 +87,12 @@ impl Shortlist {
             }
             let places = lanes + (first_place as u32 + hit.panel * LANES as u32);
             let lowers = u32x16::simd_from(simd, hit.values);
-            self.append(
-                [lowers, hit.guesses.simd_into(simd), places],
-                f32x16::from_bits(lowers).simd_le(limit),
-            );
+            let wanted = f32x16::from_bits(lowers).simd_le(limit);
+            self.append([lowers, hit.guesses.simd_into(simd), places], wanted);
         }
     }
 
-    /// An empty place among the leaders is NaN, which changes nothing.
+    /// An empty place among the smallest guesses is NaN, which changes nothing.
     #[inline(always)]
     fn lower_guess(&mut self, bits: u32) {
         let guess = f32::from_bits(bits);
@@ -104,9 +102,8 @@ impl Shortlist {
     #[inline(always)]
     fn append<S: Isa>(&mut self, lists: [u32x16<S>; 3], wanted: mask32x16<S>) {
         for (list, values) in lists.iter().enumerate() {
-            values
-                .compress(wanted)
-                .store_slice(&mut self.words[list * self.room + self.len..][..LANES]);
+            let out = &mut self.words[list * self.room + self.len..][..LANES];
+            values.compress(wanted).store_slice(out);
         }
         self.len += wanted.to_bitmask().count_ones() as usize;
     }

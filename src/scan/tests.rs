@@ -8,12 +8,11 @@ use rand_pcg::Pcg64Mcg;
 use super::*;
 use crate::codec::{
     panels,
-    tile::{Hits, PANEL_ROWS, Probe, Tile, sweep},
+    tile::{Hits, PANEL_ROWS, Tile, sweep},
 };
 use crate::collect::Goal;
 use crate::data::Matrix;
 use crate::metric::{AnyMetric, Metric, Params, Role};
-use crate::simd::*;
 
 const QUERIES: usize = 7;
 
@@ -84,7 +83,7 @@ fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job
     let (rows, axes) = (points.matrix.rows(), points.axes());
     let scaler = Normalization::fit(points, job).unwrap();
     let table = Table { points, order: &ScanOrder::in_order(rows) };
-    let panels = Panels::of_table(tile, table, &scaler, job).unwrap();
+    let panels = Panels::new(tile, table, &scaler, job).unwrap();
     let stripe = panels.stripe(0..rows);
     let point = Points { matrix: Matrix::new(query, query.len()), ..points }
         .gather(job.level, 0..1, Role::Query)
@@ -94,10 +93,10 @@ fn assert_no_row_is_dropped<T: Tile>(tile: T, points: Points, query: &[f64], job
     let distances = true_distances(query, points, job);
     dispatch!(job.level, |simd| {
         scaler.place(simd, &point, &mut coordinates);
-        let (note, start) = tile.encode::<_, true>(simd, &coordinates, axes, &mut words);
+        let mut probe = tile.encode::<_, true>(simd, &coordinates, &mut words);
         for (row, &distance) in distances.iter().enumerate() {
             let limit = tile.measure(scaler.length(points.metric.pruning_radius(&point, distance)));
-            let mut probe = Probe { start, note, ..Probe::default() };
+
             tile.aim(&mut probe, limit);
             sweep(simd, tile, stripe, [(&words[..panels::depth::<T>(axes)], probe)], &mut hits);
             let (panel, lane) = (row / PANEL_ROWS, row % PANEL_ROWS);

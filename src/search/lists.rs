@@ -1,12 +1,11 @@
 //! Neighbour lists of any length, such as a radius gives.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::Search;
-use crate::data::filled;
-use crate::error::Result;
-use crate::index::{CachedNeighbors, Index};
-use crate::parallel::Job;
+use crate::data::check_headroom;
+use crate::index::{CachedNeighbors, Segment};
+use crate::prelude::*;
 
 /// The lists of one block of queries, end to end.
 struct Chunk {
@@ -51,7 +50,7 @@ impl Search<'_> {
             let mut chunks = chunks.lock().unwrap_or_else(PoisonError::into_inner);
             chunks.try_reserve(1)?;
             chunks.push(chunk);
-            Ok(())
+            if total > 1 << 14 || chunks.len() % 64 == 0 { check_headroom() } else { Ok(()) }
         })?;
         let chunks = chunks.into_inner().unwrap_or_else(PoisonError::into_inner);
         let (mut places, mut starts) = (filled((0, 0), self.len())?, filled(0, self.len() + 1)?);
@@ -70,7 +69,7 @@ impl Search<'_> {
     }
 
     /// Searches, and stores the answers so that they can stand in for the `index`, which is ours.
-    pub fn cache(&self, index: Arc<dyn Index>, job: &Job) -> Result<CachedNeighbors> {
+    pub fn cache(&self, index: Segment, job: &Job) -> Result<CachedNeighbors> {
         let lists = self.lists(true, false, job)?;
         let (mut distances, mut rows) = (filled(0.0, lists.total())?, filled(0, lists.total())?);
         lists.write_distances(&mut distances, job)?;

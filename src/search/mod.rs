@@ -9,12 +9,11 @@ pub use lists::Lists;
 pub use merge::{Answers, merge};
 
 use crate::collect::{Collector, Goal, Neighbors, Request};
-use crate::data::{NO_ROW, filled};
-use crate::error::{Result, ensure};
-use crate::index::{Batch, Index, Part, Plan, Queries, Sharing};
-use crate::parallel::{Job, Output};
+use crate::data::NO_ROW;
+use crate::index::{Batch, Index, Info, Plan, Queries, Sharing, Task};
+use crate::parallel::Output;
+use crate::prelude::*;
 use crate::select::Scratch;
-use crate::simd::dispatch;
 
 /// The most neighbours that one block of queries may hold, which bounds scratch space.
 const BLOCK_NEIGHBORS: usize = 1 << 20;
@@ -26,17 +25,24 @@ const FEW_QUERIES: usize = 48;
 const TASK_NANOSECONDS: f64 = 1_000_000.0;
 
 /// Is given the numbers of some queries, and their neighbours.
-pub type Deliver<'a> = &'a (dyn Fn(Finished) -> Result<()> + Sync);
+pub type Deliver<'a> = &'a (dyn Fn(&Block) -> Result<()> + Sync);
 
-/// A block of queries whose search is over.
-#[derive(Clone, Copy)]
-pub struct Finished<'a>(&'a [u32], &'a [Collector<'a>]);
+/// Some queries that one thread searches together, and their collectors.
+#[derive(Default)]
+pub struct Block<'a> {
+    queries: Vec<u32>,
+    collectors: Vec<Collector<'a>>,
+    spare: Scratch,
+}
 
-impl<'a> Finished<'a> {
+impl Block<'_> {
     /// Each query's number and its neighbours.
     #[inline(always)]
-    pub fn each(self) -> impl ExactSizeIterator<Item = (usize, Neighbors<'a>)> + Clone {
-        self.0.iter().zip(self.1).map(|(&query, found)| (query as usize, found.neighbors()))
+    pub fn each(&self) -> impl ExactSizeIterator<Item = (usize, Neighbors<'_>)> + Clone {
+        self.queries
+            .iter()
+            .zip(&self.collectors)
+            .map(|(&query, found)| (query as usize, found.neighbors()))
     }
 }
 
@@ -44,7 +50,7 @@ impl<'a> Finished<'a> {
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
     index: &'a dyn Index,
-    queries: Queries<'a>,
+    info: Info,
     request: Request<'a>,
     /// The rows that a query must find.
     needed: usize,
@@ -55,9 +61,9 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(index: &'a dyn Index, queries: Queries<'a>, request: Request<'a>) -> Result<Self> {
-        let Request { goal, radii, filter } = request;
-        let width = index.shape().1;
+    pub fn new(index: &'a dyn Index, request: Request<'a>) -> Result<Self> {
+        let (Request { queries, goal, radii, filter }, info) = (request, index.info());
+        let width = info.width;
         if let Some((_, given)) = queries.shape() {
             ensure!(
                 given == width,
@@ -66,21 +72,19 @@ impl<'a> Search<'a> {
         }
         let without_self = matches!(queries, Queries::Training);
         let needed = goal.k().unwrap_or(0);
-        let search = Self { index, queries, request, needed, without_self, extra_nanoseconds: 0.0 };
+        let search = Self { index, info, request, needed, without_self, extra_nanoseconds: 0.0 };
         if let Some(k) = goal.k() {
-            let most = index.shape().0.saturating_sub(filter.count + usize::from(without_self));
+            let most = info.rows.saturating_sub(filter.count + usize::from(without_self));
             ensure!(k > 0, "k must be at least 1");
             ensure!(k <= most, "k = {k}, but a query has only {most} rows to choose from: lower k");
         }
+        let (given, count) = (radii.len(), search.len());
+        let advice = "give one radius, or one for each query";
         ensure!(
-            radii.len() == 1 || radii.len() == search.len(),
-            "there are {} radii for {} queries: give one radius, or one for each query",
-            radii.len(),
-            search.len()
+            given == 1 || given == count,
+            "there are {given} radii for {count} queries: {advice}"
         );
-        let bad = radii
-            .iter()
-            .find(|radius| radius.is_nan() || (**radius < 0.0 && !index.rules().is_signed));
+        let bad = radii.iter().find(|r| r.is_nan() || (**r < 0.0 && !info.is_signed));
         ensure!(bad.is_none(), "a radius must be 0 or more, not {}", bad.unwrap_or(&0.0));
         Ok(search)
     }
@@ -101,7 +105,7 @@ impl<'a> Search<'a> {
     /// The number of queries.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
-        self.queries.shape().unwrap_or_else(|| self.index.shape()).0
+        self.request.queries.shape().map_or(self.info.rows, |shape| shape.0)
     }
 
     pub fn goal(&self) -> Goal {
@@ -141,7 +145,7 @@ impl<'a> Search<'a> {
 
     /// Fills a row of `k` row numbers for each query, and of distances unless that table is empty.
     pub fn nearest(&self, distances: &mut [f64], rows: &mut [i64], job: &Job) -> Result<()> {
-        let domain = self.index.rules().domain;
+        let domain = self.info.domain;
         let write = |_, found: Neighbors, distances: &mut [f64], rows: &mut [i64], _: &mut ()| {
             distances.iter_mut().zip(found.distances()).for_each(|(out, &found)| *out = found);
             domain.report(distances);
@@ -166,14 +170,11 @@ impl<'a> Search<'a> {
         if count == 0 {
             return Ok(());
         }
-        self.queries.check(self.index.rules().domain, job)?;
-        let needs_rows = self.without_self && self.index.needs_own_rows();
+        self.request.queries.check(self.info.domain, job)?;
+        let needs_rows = self.without_self && self.info.needs_own_rows;
         let own_rows = needs_rows.then(|| self.index.rows()).transpose()?;
-        let batch = self.index.batch(
-            own_rows.as_ref().map_or(self.queries, Into::into),
-            self.request,
-            job,
-        )?;
+        let queries = own_rows.as_ref().map_or(self.request.queries, Into::into);
+        let batch = self.index.batch(Request { queries, ..self.request }, job)?;
         let (batch, plan) = (&*batch, batch.plan());
         if let Some(order) = plan.order {
             let mut seen = filled(false, count)?;
@@ -183,32 +184,19 @@ impl<'a> Search<'a> {
         let nanoseconds = plan.nanoseconds
             + self.extra_nanoseconds
             + 10.0 * self.request.goal.k().unwrap_or(0) as f64;
-        let threads = if plan.sharing == Sharing::Nothing {
-            1
-        } else {
-            job.threads_for(count as f64 * nanoseconds)
-        };
+        let may_share = plan.sharing != Sharing::Nothing;
+        let threads = if may_share { job.threads_for(count as f64 * nanoseconds) } else { 1 };
         let most = match self.request.goal.k() {
             Some(k) => BLOCK_NEIGHBORS / k,
-            None => BLOCK_MATCHES / self.index.shape().0,
+            None => BLOCK_MATCHES / self.info.rows,
         };
         let block = plan.block.min(most).max(1);
         let mostly_scanning = nanoseconds < 1.05 * plan.nanoseconds || count < threads;
-        if plan.sharing == Sharing::QueriesOrRows
-            && threads > 1
-            && count < FEW_QUERIES * threads
-            && mostly_scanning
-        {
-            return (0..count).step_by(block).try_for_each(|start| {
-                self.share_rows(
-                    batch,
-                    &plan,
-                    start..count.min(start + block),
-                    threads,
-                    job,
-                    deliver,
-                )
-            });
+        let are_few = threads > 1 && count < FEW_QUERIES * threads;
+        if plan.sharing == Sharing::QueriesOrRows && are_few && mostly_scanning {
+            let mut blocks = (0..count).step_by(block).map(|start| start..count.min(start + block));
+            return blocks
+                .try_for_each(|slots| self.share_rows(batch, slots, threads, job, deliver));
         }
         // Equal tasks, the same number for each thread, each of one or more blocks.
         let longest = block.max((TASK_NANOSECONDS / nanoseconds) as usize);
@@ -216,12 +204,12 @@ impl<'a> Search<'a> {
         let size = if size > block { size.next_multiple_of(block) } else { size };
         job.for_each(threads, (0..count).step_by(size), |start| {
             let end = count.min(start + size);
-            let (mut collectors, mut queries, mut spare) = Default::default();
+            let mut own = Block::default();
             for start in (start..end).step_by(block) {
                 let slots = start..end.min(start + block);
-                self.start(&plan, slots.clone(), &mut queries, &mut collectors);
-                batch.search(slots, Part::WHOLE, &mut collectors, job)?;
-                self.finish(&queries, &mut collectors, &mut spare, job, deliver)?;
+                self.start(&plan, slots.clone(), &mut own);
+                batch.search(Task::whole(slots), &mut own.collectors, job)?;
+                self.finish(&mut own, job, deliver)?;
                 if start + block < end {
                     job.check()?;
                 }
@@ -233,31 +221,25 @@ impl<'a> Search<'a> {
     fn share_rows(
         &self,
         batch: &dyn Batch,
-        plan: &Plan,
         slots: Range<usize>,
         count: usize,
         job: &Job,
         deliver: Deliver,
     ) -> Result<()> {
-        let (mut collectors, mut queries) = Default::default();
-        self.start(plan, slots.clone(), &mut queries, &mut collectors);
-        let mut parts = vec![collectors.clone(); count];
-        job.for_each(count, parts.iter_mut().enumerate(), |(number, collectors)| {
-            batch.search(slots.clone(), Part { number, count }, collectors, job)
+        let mut block = Block::default();
+        self.start(&batch.plan(), slots.clone(), &mut block);
+        let mut parts = vec![block.collectors.clone(); count];
+        job.for_each(count, parts.iter_mut().enumerate(), |(part, collectors)| {
+            batch.search(Task { slots: slots.clone(), part, parts: count }, collectors, job)
         })?;
         for (whole, part) in parts.iter_mut().flat_map(|part| part.iter_mut().enumerate()) {
-            dispatch!(job.level, |simd| collectors[whole].merge(simd, part, 0));
+            dispatch!(job.level, |simd| block.collectors[whole].merge(simd, part, 0));
         }
-        self.finish(&queries, &mut collectors, &mut Scratch::default(), job, deliver)
+        self.finish(&mut block, job, deliver)
     }
 
-    fn start(
-        &self,
-        plan: &Plan,
-        slots: Range<usize>,
-        queries: &mut Vec<u32>,
-        collectors: &mut Vec<Collector<'a>>,
-    ) {
+    fn start(&self, plan: &Plan, slots: Range<usize>, block: &mut Block<'a>) {
+        let Block { queries, collectors, .. } = block;
         queries.clear();
         match plan.order {
             Some(order) => queries.extend(&order[slots]),
@@ -267,23 +249,13 @@ impl<'a> Search<'a> {
         for (collector, &query) in collectors.iter_mut().zip(queries.iter()) {
             let own_row = if self.without_self { query } else { NO_ROW };
             // A row without a distance is in no radius, but may be one of k.
-            let bound = if self.needed > 0 {
-                f64::INFINITY
-            } else {
-                self.radius(query as usize).min(f64::MAX)
-            };
-            collector.start(bound, own_row);
+            let radius = self.radius(query as usize).min(f64::MAX);
+            collector.start(if self.needed > 0 { f64::INFINITY } else { radius }, own_row);
         }
     }
 
-    fn finish(
-        &self,
-        queries: &[u32],
-        collectors: &mut [Collector],
-        spare: &mut Scratch,
-        job: &Job,
-        deliver: Deliver,
-    ) -> Result<()> {
+    fn finish(&self, block: &mut Block, job: &Job, deliver: Deliver) -> Result<()> {
+        let Block { queries, collectors, spare } = block;
         dispatch!(job.level, |simd| {
             for collector in collectors.iter_mut() {
                 collector.finish(simd, spare)?;
@@ -292,12 +264,9 @@ impl<'a> Search<'a> {
         })?;
         let fewest =
             collectors.iter().map(|found| found.neighbors().count).min().unwrap_or(usize::MAX);
-        ensure!(
-            fewest >= self.needed,
-            "{}",
-            self.index.shortage(self.needed + usize::from(self.without_self), fewest)
-        );
+        let wanted = self.needed + usize::from(self.without_self);
+        ensure!(fewest >= self.needed, "{}", (self.info.shortage)(wanted, fewest));
         job.advance(queries.len());
-        deliver(Finished(queries, collectors))
+        deliver(block)
     }
 }

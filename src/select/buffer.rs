@@ -4,7 +4,8 @@
 //! heap at any `k`. The bound is always a little too high, so values that tie, or nearly, all stay.
 
 use super::{GROUP, Smallest16, first_lanes, lanes_within, load_group, ordered};
-use crate::simd::*;
+use crate::data::check_headroom;
+use crate::prelude::*;
 
 /// Room after `full_at`: for the group that fills the buffer, and for loads that run past it.
 const SPARE: usize = 2 * GROUP;
@@ -28,8 +29,8 @@ pub struct CandidateBuffer {
     pub out_of_memory: bool,
 }
 
-impl CandidateBuffer {
-    pub fn new() -> Self {
+impl Default for CandidateBuffer {
+    fn default() -> Self {
         Self {
             // Not zeros, because `calloc` is several times slower than `malloc` at this size.
             values: vec![f64::INFINITY; FIRST_SIZE],
@@ -42,7 +43,9 @@ impl CandidateBuffer {
             out_of_memory: false,
         }
     }
+}
 
+impl CandidateBuffer {
     /// Empties the buffer. With `k = 0`, the bound stays where it is put.
     #[inline(always)]
     pub fn restart(&mut self, k: usize, bound: f64) {
@@ -94,10 +97,8 @@ impl CandidateBuffer {
         let simd = values[0].simd;
         let mut keys = [i32x16::splat(simd, i32::MAX); 2];
         for (half, keys) in keys.iter_mut().enumerate() {
-            let high = values[2 * half]
-                .bitcast::<i32x16<S>>()
-                .unzip_high(values[2 * half + 1].bitcast::<i32x16<S>>());
-            let high = ordered!(high, i32);
+            let first: i32x16<S> = values[2 * half].bitcast();
+            let high = ordered!(first.unzip_high(values[2 * half + 1].bitcast::<i32x16<S>>()), i32);
             *keys = mask32x16::from_bitmask(simd, lanes >> (16 * half)).select(high, *keys);
         }
         let kth = if self.k == 1 {
@@ -155,15 +156,10 @@ impl CandidateBuffer {
         }
         // Pruning pays again after a fair share of `k` more, and must not come round too often.
         let wanted = if self.len < self.k { self.k } else { self.len + self.len / 3 + 8 };
-        let size = (wanted + SPARE).max(self.values.len());
-        let more = if size > self.values.len() {
-            size.max(2 * self.values.len()) - self.values.len()
-        } else {
-            0
-        };
-        if self.values.try_reserve_exact(more).is_err()
-            || self.tags.try_reserve_exact(more).is_err()
-        {
+        let (size, room) = (wanted + SPARE, self.values.len());
+        let more = if size > room { size.max(2 * room) - room } else { 0 };
+        let reserved = self.values.try_reserve_exact(more).and(self.tags.try_reserve_exact(more));
+        if reserved.is_err() || (more > 1 << 14 && check_headroom().is_err()) {
             // Nothing more is taken, and whoever finishes the buffer reports the failure.
             (self.out_of_memory, self.bound, self.len) = (true, f64::NEG_INFINITY, 0);
             return;
@@ -210,10 +206,8 @@ impl CandidateBuffer {
                 let mut counts = [0, 0, 0, 0, under_high];
                 for &values in vectors {
                     for cut in 1..4 {
-                        counts[cut] += f64x8::simd_from(simd, values)
-                            .simd_le(cuts[cut])
-                            .to_bitmask()
-                            .count_ones() as usize;
+                        let under = f64x8::simd_from(simd, values).simd_le(cuts[cut]);
+                        counts[cut] += under.to_bitmask().count_ones() as usize;
                     }
                 }
                 let short = counts[1..4].iter().filter(|&&count| count < self.k).count();
@@ -229,11 +223,5 @@ impl CandidateBuffer {
             }
             self.tighten(high + 1e-6 * high.abs() + FLOOR);
         })
-    }
-}
-
-impl Default for CandidateBuffer {
-    fn default() -> Self {
-        Self::new()
     }
 }

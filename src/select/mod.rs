@@ -1,5 +1,7 @@
 //! Selecting and sorting numbers, a vector at a time. Nothing here knows what they stand for.
 
+use crate::prelude::*;
+
 mod buffer;
 mod rank;
 mod smallest16;
@@ -11,8 +13,6 @@ pub use buffer::CandidateBuffer;
 pub use rank::{places_of_smallest, split_at_rank};
 pub use smallest16::Smallest16;
 pub use sort::{Scratch, counting_sort, sort};
-
-use crate::simd::*;
 
 /// Candidates are handled this many at a time, with a bit of a mask for each.
 pub const GROUP: usize = 32;
@@ -43,21 +43,14 @@ pub fn first_lanes(count: usize) -> u64 {
     (1 << count.min(GROUP)) - 1
 }
 
+/// Values, and their tags.
+type Group<S> = ([f64x8<S>; 4], [u32x16<S>; 2]);
+
 /// The first [`GROUP`] entries of two lists.
 #[inline(always)]
-pub fn load_group<S: Simd>(
-    simd: S,
-    values: &[f64],
-    tags: &[u32],
-) -> ([f64x8<S>; 4], [u32x16<S>; 2]) {
-    let (values, tags) = (values[..GROUP].as_chunks::<8>().0, tags[..GROUP].as_chunks::<16>().0);
-    (
-        [
-            values[0].simd_into(simd),
-            values[1].simd_into(simd),
-            values[2].simd_into(simd),
-            values[3].simd_into(simd),
-        ],
-        [tags[0].simd_into(simd), tags[1].simd_into(simd)],
-    )
+pub fn load_group<S: Simd>(simd: S, values: &[f64], tags: &[u32]) -> Group<S> {
+    let (x, tags) = (values[..GROUP].as_chunks::<8>().0, tags[..GROUP].as_chunks::<16>().0);
+    let low = [x[0].simd_into(simd), x[1].simd_into(simd)];
+    let values = [low[0], low[1], x[2].simd_into(simd), x[3].simd_into(simd)];
+    (values, [tags[0].simd_into(simd), tags[1].simd_into(simd)])
 }

@@ -1,8 +1,8 @@
 //! Selecting integers by rank: quickselect with vector partitions, and bisection on the keys.
 
-use crate::error::Result;
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
+
+type List<'a> = &'a mut [u64];
 
 /// Lists this short are ranked by counting.
 const SHORT: usize = 24;
@@ -12,11 +12,11 @@ const SHORT: usize = 24;
 ///
 /// `spare` must be twice as long as `entries`.
 #[inline(always)]
-pub fn split_at_rank<S: Simd>(
-    simd: S,
-    entries: &mut [u64],
+pub fn split_at_rank(
+    simd: impl Simd,
+    entries: List,
     rank: usize,
-    spare: &mut [u64],
+    spare: List,
     job: &Job,
 ) -> Result<u64> {
     let (len, (copy, other)) = (entries.len(), spare.split_at_mut(entries.len()));
@@ -36,7 +36,8 @@ fn select<'a, S: Simd>(
     mut other: &'a mut [u64],
     job: &Job,
 ) -> Result<u64> {
-    // Far more rounds than fair pivots need; beyond them the standard library's guarantee takes over.
+    // Far more rounds than fair pivots need; beyond them the standard library's guarantee takes
+    // over.
     for _ in 0..64 {
         let len = list.len();
         if len <= SHORT {
@@ -61,15 +62,10 @@ fn select<'a, S: Simd>(
     Ok(*list.select_nth_unstable(rank).1)
 }
 
-/// Packs the entries below `pivot` to the front and the others into `above`. Returns the first count.
+/// Packs the entries below `pivot` to the front and the others into `above`. Returns the first
+/// count.
 #[inline(always)]
-fn partition<S: Simd>(
-    simd: S,
-    list: &mut [u64],
-    pivot: u64,
-    above: &mut [u64],
-    job: &Job,
-) -> Result<usize> {
+fn partition(simd: impl Simd, list: List, pivot: u64, above: List, job: &Job) -> Result<usize> {
     let (whole, mut below) = (list.len() / 8 * 8, 0);
     job.in_steps(
         whole,
@@ -79,9 +75,8 @@ fn partition<S: Simd>(
                 let entries = u64x8::from_slice(simd, &list[start..start + 8]);
                 let is_below = entries.simd_lt(pivot);
                 entries.compress(is_below).store_slice(&mut list[below..below + 8]);
-                entries
-                    .compress(!is_below)
-                    .store_slice(&mut above[start - below..start - below + 8]);
+                let out = &mut above[start - below..start - below + 8];
+                entries.compress(!is_below).store_slice(out);
                 below += is_below.to_bitmask().count_ones() as usize;
             }
         },
@@ -112,13 +107,7 @@ fn by_counting<S: Simd>(simd: S, list: &[u64], rank: usize) -> u64 {
 /// Fills `out` with the places of the smallest keys, in any order. Ties go to the first.
 /// A few keys may be far below the others, and so below `usual`.
 #[inline(always)]
-pub fn places_of_smallest<S: Isa>(
-    _: S,
-    keys: &[u32],
-    usual: u32,
-    out: &mut [u32],
-    entries: &mut Vec<u64>,
-) {
+pub fn places_of_smallest(keys: &[u32], usual: u32, out: &mut [u32], entries: &mut Vec<u64>) {
     // Counting is vectorised, so it narrows the field before anything is moved.
     let mut high = keys.iter().copied().max().unwrap_or(0);
     let mut low = keys.iter().map(|&key| key.wrapping_sub(usual)).min().unwrap_or(0).min(high);
@@ -132,14 +121,10 @@ pub fn places_of_smallest<S: Isa>(
     }
     entries.clear();
     for (number, chunk) in keys.chunks(32).enumerate() {
-        let mask = chunk
-            .iter()
-            .enumerate()
-            .fold(0, |mask, (lane, &key)| mask | u32::from(key <= high) << lane);
-        entries.extend(
-            set_bits(mask.into())
-                .map(|lane| u64::from(chunk[lane]) << 32 | (32 * number + lane) as u64),
-        );
+        let lanes = chunk.iter().enumerate();
+        let mask = lanes.fold(0, |mask, (lane, &key)| mask | u32::from(key <= high) << lane);
+        let entry = |lane: usize| u64::from(chunk[lane]) << 32 | (32 * number + lane) as u64;
+        entries.extend(set_bits(mask.into()).map(entry));
     }
     entries.select_nth_unstable(out.len() - 1);
     out.iter_mut().zip(entries.iter()).for_each(|(out, &entry)| *out = entry as u32);

@@ -1,6 +1,6 @@
 //! A running k-th smallest value for small `k`, without branches.
 
-use crate::simd::*;
+use crate::prelude::*;
 
 /// The 16 smallest keys seen, in order.
 #[derive(Clone, Copy)]

@@ -1,9 +1,9 @@
 //! Sorts that seldom branch on the data: comparison sorts spend their time on wrong predictions.
 
 use super::{CandidateBuffer, first_lanes, ordered};
-use crate::data::Element;
-use crate::error::Result;
-use crate::simd::*;
+use crate::prelude::*;
+
+type Unsorted<'a> = &'a mut CandidateBuffer;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -17,7 +17,7 @@ pub struct Scratch {
 #[inline(always)]
 pub fn sort<S: Isa, const BY_TAG: bool>(
     simd: S,
-    buffer: &mut CandidateBuffer,
+    buffer: Unsorted,
     scratch: &mut Scratch,
 ) -> Result<()> {
     let (len, mut descents) = (buffer.len, 0);
@@ -65,11 +65,7 @@ fn by_insertion<const BY_TAG: bool>(buffer: &mut CandidateBuffer, mut moves: usi
 
 /// An item's place is the number of items before it.
 #[inline(always)]
-fn by_counting<S: Isa, const BY_TAG: bool>(
-    simd: S,
-    buffer: &mut CandidateBuffer,
-    scratch: &mut Scratch,
-) {
+fn by_counting<S: Isa, const BY_TAG: bool>(simd: S, buffer: Unsorted, scratch: &mut Scratch) {
     let (len, padded) = (buffer.len, buffer.len.next_multiple_of(16));
     // A lone query should not have to allocate for its one short list.
     let mut short = ([(0.0, 0); 16], [0; 16], [0; 16]);
@@ -120,7 +116,7 @@ fn by_counting<S: Isa, const BY_TAG: bool>(
 /// Spreads the items over evenly spaced buckets, which leaves little for an insertion sort to do.
 fn by_buckets<S: Isa, const BY_TAG: bool>(
     simd: S,
-    buffer: &mut CandidateBuffer,
+    buffer: Unsorted,
     scratch: &mut Scratch,
 ) -> Result<()> {
     let (Scratch { items, keys: buckets, counts: starts }, len) = (scratch, buffer.len);

@@ -38,7 +38,7 @@ fn ascending(values: &[f64]) -> Vec<(f64, u32)> {
 
 /// Offers the values to a buffer that keeps `k`, and returns what it holds, sorted.
 fn kept<const BY_TAG: bool>(level: Level, values: &[f64], k: usize) -> Vec<(f64, u32)> {
-    let mut buffer = CandidateBuffer::new();
+    let mut buffer = CandidateBuffer::default();
     buffer.restart(k, f64::INFINITY);
     let padded = [values, &[0.0; GROUP]].concat();
     let tags = Vec::from_iter((0..padded.len() as u32).map(scrambled));
@@ -96,7 +96,7 @@ fn selection_by_rank_finds_the_first_of_a_full_sort() {
         assert_eq!((pivot.unwrap(), entries), (sorted[rank], [below, above].concat()));
 
         let mut places = vec![0; rank + 1];
-        dispatch!(level, |simd| places_of_smallest(simd, &keys, 1024, &mut places, &mut spare));
+        dispatch!(level, |simd| places_of_smallest(&keys, 1024, &mut places, &mut spare));
         places.sort_by_key(|&place| given[place as usize]);
         assert!(places.into_iter().eq(sorted[..=rank].iter().map(|&entry| entry as u32)));
     });

@@ -144,3 +144,12 @@ impl<T> std::ops::DerefMut for Aligned<T> {
         &mut self.0
     }
 }
+
+/// Evaluates the body with a name bound to a value. In each arm of a `match`, its type may differ.
+macro_rules! bind {
+    ($name:ident = $value:expr, $body:expr) => {{
+        let $name = $value;
+        $body
+    }};
+}
+pub(crate) use bind;

@@ -1,7 +1,5 @@
 """Which measurements are cause for worry, and what to do about each."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 
@@ -85,13 +83,9 @@ def _of_geometry(report: Diagnosis, space: Space) -> Iterator[Finding]:
     if report.hubness and report.hubness > 2:
         is_norm = space.spec.traits.p or space.spec.name in ("sqeuclidean", "inner_product")
         centred = "" if space.is_sparse else " on centred columns"
-        yield Finding(
-            "hubness",
-            "A few rows are neighbours of very many others, so their targets count too often.",
-            f"Try metric='cosine'{centred}, or use fewer columns."
-            if is_norm
-            else _reduction(space),
-        )
+        advice = f"Try metric='cosine'{centred}, or use fewer columns."
+        problem = "A few rows are neighbours of very many others, so their targets count too often."
+        yield Finding("hubness", problem, advice if is_norm else _reduction(space))
 
 
 def _of_targets(report: Diagnosis, space: Space) -> Iterator[Finding]:

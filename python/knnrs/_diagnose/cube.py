@@ -1,7 +1,5 @@
 """The curse of dimensionality, for rows spread evenly over a unit cube."""
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 from .._input import Floats

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -27,16 +26,14 @@ class Data:
     n_jobs: int | None
 
     @classmethod
-    def of(
-        cls, X: Any, metric: Any, p: float, params: Mapping[str, Any] | None, n_jobs: int | None
-    ) -> tuple[Data, str | None]:
+    def of(cls, X: Any, metric: Any, p: float, params: Any, n_jobs: Any) -> tuple[Data, str | None]:
         """The data, and why its metric was chosen, if it had to be."""
         reason = None
         if metric is None:
             metric = DEFAULT_METRIC
             if MetricSpec(metric, p).p == 2 and not params:
                 metric, reason = fitting_metric(X)
-        return cls(*fit_space(X, metric, p, params, _knnrs.Options(n_jobs)), n_jobs), reason
+        return cls(*fit_space(X, _knnrs.Options(n_jobs), metric, p, params), n_jobs), reason
 
     def __len__(self) -> int:
         return len(self.rows)

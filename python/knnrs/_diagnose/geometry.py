@@ -1,7 +1,5 @@
 """Measurements from lists of neighbours. A distance that is NaN belongs to no neighbour."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

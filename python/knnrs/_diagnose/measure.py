@@ -1,7 +1,5 @@
 """Taking every measurement, on as many rows as a few seconds allow."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The report, and how it is shown in a terminal and in a notebook."""
 
-from __future__ import annotations
-
 import html
 import textwrap
 from collections.abc import Callable, Collection
@@ -116,9 +114,8 @@ class Diagnosis:
     findings: tuple[Finding, ...] = ()
 
     def _heading(self) -> str:
-        columns = (
-            f", {self.n_columns:,} column{'s' * (self.n_columns > 1)}" if self.n_columns else ""
-        )
+        count = self.n_columns
+        columns = f", {count:,} column{'s' * (count > 1)}" if count else ""
         reason = f" (chosen because {self.metric_reason})" if self.metric_reason else ""
         return f"{self.n_rows:,} rows{columns}, k = {self.k:,}, metric {self.metric}{reason}"
 
@@ -144,9 +141,8 @@ class Diagnosis:
         add("contrast", f"contrast{sampled}", self.contrast, two_places, meaning)
         among = f", among {self.hubness_rows:,} rows" * (0 < self.hubness_rows < self.n_rows)
         add("hubness", "hubness", self.hubness, two_places, f"skew of times as a neighbour{among}")
-        add(
-            "duplicates", "duplicates", self.n_duplicates, "{:,}".format, "rows that repeat another"
-        )
+        meaning = "rows that repeat another"
+        add("duplicates", "duplicates", self.n_duplicates, "{:,}".format, meaning)
         meaning = f"rows with neighbours {self.k} and {self.k + 1} equally far"
         add("ties", f"ties{sampled}", self.tie_share, percent, meaning)
         columns = self.dominant_columns

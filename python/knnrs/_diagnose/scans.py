@@ -1,7 +1,5 @@
 """Measurements that read every row once or twice, and need no search."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -74,9 +74,7 @@ class Targets:
         """The rows to score on. A copy would give its original's target away."""
         return np.unique(originals(table, np.column_stack(self.outputs)))
 
-    def scores(
-        self, queries: Integers, distances: Floats, rows: Integers
-    ) -> tuple[float, float] | tuple[None, None]:
+    def scores(self, queries: Integers, distances: Floats, rows: Integers) -> list[Any]:
         """The accuracy or R² of the neighbours, and of the best constant: means over outputs."""
         voters = [own[votes] for own, votes in zip(rows, np.isfinite(distances), strict=True)]
         scores = []
@@ -91,13 +89,9 @@ class Targets:
                 scores.append((np.mean(guesses == truth), np.mean(truth == constant)))
             else:
                 unit = np.ptp(truth)
-                scores.append(
-                    (1 - np.mean(((guesses - truth) / unit) ** 2) / np.var(truth / unit), 0)
-                )
-        if not scores:
-            return None, None
-        score, baseline = np.mean(scores, axis=0).tolist()
-        return score, baseline
+                error = np.mean(((guesses - truth) / unit) ** 2)
+                scores.append((1 - error / np.var(truth / unit), 0))
+        return list(np.mean(scores, axis=0).tolist()) if scores else [None, None]
 
 
 def _commonest(codes: Integers) -> int:

@@ -12,20 +12,3 @@ from .outliers import LocalOutlierFactor
 from .radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 from .regression import KNeighborsRegressor
 from .unsupervised import NearestNeighbors
-
-__all__ = [
-    "KNeighborsClassifier",
-    "KNeighborsRegressor",
-    "KNeighborsTransformer",
-    "LocalOutlierFactor",
-    "LocallyWeightedRegressor",
-    "NearestNeighbors",
-    "RadiusNeighborsClassifier",
-    "RadiusNeighborsRegressor",
-    "RadiusNeighborsTransformer",
-    "kneighbors_graph",
-    "radius_neighbors_graph",
-]
-
-for _name in __all__:
-    globals()[_name].__module__ = "knnrs"  # Pickles name classes by this.

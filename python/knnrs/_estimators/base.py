@@ -1,23 +1,23 @@
 """What every estimator with an index shares: its parameters, its fit, and the checks of queries."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
+from typing_extensions import Self
 
 from .. import _knnrs
-from .._index import INDEXES, VALID_METRICS, Index, build_index
+from .._index import INDEXES, Index, build_index
 from .._index.by_name import AUTOMATIC, option_names
 from .._input import Rows, aligned, check_length, column_names, is_frame, is_sparse, refuse_lazy
 from .._metrics import PRECOMPUTED, Metric, Space, fit_space, traits_of
+from .._metrics.catalog import CATALOG
 from .._metrics.mixed import as_cells
 from .._metrics.spec import is_function
 from .._predict.source import Search, Source
@@ -26,10 +26,7 @@ from .._runtime import as_n_jobs, warn, writing
 from .._sklearn_compat import HasMethods, Interval, StrOptions
 from .fitted import Fitted, column_attributes, detached, publish
 from .migration import Versioned
-from .targets import RowWeights
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from .targets import RowWeights, check_target_given
 
 Constraints = dict[str, list[Any]]
 
@@ -92,11 +89,7 @@ class IndexedEstimator(Versioned):
         "algorithm": [StrOptions({*AUTOMATIC, *INDEXES})],
         "leaf_size": [COUNT],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [
-            StrOptions({*VALID_METRICS["brute"], "pyfunc"}),
-            callable,
-            HasMethods("pairwise"),
-        ],
+        "metric": [StrOptions(set(CATALOG)), callable, HasMethods("pairwise")],
         "metric_params": [dict, None],
         "n_jobs": [Integral, None],
         "recall": [Interval(Real, 0, 1, closed="right")],
@@ -107,29 +100,19 @@ class IndexedEstimator(Versioned):
 
     # The class of `Fitted.learnt`.
     _learnt_type: ClassVar[Any] = None
-    _parameters: ClassVar[operator.attrgetter[tuple[Any, ...]]]
+    _parameters: ClassVar[Any]
     _fitted: Fitted
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         cls._parameters = operator.attrgetter(*cls._parameter_constraints)
 
-    def __init__(
-        self,
-        metric: Metric,
-        p: float | None,
-        metric_params: dict[str, Any] | None,
-        n_jobs: int | None,
-        verbose: bool,
-    ) -> None:
-        self.metric, self.p, self.metric_params = metric, p, metric_params
+    def __init__(self, metric: Metric, p: Any, params: Any, n_jobs: Any, verbose: bool) -> None:
+        self.metric, self.p, self.metric_params = metric, p, params
         self.n_jobs, self.verbose = n_jobs, verbose
 
-    def _set_index_params(
-        self, algorithm: str, leaf_size: int, recall: float, more: Any, random_state: Any
-    ) -> None:
-        self.algorithm, self.leaf_size, self.recall = algorithm, leaf_size, recall
-        self.index_params, self.random_state = more, random_state
+    def _set_index_params(self, *given: Any) -> None:
+        self.algorithm, self.leaf_size, self.recall, self.index_params, self.random_state = given
 
     def _fit(self, *data: Any) -> Self:
         """Runs `_learn` with the parameters as they are now, and publishes the result."""
@@ -155,17 +138,13 @@ class IndexedEstimator(Versioned):
 
     def _training(self, earlier: Fitted | None, X: Any, y: Any = None) -> Training:
         """Checks the parameters, and converts rows to fit or to add."""
-        if y is None and self.__sklearn_tags__().target_tags.required:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        check_target_given(self, y)
         if earlier:
             if X is None:
                 raise ValueError("X is None: pass the rows to add")
             source = self._ready().source
-            return Training(
-                X, checked_rows(self, X, source.space, source.encode), source.space, earlier
-            )
+            rows = checked_rows(self, X, source.space, source.encode)
+            return Training(X, rows, source.space, earlier)
         self._check_params()
         if isinstance(X, Index):  # As in scikit-learn, a tree brings its metric.
             return Training(None, X._snapshot.core.rows(), X._snapshot.space)
@@ -176,9 +155,7 @@ class IndexedEstimator(Versioned):
         elif isinstance(X, BaseEstimator):
             check_is_fitted(X)
             if isinstance(X, IndexedEstimator) and X._fitted.source.space.columns:
-                raise TypeError(
-                    "a gower estimator keeps numbers in place of its table: pass the table"
-                )
+                raise TypeError("a gower estimator keeps only numbers: pass the table")
             X = X._fit_X
         if "p" in (self.metric_params or ()) and self.p is not None:
             warn(
@@ -186,15 +163,13 @@ class IndexedEstimator(Versioned):
                 "is ignored.",
                 SyntaxWarning,
             )
-        space, rows = fit_space(X, metric, 2, params, _knnrs.Options(as_n_jobs(self.n_jobs)))
+        space, rows = fit_space(X, _knnrs.Options(as_n_jobs(self.n_jobs)), metric, 2, params)
         return Training(X, rows, space)
 
     def _check_params(self) -> None:
         self._validate_params()
-        if traits_of(self.metric).is_signed and getattr(self, "weights", None) not in (
-            None,
-            "uniform",
-        ):
+        is_weighted = getattr(self, "weights", None) not in (None, "uniform")
+        if is_weighted and traits_of(self.metric).is_signed:
             raise ValueError("an inner product can be negative, so it takes weights='uniform' only")
 
     def _effective_metric(self) -> tuple[Metric, dict[str, Any]]:

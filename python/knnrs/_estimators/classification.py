@@ -1,13 +1,12 @@
 """Classification by the neighbours' vote."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
+from typing_extensions import Self
 
 from .._input import Array, computed
 from .._metrics import Metric
@@ -20,9 +19,6 @@ from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator, can_
 from .fitted import Fitted
 from .searches import KNeighborsMixin
 from .targets import as_targets, check_outputs, row_weights, target_form, with_labels
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 def class_attributes(labels: Labels) -> dict[str, Any]:
@@ -78,9 +74,8 @@ class Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
         if classes is not None:
             each = classes if y.ndim == 2 else [classes]
             labels = labels.with_classes([np.asarray(own) for own in each])
-        labels = with_labels(
-            labels, y, None if weights.values is None else weights.values[-len(y) :]
-        )
+        own = None if weights.values is None else weights.values[-len(y) :]
+        labels = with_labels(labels, y, own)
         form = earlier.target_form if earlier else target_form(given)
         parts = {"learnt": labels, "target_form": form, "expects_more": is_partial}
         return {**self._indexed(training, None, weights, **parts), **class_attributes(labels)}
@@ -155,10 +150,7 @@ class KNeighborsClassifier(Classifier, KNeighborsMixin):
     ['a']
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {
-        **Classifier._parameter_constraints,
-        "n_neighbors": [COUNT, None],
-    }
+    _parameter_constraints = Classifier._parameter_constraints | {"n_neighbors": [COUNT, None]}
 
     def __init__(
         self,

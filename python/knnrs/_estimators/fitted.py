@@ -4,8 +4,6 @@ Both are set in one `dict.update`, which no other thread can see half done. So a
 or not at all, and a query that reads `_fitted` once sees one model.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 

@@ -1,10 +1,9 @@
 """Neighbour graphs, as functions and as the first step of a pipeline."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from typing_extensions import Self
 
 from .._metrics import Metric
 from .._predict.source import Search, Source
@@ -13,18 +12,12 @@ from .base import COUNT, RADIUS, Constraints, IndexedEstimator
 from .searches import KNeighborsMixin, RadiusNeighborsMixin, nearest_graph, radius_graph
 from .unsupervised import NearestNeighbors
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 
 def _search(X: Any, mode: str, include_self: Any, own: dict[str, Any], **metric: Any) -> Search:
     """The search for the graph of `X`, which may be a fitted estimator."""
-    if isinstance(X, BaseEstimator):
-        for name, value in metric.items():
-            if value != getattr(X, name):
-                raise ValueError(
-                    f"Got {value} for {name}, while the estimator has {getattr(X, name)}"
-                )
+    for name, value in metric.items() if isinstance(X, BaseEstimator) else ():
+        if value != getattr(X, name):
+            raise ValueError(f"Got {value} for {name}, while the estimator has {getattr(X, name)}")
     if not isinstance(X, IndexedEstimator):
         X = NearestNeighbors(**own, **metric).fit(X)
     if include_self not in (True, False, "auto"):
@@ -183,10 +176,7 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsMixin):
     [0, 2, 1, 2, 0]
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {
-        **_GraphTransformer._parameter_constraints,
-        "radius": [RADIUS, None],
-    }
+    _parameter_constraints = _GraphTransformer._parameter_constraints | {"radius": [RADIUS, None]}
 
     def __init__(
         self,
@@ -211,3 +201,6 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsMixin):
     def transform(self, X: Any) -> Any:
         """A CSR matrix of shape (m, n_samples_fit_). Distances come nearest first."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
+
+
+kneighbors_graph.__module__ = radius_neighbors_graph.__module__ = "knnrs"

@@ -1,13 +1,12 @@
 """Filling in missing values."""
 
-from __future__ import annotations
-
 import math
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
+from typing_extensions import Self
 
 from .. import _knnrs
 from .._index import BruteForce
@@ -22,9 +21,6 @@ from .._sklearn_compat import StrOptions, _BaseImputer, _check_feature_names_in
 from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, checked_rows
 from .fitted import column_attributes, detached, publish
 from .migration import Versioned
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class KNNImputer(Versioned, _BaseImputer):
@@ -69,8 +65,6 @@ class KNNImputer(Versioned, _BaseImputer):
     >>> knnrs.KNNImputer(n_neighbors=2).fit_transform([[1, 2], [2, np.nan], [3, 6], [9, 50]])[1]
     array([2., 4.])
     """
-
-    __module__ = "knnrs"  # Pickles name classes by this.
 
     _parameter_constraints: ClassVar[Constraints] = {
         **_BaseImputer._parameter_constraints,
@@ -142,10 +136,8 @@ class KNNImputer(Versioned, _BaseImputer):
             index = BruteForce(X, metric="gower", metric_params=params, n_jobs=self.n_jobs)
             rows = index.data
         else:
-            rows, params = (
-                self._numbers(X),
-                {**(self.metric_params or {}), "missing_values": self._mark()},
-            )
+            rows = self._numbers(X)
+            params = {**(self.metric_params or {}), "missing_values": self._mark()}
             index = BruteForce(rows, metric=self.metric, metric_params=params, n_jobs=self.n_jobs)
         absent = self._missing(rows)
         self._fit_indicator(absent)
@@ -175,9 +167,8 @@ class KNNImputer(Versioned, _BaseImputer):
         k, weights = (1, None) if self.aggregate == "nearest" else (self.n_neighbors, self.weights)
         how = k, weights, self.bandwidth, self.aggregate
         filled = rows.copy()
-        Donors(source, self.index_.data, self._absent, by_vote, *how).fill(
-            queries, missing & self._has_donors, filled
-        )
+        donors = Donors(source, self.index_.data, self._absent, by_vote, *how)
+        donors.fill(queries, missing & self._has_donors, filled)
         filled[:, ~self._has_donors] = 0
         kept, flags = self._kept(), self._transform_indicator(missing)
         if columns:

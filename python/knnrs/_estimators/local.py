@@ -1,13 +1,12 @@
 """Locally weighted regression."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from typing_extensions import Self
 
 from .._input import Floats, computed
 from .._metrics import Metric
@@ -19,9 +18,6 @@ from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator
 from .fitted import Fitted
 from .regression import NumericTargets
 from .targets import RowWeights, numeric_targets, target_form
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 # Each fit holds terms x rows values, and takes time in proportion to terms² x rows.
 _MOST_TERMS = 10_000
@@ -133,9 +129,9 @@ class LocallyWeightedRegressor(NumericTargets):
                 raise ValueError(f"span={self.span} holds no row of n_samples = {rows}: raise it")
             return int(self.span * rows + 1e-10)
         if self.n_neighbors is not None:
-            if self.n_neighbors > rows + excluded:
+            if self.n_neighbors > (count := rows + excluded):
                 raise ValueError(
-                    f"n_neighbors = {self.n_neighbors}, but n_samples = {rows + excluded}: lower it"
+                    f"n_neighbors = {self.n_neighbors}, but n_samples = {count}: lower it"
                 )
             return min(int(self.n_neighbors), rows)
         if self.bandwidth is not None:
@@ -162,9 +158,8 @@ class LocallyWeightedRegressor(NumericTargets):
         excluded = weights.excluded[1] if weights.excluded else 0
         k = self._neighborhood_size(count - excluded, width, excluded)
         # The table holds the weights, in its own order.
-        attributes = self._indexed(
-            training, k or 100, weights._replace(values=None), target_form=form
-        )
+        exclusions = weights._replace(values=None)
+        attributes = self._indexed(training, k or 100, exclusions, target_form=form)
         source = attributes["_fitted"].source
         table = LocalTable.of(source, targets, weights.values, not self.index_params)
         fitted, robustness = replace(attributes["_fitted"], learnt=table), None
@@ -211,9 +206,8 @@ class LocallyWeightedRegressor(NumericTargets):
         errors = fits[:, :, 1]
         # One row alone says nothing about the noise, so it gets the spread of all the targets.
         if (lonely := np.isnan(errors)).any():
-            errors = np.where(
-                lonely, table.targets[table.counted(found.source)].std(axis=0), errors
-            )
+            spread = table.targets[table.counted(found.source)].std(axis=0)
+            errors = np.where(lonely, spread, errors)
         return values, np.ascontiguousarray(errors).reshape(shape)
 
     def local_coefficients(self, X: Any) -> Floats:

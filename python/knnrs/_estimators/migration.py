@@ -4,8 +4,8 @@ A state holds the parameters, the public attributes, and under "_fitted" a dict 
 names no private class. `docs/saving.md` gives the versions.
 """
 
-from __future__ import annotations
-
+import sys
+from functools import cache
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -13,28 +13,17 @@ from sklearn.base import BaseEstimator
 VERSION = 2
 _KEY = "_knnrs_version"
 
+
+def _own(names: str) -> dict[str, str]:
+    return {name: f"_{name}" for name in names.split()}
+
+
 # Version 1 kept each part of a fit in an attribute of its own. These are the fields of what is now
 # `learnt`, by an attribute that only that kind of estimator had.
 _LEARNT = {
     "_y": {"values": "_y"},
-    "_densities": {
-        "k": "n_neighbors_",
-        "k_distances": "_k_distances",
-        "guard": "_guard",
-        "values": "_densities",
-    },
-    "_units": {
-        name: f"_{name}"
-        for name in [
-            "order",
-            "rows",
-            "targets",
-            "row_weights",
-            "units",
-            "target_shape",
-            "robustness",
-        ]
-    },
+    "_densities": {"k": "n_neighbors_", "values": "_densities"} | _own("k_distances guard"),
+    "_units": _own("order rows targets row_weights units target_shape robustness"),
 }
 _DERIVED = ("_changed", "_class_weights", "_calibration", "_n_features_out", "outlier_label_")
 
@@ -50,11 +39,8 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         learnt = dict(zip(("classes", "numbers", "names", "totals"), state["_labels"], strict=True))
     # A local regressor's weights are in its table.
     values = None if "_units" in state else state.get("_row_weights")
-    weights = {
-        "values": values,
-        "excluded": state["_hidden"],
-        "unit": state.get("_weight_unit", 1.0),
-    }
+    weights = {"values": values, "excluded": state["_hidden"]}
+    weights["unit"] = state.get("_weight_unit", 1.0)
     fitted = {"rows_at_choice": state["_rows_at_choice"], "weights": weights, "learnt": learnt}
     moved = {*fields.values(), "_labels", "_row_weights", "_hidden", "_weight_unit", *_DERIVED}
     moved |= {"_rows_at_choice", "_expects_more"}
@@ -68,6 +54,17 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
 
 class Versioned(BaseEstimator):
     """Stamps an estimator's pickles with their version, and migrates older ones."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if cls.__module__.startswith("knnrs._") and cls.__name__ in sys.modules["knnrs"].__all__:
+            cls.__module__ = "knnrs"  # Pickles name classes by this, and private paths may change.
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> Any:
+        """scikit-learn would inspect the signature at each fit, which slows a small one."""
+        return super()._get_param_names()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), _KEY: VERSION}

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
+from typing_extensions import Self
 
 from .._input import Array, Integers
 from .._metrics import Metric
@@ -19,9 +20,6 @@ from .._sklearn_compat import Interval, StrOptions
 from .base import COUNT, Constraints, IndexedEstimator
 from .fitted import Fitted, detached
 from .searches import KNeighborsMixin
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 def _only_if_novelty(wanted: bool, name: str, remedy: str) -> Callable[[Any], Any]:

@@ -1,7 +1,5 @@
 """Classification and regression from all the rows inside a radius."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -114,10 +112,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusNeighborsMixin):
     array([15.])
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {
-        **Regressor._parameter_constraints,
-        "radius": [RADIUS, None],
-    }
+    _parameter_constraints = Regressor._parameter_constraints | {"radius": [RADIUS, None]}
 
     def __init__(
         self,

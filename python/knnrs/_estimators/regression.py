@@ -1,12 +1,11 @@
 """Regression from the neighbours' targets."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
+from typing_extensions import Self
 
 from .._input import Floats, as_real, computed
 from .._metrics import Metric
@@ -19,9 +18,6 @@ from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator, can_
 from .fitted import Fitted, detached
 from .searches import KNeighborsMixin
 from .targets import numeric_targets, row_weights, target_form
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class Targets(NamedTuple):
@@ -122,11 +118,9 @@ class Regressor(NumericTargets):
         found, average = (model := detached(self))._search(X)
         if not 0 < as_real(coverage, "coverage") < 1:
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage}")
-        intervals = model._fitted.cache.get("intervals")
+        intervals = (cache := model._fitted.cache).get("intervals")
         if not intervals or intervals.average is not average:
-            intervals = model._fitted.cache["intervals"] = Intervals.calibrated(
-                average, found.source
-            )
+            intervals = cache["intervals"] = Intervals.calibrated(average, found.source)
         return intervals.around(found, coverage)
 
 
@@ -157,10 +151,7 @@ class KNeighborsRegressor(Regressor, KNeighborsMixin):
     (array([15.]), array([5.]))
     """
 
-    _parameter_constraints: ClassVar[Constraints] = {
-        **Regressor._parameter_constraints,
-        "n_neighbors": [COUNT, None],
-    }
+    _parameter_constraints = Regressor._parameter_constraints | {"n_neighbors": [COUNT, None]}
 
     def __init__(
         self,

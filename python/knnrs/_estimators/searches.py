@@ -1,7 +1,5 @@
 """scikit-learn's search methods: `kneighbors`, `radius_neighbors` and their graphs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

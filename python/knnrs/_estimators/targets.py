@@ -8,19 +8,9 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
-from .._input import (
-    Array,
-    Floats,
-    Integers,
-    as_array,
-    check_names,
-    column_names,
-    computed,
-    is_frame,
-    is_present,
-    refuse_lazy,
-)
+from .._input import Array, Floats, Integers, as_array, computed, is_frame, is_present, refuse_lazy
 from .._input.containers import frame_column
+from .._input.names import check_names, column_names
 from .._input.precision import exact_type
 from .._predict.growing import appended
 from .._predict.labels import Labels
@@ -28,6 +18,12 @@ from .._predict.source import Excluded, excluding
 
 # Beyond this, a weighted sum of squares could overflow.
 _LARGEST_TARGET = 1e100
+
+
+def check_target_given(model: Any, y: Any) -> None:
+    if y is None and model.__sklearn_tags__().target_tags.required:
+        name = type(model).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
 
 def _plain(y: Any) -> Any:
@@ -47,7 +43,8 @@ def _plain(y: Any) -> Any:
 
 def as_targets(y: Any, rows: int, dtype: Any) -> Array:
     """`y`, with one or two dimensions and a row for each training row. Times keep their type."""
-    if type(y) is np.ndarray and y.shape == (rows,) and y.dtype.kind in "biu":
+    is_vector = type(y) is np.ndarray and y.shape == (rows,) and y.flags.c_contiguous
+    if is_vector and (y.dtype.kind in "biu" or (y.dtype == float and np.isfinite(y).all())):
         return np.asarray(y, dtype)  # Nothing can be wrong with it.
     refuse_lazy(y, "y")
     (y,) = computed(y)
@@ -67,13 +64,10 @@ def as_targets(y: Any, rows: int, dtype: Any) -> Array:
         what = "NaN"
         if is_float and np.isinf(targets[tuple(bad[0])]):
             what = f"infinity or a value too large for {targets.dtype!r}"
-        raise ValueError(
-            f"Input y contains {what} at row {bad[0, 0]}: drop that row, or fill it in"
-        )
+        raise ValueError(f"Input y contains {what} at row {bad[0, 0]}: drop that row, or fill it")
     if len(targets) != rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: [{rows}, {len(targets)}]"
-        )
+        sizes = [rows, len(targets)]
+        raise ValueError(f"Found input variables with inconsistent numbers of samples: {sizes}")
     return targets
 
 
@@ -166,18 +160,14 @@ class RowWeights(NamedTuple):
         """Those of `count` rows so far, with those of some more."""
         if sample_weight is None and self.values is None:
             return self
-        given = (
-            np.ones(rows) if sample_weight is None else checked_sample_weight(sample_weight, rows)
-        )
-        values = appended(
-            np.ones(count) if self.values is None else self.values, _in_units(given, self.unit)
-        )
+        given = checked_sample_weight(1.0 if sample_weight is None else sample_weight, rows)
+        known = np.ones(count) if self.values is None else self.values
+        values = appended(known, _in_units(given, self.unit))
         if given.all() and not self.excluded:
             return self._replace(values=values)
         flags, excluded = self.excluded or (np.zeros(count, bool), 0)
-        return RowWeights(
-            values, (appended(flags, given == 0), excluded + int((given == 0).sum())), self.unit
-        )
+        excluded += int((given == 0).sum())
+        return RowWeights(values, (appended(flags, given == 0), excluded), self.unit)
 
 
 def row_weights(earlier: Any, sample_weight: Any, rows: int, is_partial: bool) -> RowWeights:

@@ -1,17 +1,13 @@
 """Neighbour search as an estimator."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from sklearn.utils.metaestimators import available_if
+from typing_extensions import Self
 
 from .._metrics import Metric
 from .base import COUNT, RADIUS, Constraints, IndexedEstimator, can_grow
 from .searches import KNeighborsMixin, RadiusNeighborsMixin
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):

@@ -7,17 +7,3 @@ from .by_name import build_index, load
 from .forest import KDForest
 from .kd_tree import KDTree
 from .lsh import LSH
-
-__all__ = [
-    "INDEXES",
-    "LSH",
-    "VALID_METRICS",
-    "VALID_METRICS_SPARSE",
-    "BallTree",
-    "BruteForce",
-    "Index",
-    "KDForest",
-    "KDTree",
-    "build_index",
-    "load",
-]

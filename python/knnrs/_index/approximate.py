@@ -1,8 +1,5 @@
-"""What LSH and the k-d forest share: a recall to reach, and their random draws."""
+"""What LSH and the k-d forest share: a recall to reach, by probing buckets."""
 
-from __future__ import annotations
-
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,66 +9,15 @@ from .. import _knnrs
 from .._input import Array, Floats, as_count, as_real, as_seed
 from .._metrics import Capabilities, Space
 from .base import Index
-from .builder import Builder
+from .builder import Builder, Stored
 from .exact import exact_segment, prefers_tree
 
-# Weights with a row for each output, and offsets.
-Map = tuple[Floats, Floats]
 Built = tuple[_knnrs.Index, dict[str, Any] | None]
 
-MOST_TABLES = 256
-# The tables or trees that a row chooses its nearest buckets from, if their number is not given.
-CHOICES = 16
 # Below this many values, an exact search costs less than choosing where to probe.
 _TOO_SMALL = 200_000
 # The core measures recall no further.
 _MOST_K = 2000
-
-
-def bucket_target(rows: int, storage: str) -> float:
-    """How many buckets a table should have: choosing among them must cost less than scanning."""
-    shared_by = CHOICES / 2 if storage == "nearest" else 1
-    return max(2.0, min(2.5 * math.sqrt(rows), rows / 48) / shared_by)
-
-
-def rotation(rng: np.random.Generator, size: int) -> Floats:
-    """A uniformly random orthogonal matrix."""
-    basis, triangle = np.linalg.qr(rng.standard_normal((size, size)))
-    return np.ascontiguousarray(basis * np.sign(np.diag(triangle)))
-
-
-def principal_components(sample: Floats, count: int, rng: np.random.Generator) -> Map:
-    """The map to the sample's leading components, centred, in units of their typical size."""
-    centre = np.median(sample[:256], axis=0)
-    unit = np.median(np.abs(sample[:256] - centre).max(axis=1)) or 1.0
-    with np.errstate(over="ignore"):
-        # Clipped, so that a few outliers can't take a component each.
-        centred = np.clip((sample - centre) / max(unit, 1e-300), -8, 8).astype(np.float32)
-    mean = centred.mean(axis=0)
-    centred -= mean
-    # A few rounds of subspace iteration cost far less than a full decomposition of wide rows.
-    basis = rng.standard_normal((sample.shape[1], min(count + 10, sample.shape[1])), np.float32)
-    for _ in range(4):
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-    scores = centred @ basis
-    leading = (basis @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :count]).T.astype(
-        np.float64
-    )
-    weights = np.ascontiguousarray(leading / max(unit, 1e-300))
-    return weights, -(weights @ centre + leading @ mean)
-
-
-def as_map(parts: Any) -> Map:
-    """A map that may have come from a file, as the core takes it."""
-    weights, offsets = (np.require(part, np.float64, ["C", "A"]) for part in parts)
-    return weights, offsets
-
-
-def table_count(given: int | None, name: str, rows: Array) -> int:
-    """As given, or the most that tuning may use: with exact codes, 1.5 times float32 rows."""
-    if given is not None and given > MOST_TABLES:
-        raise ValueError(f"{name} = {given}, but the limit is {MOST_TABLES}: probe more instead")
-    return given or int(np.clip(6 * rows.shape[1] // (rows.shape[1] + 22) - 1, 1, 3))
 
 
 class Partitioning(NamedTuple):
@@ -100,9 +46,7 @@ class PartitionBuilder(Builder):
     def takes(metric: Capabilities) -> bool:
         return metric.suits_buckets
 
-    def draw(
-        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
-    ) -> dict[str, Any]:
+    def draw(self, space: Space, rows: Array, sample: Floats, rng: Any) -> dict[str, Any]:
         """`Partitioning.draws`, from the points of a `sample` of the rows."""
         raise NotImplementedError
 
@@ -110,9 +54,7 @@ class PartitionBuilder(Builder):
         """In all tables together."""
         raise NotImplementedError
 
-    def partition(
-        self, rows: Array, metric: _knnrs.Metric, draws: Any, target: _knnrs.RecallTarget
-    ) -> Built:
+    def partition(self, draws: Any, training: dict[str, Any]) -> Built:
         raise NotImplementedError
 
     def segment(self, space: Space, rows: Any) -> _knnrs.Index:
@@ -122,9 +64,7 @@ class PartitionBuilder(Builder):
         has_doubled = core.shape[0] + more >= 2 * core.sizes[0]
         return 0 if has_doubled else super().segments_to_keep(core, more)
 
-    def first_segment(
-        self, space: Space, rows: Any, stored: Mapping[str, Any] | None
-    ) -> tuple[_knnrs.Index, Partitioning]:
+    def first_segment(self, space: Space, rows: Any, stored: Stored) -> tuple[_knnrs.Index, Any]:
         metric = space.metric(rows.shape[1]).fitted(rows, self.options)
         recall, k, seed = (self.params[name] for name in ("recall", "k", "random_state"))
         if stored:
@@ -133,20 +73,18 @@ class PartitionBuilder(Builder):
         else:
             rng = np.random.default_rng(seed)
             draws, tuned = self.draw(space, rows, self._sample(rows, metric, rng), rng), None
+            is_plain = rows.size < _TOO_SMALL or recall == 1 or k > _MOST_K
             is_exact = self.given_probes(draws) is None and (
-                rows.size < _TOO_SMALL
-                or recall == 1
-                or k > _MOST_K
-                or prefers_tree(space, rows, k, self.options)
+                is_plain or prefers_tree(space, rows, k, self.options)
             )
         if is_exact:
             return self.segment(space, rows), Partitioning(draws, None, metric)
-        probes, storage = self.given_probes(draws), draws["storage"]
-        target = _knnrs.RecallTarget(recall, k, probes, storage, seed, tuned)
-        core, tuned = self.partition(rows, metric, draws, target)
+        training = {"rows": rows, "metric": metric, "storage": draws["storage"], **self.params}
+        training.update(probes=self.given_probes(draws), tuned=tuned)
+        core, tuned = self.partition(draws, training)
         return core, Partitioning(draws, tuned, metric)
 
-    def _sample(self, rows: Array, metric: _knnrs.Metric, rng: np.random.Generator) -> Floats:
+    def _sample(self, rows: Array, metric: _knnrs.Metric, rng: Any) -> Floats:
         size = min(len(rows), max(512, min(8192, 2**22 // rows.shape[1])))
         chosen = rows[rng.choice(len(rows), size, replace=False)]
         sample = _knnrs.coordinates(chosen, metric, self.options)
@@ -176,9 +114,8 @@ class ApproximateIndex(Index):
     def _tables_in_use(self, drawn: str) -> int:
         """`drawn` names the draw that has an entry for each table."""
         draws, tuned, _ = self._snapshot.details
-        return int(
-            tuned["copies"] if tuned and draws["storage"] != "nearest" else len(draws[drawn])
-        )
+        is_cut = tuned and draws["storage"] != "nearest"
+        return int(tuned["copies"] if is_cut else len(draws[drawn]))
 
     def _describe(self, setting: str) -> str:
         is_tuned = self._snapshot.details.tuned

@@ -1,12 +1,10 @@
 """The exact index that suits its rows, under scikit-learn's name for one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 from .. import _knnrs
-from .._input import optional_count
+from .._input import optional_counts
 from .._metrics import DEFAULT_METRIC, Metric, Space
 from .builder import Builder
 from .exact import exact_segment
@@ -17,7 +15,7 @@ class ExactBuilder(Builder):
     name, takes_sparse, unlisted = "ball_tree", True, ("precomputed",)
 
     def segment(self, space: Space, rows: Any) -> _knnrs.Index:
-        return exact_segment(space, rows, 10, self.options, self.params["leaf_size"])
+        return exact_segment(space, rows, 10, self.options, leaf_size=self.params["leaf_size"])
 
 
 class BallTree(Tree, builder=ExactBuilder):
@@ -54,8 +52,9 @@ class BallTree(Tree, builder=ExactBuilder):
         verbose: bool = False,
         **keywords: Any,
     ) -> None:
-        leaf_size = optional_count(leaf_size, "leaf_size")
-        builder = ExactBuilder(leaf_size=leaf_size, n_jobs=n_jobs, verbose=verbose)
+        builder = ExactBuilder(
+            **optional_counts(leaf_size=leaf_size), n_jobs=n_jobs, verbose=verbose
+        )
         if p is not None and callable(metric):
             keywords["p"] = p
         metric_params = with_keywords(metric, metric_params, keywords)

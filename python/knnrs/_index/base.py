@@ -49,11 +49,9 @@ class Index:
             VALID_METRICS[builder.name] = [name for name in names if name not in builder.unlisted]
             VALID_METRICS_SPARSE[builder.name] = []
 
-    def _training(
-        self, builder: Builder, X: Any, metric: Any, p: Any, params: Any
-    ) -> tuple[Space, Any]:
+    def _training(self, builder: Builder, X: Any, *metric: Any) -> tuple[Space, Any]:
         """The metric's space and the rows as the core takes them, if the algorithm takes those."""
-        space, rows = fit_space(X, metric, p, params, builder.options)
+        space, rows = fit_space(X, builder.options, *metric)
         name = type(self).__name__
         if not builder.takes(space.spec.traits):
             raise ValueError(
@@ -68,9 +66,9 @@ class Index:
         self._builder, self._options, self._snapshot = builder, builder.options, snapshot
         self._takes_arrays = snapshot.space.takes_arrays and not builder.params["verbose"]
 
-    def _build(self, builder: Builder, X: Any, metric: Any, p: Any, params: Any) -> None:
-        """The last step of a constructor."""
-        self._start(builder, builder.build(*self._training(builder, X, metric, p, params)))
+    def _build(self, builder: Builder, X: Any, *metric: Any) -> None:
+        """The last step of a constructor. `metric` is its name, its `p` and its parameters."""
+        self._start(builder, builder.build(*self._training(builder, X, *metric)))
 
     @property
     def data(self) -> Any:
@@ -236,9 +234,8 @@ class Index:
             if count_only:
                 counts = core.count(queries, as_radii(r), options)
                 return counts[0] if is_vector else counts
-            distances, rows, starts = core.within(
-                queries, as_radii(r), bool(return_distance), bool(sort_results), options
-            )
+            flags = bool(return_distance), bool(sort_results)
+            distances, rows, starts = core.within(queries, as_radii(r), *flags, options)
         if is_vector:
             return rows if distances is None else (rows, distances)
         lists = _knnrs.split(rows, starts)

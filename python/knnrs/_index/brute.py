@@ -1,7 +1,5 @@
 """The index that looks at every row."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How an algorithm builds an index's segments, and what results."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
@@ -13,6 +11,9 @@ from .._input import as_count, as_table
 from .._metrics import Capabilities, Space
 from .._runtime import as_n_jobs
 from .._sparse import from_parts
+
+# An index's state, if it is being loaded.
+Stored = Mapping[str, Any] | None
 
 
 class Snapshot(NamedTuple):
@@ -50,10 +51,8 @@ class Builder:
         """Builds the core's index on some rows."""
         raise NotImplementedError
 
-    def first_segment(
-        self, space: Space, rows: Any, stored: Mapping[str, Any] | None
-    ) -> tuple[_knnrs.Index, Any]:
-        """The same for the oldest rows, with any details. `stored` is a state to rebuild from."""
+    def first_segment(self, space: Space, rows: Any, stored: Stored) -> tuple[_knnrs.Index, Any]:
+        """The same for the oldest rows, with any details."""
         return self.segment(space, rows), None
 
     def stored_details(self, details: Any) -> dict[str, Any]:
@@ -62,7 +61,7 @@ class Builder:
     def segments_to_keep(self, core: _knnrs.Index, more: int) -> int:
         return core.segments_to_keep(more, self.pinned)
 
-    def build(self, space: Space, rows: Any, stored: Mapping[str, Any] | None = None) -> Snapshot:
+    def build(self, space: Space, rows: Any, stored: Stored = None) -> Snapshot:
         core, details = self.first_segment(space, rows, stored)
         return Snapshot(space, core, getattr(rows, "dtype", None), details)
 
@@ -72,7 +71,7 @@ class Builder:
             raise ValueError("a new row would add a column of precomputed distances: build anew")
         table, core, dtype = as_table(X)[0], old.core, old.dtype
         space = old.space.widened(table)
-        rows = space.encode_training(table, self.options, core.rows)
+        rows = space.encode_stored(table, self.options, core.rows)
         if rows.shape[1] != core.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but the index has {core.shape[1]}")
         if not len(rows):

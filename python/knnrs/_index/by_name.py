@@ -1,7 +1,5 @@
 """Choosing an index by name, from the data, or from a file."""
 
-from __future__ import annotations
-
 import inspect
 from functools import cache
 from typing import Any
@@ -49,7 +47,7 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     if algorithm in AUTOMATIC:
         threads = _knnrs.Options(as_n_jobs(options.get("n_jobs")))
         metric, p = options.get("metric", DEFAULT_METRIC), options.get("p", 2)
-        space, X = fit_space(X, metric, p, options.get("metric_params"), threads)
+        space, X = fit_space(X, threads, metric, p, options.get("metric_params"))
         algorithm = exact_algorithm(space, X, as_count(k, "k"), options, threads)
         other = option_names("brute" if algorithm == "kd_tree" else "kd_tree")
         for name in (options.keys() & other) - option_names(algorithm):

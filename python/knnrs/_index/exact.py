@@ -1,17 +1,17 @@
 """The exact segments, and the one place that chooses between them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .. import _knnrs
+from .._knnrs import Options
 from .._metrics import Space
 from .._metrics.function import Measure
 
+_USUAL_TREE: dict[str, Any] = dict.fromkeys(["leaf_size", "max_depth", "max_leaves", "boxsize"])
+_USUAL_TREE.update(split="spread", eps=0.0, random_state=0)
 
-def flat_segment(
-    space: Space, rows: Any, options: _knnrs.Options, copy: bool = True
-) -> _knnrs.Index:
+
+def flat_segment(space: Space, rows: Any, options: Options, copy: bool = True) -> _knnrs.Index:
     """The core's index that looks at every row, under any metric."""
     if space.spec.is_precomputed:
         return _knnrs.precomputed_index(rows, options)
@@ -24,24 +24,20 @@ def flat_segment(
     return core
 
 
-def prefers_tree(space: Space, rows: Any, k: int, options: _knnrs.Options) -> bool:
+def prefers_tree(space: Space, rows: Any, k: int, options: Options) -> bool:
     """Whether a k-d tree would find `k` neighbours sooner than brute force."""
     if space.is_sparse or not space.spec.traits.suits_tree:
         return False
     return _knnrs.prefers_tree(rows, space.metric(rows.shape[1]), k, options)
 
 
-def exact_segment(
-    space: Space, rows: Any, k: int, options: _knnrs.Options, leaf_size: int | None = None
-) -> _knnrs.Index:
+def exact_segment(space: Space, rows: Any, k: int, options: Options, **tree: Any) -> _knnrs.Index:
     if prefers_tree(space, rows, k, options):
-        return _knnrs.tree_index(rows, space.metric(rows.shape[1]), options, leaf_size=leaf_size)
+        return _knnrs.tree_index(rows, space.metric(rows.shape[1]), _USUAL_TREE | tree, options)
     return flat_segment(space, rows, options)
 
 
-def exact_algorithm(
-    space: Space, rows: Any, k: int, given: dict[str, Any], options: _knnrs.Options
-) -> str:
+def exact_algorithm(space: Space, rows: Any, k: int, given: Any, options: Options) -> str:
     """What `algorithm="auto"` stands for, with the index's options that were `given`."""
     for name, algorithm in [("eps", "kd_tree"), ("max_leaves", "kd_tree"), ("recall", "lsh")]:
         if given.get(name):

@@ -1,26 +1,15 @@
 """The randomised k-d forest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import Array, Floats, optional_count
+from .._input import Array, Floats, optional_counts
 from .._metrics import DEFAULT_METRIC, Capabilities, Space
-from .approximate import (
-    CHOICES,
-    ApproximateIndex,
-    Built,
-    PartitionBuilder,
-    as_map,
-    bucket_target,
-    principal_components,
-    rotation,
-    table_count,
-)
+from .approximate import ApproximateIndex, Built, PartitionBuilder
+from .draws import CHOICES, as_map, bucket_target, principal_components, rotation, table_count
 
 
 class ForestBuilder(PartitionBuilder):
@@ -30,9 +19,7 @@ class ForestBuilder(PartitionBuilder):
     def takes(metric: Capabilities) -> bool:
         return metric.suits_buckets and not metric.counts_mismatches
 
-    def draw(
-        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
-    ) -> dict[str, Any]:
+    def draw(self, space: Space, rows: Array, sample: Floats, rng: Any) -> dict[str, Any]:
         n_trees = self.params["n_trees"]
         trees = table_count(n_trees or CHOICES, "n_trees", rows)
         storage = "all" if n_trees else "nearest"
@@ -46,16 +33,12 @@ class ForestBuilder(PartitionBuilder):
         }
 
     def given_probes(self, draws: Mapping[str, Any]) -> int | None:
-        return optional_count(self.params["max_leaves"], "max_leaves")
+        return optional_counts(max_leaves=self.params["max_leaves"])["max_leaves"]
 
-    def partition(
-        self, rows: Array, metric: _knnrs.Metric, draws: Any, target: _knnrs.RecallTarget
-    ) -> Built:
+    def partition(self, draws: Any, training: dict[str, Any]) -> Built:
         rotations = [as_map([weights, np.zeros(len(weights))]) for weights in draws["rotations"]]
-        reduction, leaf_size = as_map(draws["reduction"]), draws["leaf_size"]
-        return _knnrs.forest_index(
-            rows, metric, reduction, rotations, leaf_size, target, self.options
-        )
+        trees = as_map(draws["reduction"]), rotations, draws["leaf_size"]
+        return _knnrs.forest_index(training, trees, self.options)
 
 
 class KDForest(ApproximateIndex, builder=ForestBuilder):
@@ -111,14 +94,9 @@ class KDForest(ApproximateIndex, builder=ForestBuilder):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
+        counts = optional_counts(n_trees=n_trees, max_leaves=max_leaves)
         builder = ForestBuilder(
-            recall=recall,
-            k=k,
-            n_trees=optional_count(n_trees, "n_trees"),
-            max_leaves=optional_count(max_leaves, "max_leaves"),
-            random_state=random_state,
-            n_jobs=n_jobs,
-            verbose=verbose,
+            recall=recall, k=k, random_state=random_state, n_jobs=n_jobs, verbose=verbose, **counts
         )
         self._build(builder, X, metric, p, metric_params)
 

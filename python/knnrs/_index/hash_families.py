@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _knnrs
 from .._input import Floats
-from .approximate import Map, as_map, principal_components, rotation
+from .draws import Map, as_map, principal_components, rotation
 
 FAMILIES = ("hyperplane", "pstable", "coordinate", "cross_polytope")
 MOST_HASHES = 128
@@ -39,7 +39,7 @@ class Draws(NamedTuple):
         reduction = self.reduction and as_map(self.reduction)
         projections = as_map([self.weights, self.offsets])
         tables, _, outputs = self.offsets.shape
-        return _knnrs.Hashes(reduction, projections, self.family, self.width, outputs, tables)
+        return _knnrs.Hashes((reduction, projections), self.family, self.width, (tables, outputs))
 
 
 def _components(tables: int) -> int:
@@ -47,9 +47,7 @@ def _components(tables: int) -> int:
     return 64 if tables >= 8 else 32
 
 
-def _cross_polytope(
-    sample: Floats, rng: Any, tables: int, hashes: int | None, buckets: float
-) -> Draws:
+def _cross_polytope(sample: Floats, rng: Any, tables: int, hashes: Any, buckets: float) -> Draws:
     reduction = principal_components(sample, _components(tables), rng)
     size = len(reduction[1])
     hashes = hashes or max(2, math.ceil(math.log(buckets) / math.log(2 * size)))
@@ -59,22 +57,13 @@ def _cross_polytope(
     return Draws("cross_polytope", reduction, weights, np.zeros(weights.shape[:3]))
 
 
-def draw(
-    family: str,
-    sample: Floats,
-    rng: np.random.Generator,
-    *,
-    tables: int,
-    hashes: int | None,
-    width: float | None,
-    buckets: float,
-    metric: str,
-) -> Draws:
-    """Where `hashes` is None, more are drawn than will be kept.
+def draw(family: str, metric: str, sample: Floats, rng: Any, counts: Any, width: Any) -> Draws:
+    """`counts` are of tables, hashes and buckets. For `None` hashes, more are drawn than are kept.
 
     A family is drawn as published if `hashes` or `width` is given. Otherwise it is drawn on the
     leading principal components, where far fewer rows need scanning.
     """
+    tables, hashes, buckets = counts
     if family == "cross_polytope":
         return _cross_polytope(sample, rng, tables, hashes, buckets)
     shape, axes = (tables, hashes or _DRAWN, 1), sample.shape[1]

@@ -1,7 +1,5 @@
 """The k-d tree."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import as_array, as_real, as_seed, by_name, optional_count
+from .._input import as_array, as_real, as_seed, by_name, optional_counts
 from .._metrics import DEFAULT_METRIC, Capabilities, Space
 from .builder import Builder
 from .scikit_trees import Tree, with_keywords
@@ -19,10 +17,8 @@ def _periods(boxsize: Any, width: int) -> list[float]:
     """The period of each axis; infinite where there is none."""
     sizes = as_array(boxsize, "boxsize")
     if sizes.dtype.kind not in "iuf" or sizes.shape not in ((), (width,)) or not np.all(sizes >= 0):
-        raise ValueError(
-            f"boxsize must be a size of 0 or more, or one for each of the {width} columns, "
-            f"not {boxsize!r}"
-        )
+        wanted = f"a size of 0 or more, or one for each of the {width} columns"
+        raise ValueError(f"boxsize must be {wanted}, not {boxsize!r}")
     return [float(size) or math.inf for size in np.broadcast_to(sizes, width)]
 
 
@@ -34,9 +30,7 @@ class TreeBuilder(Builder):
         return metric.suits_tree
 
     def segment(self, space: Space, rows: Any) -> _knnrs.Index:
-        tree = dict(self.params)
-        del tree["n_jobs"], tree["verbose"]
-        return _knnrs.tree_index(rows, space.metric(rows.shape[1]), self.options, **tree)
+        return _knnrs.tree_index(rows, space.metric(rows.shape[1]), self.params, self.options)
 
 
 class KDTree(Tree, builder=TreeBuilder):
@@ -98,9 +92,8 @@ class KDTree(Tree, builder=TreeBuilder):
         **keywords: Any,
     ) -> None:
         builder = TreeBuilder(
-            leaf_size=optional_count(leaf_size, "leaf_size"),
-            max_depth=optional_count(max_depth, "max_depth", 0),
-            max_leaves=optional_count(max_leaves, "max_leaves"),
+            **optional_counts(leaf_size=leaf_size, max_leaves=max_leaves),
+            **optional_counts(0, max_depth=max_depth),
             split=str(split),
             eps=as_real(eps, "eps"),
             boxsize=None,

@@ -1,7 +1,5 @@
 """Locality-sensitive hashing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,35 +7,19 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import Array, Floats, Integers, as_real, optional_count
+from .._input import Array, Floats, Integers, as_real, optional_counts
 from .._metrics import DEFAULT_METRIC, Space
-from .approximate import (
-    CHOICES,
-    ApproximateIndex,
-    Built,
-    PartitionBuilder,
-    bucket_target,
-    table_count,
-)
-from .hash_families import (
-    FAMILIES,
-    MOST_HASHES,
-    Draws,
-    default_width,
-    draw,
-    hashes_needed,
-)
+from .approximate import ApproximateIndex, Built, PartitionBuilder
+from .draws import CHOICES, bucket_target, table_count
+from .hash_families import FAMILIES, MOST_HASHES, Draws, default_width, draw, hashes_needed
 
 
 def _numbers(values: Any, name: str, shape: tuple[int | None, ...]) -> Floats:
     array = np.array(values, np.float64)
-    fits = array.ndim == len(shape) and all(
-        want in (None, n) for want, n in zip(shape, array.shape, strict=True)
-    )
-    if not (fits and array.size and np.isfinite(array).all()):
-        wanted = ", ".join(
-            str(n or axis) for n, axis in zip(shape, ("n_tables", "n_hashes", "d"), strict=False)
-        )
+    axes = list(zip(shape, ("n_tables", "n_hashes", "d"), strict=False))
+    fits = array.shape == tuple(want or n for want, n in zip(shape, array.shape, strict=False))
+    if not (fits and array.ndim == len(shape) and array.size and np.isfinite(array).all()):
+        wanted = ", ".join(str(n or axis) for n, axis in axes)
         raise ValueError(f"{name} must be finite and of shape ({wanted}), not {array.shape}")
     return array
 
@@ -59,9 +41,7 @@ def _family(family: Any, metric: str, is_stable: bool, is_given: bool) -> str:
 class HashBuilder(PartitionBuilder):
     name = "lsh"
 
-    def draw(
-        self, space: Space, rows: Array, sample: Floats, rng: np.random.Generator
-    ) -> dict[str, Any]:
+    def draw(self, space: Space, rows: Array, sample: Floats, rng: Any) -> dict[str, Any]:
         params = self.params
         is_given, has_width = params["projections"] is not None, params["width"] is not None
         is_stable = has_width or params["offsets"] is not None
@@ -80,16 +60,9 @@ class HashBuilder(PartitionBuilder):
         buckets, tables = bucket_target(len(rows), storage), CHOICES
         if storage != "nearest":
             tables = table_count(params["n_tables"], "n_tables", rows)
-        draws = draw(
-            family,
-            sample,
-            rng,
-            hashes=params["n_hashes"],
-            width=params["width"],
-            buckets=buckets,
-            tables=tables,
-            metric="manhattan" if space.spec.p == 1 else space.spec.name,
-        )
+        metric = "manhattan" if space.spec.p == 1 else space.spec.name
+        shape = tables, params["n_hashes"], buckets
+        draws = draw(family, metric, sample, rng, shape, params["width"])
         if params["n_hashes"] is None and family != "cross_polytope":
             plain = _knnrs.Metric("euclidean", sample.shape[1])
             tried = draws.first(1).core().hash(sample, plain, self.options)
@@ -114,10 +87,8 @@ class HashBuilder(PartitionBuilder):
         probes = self.params["n_probes"]
         return None if probes is None else int(min(probes * len(draws["weights"]), 2**32))
 
-    def partition(
-        self, rows: Array, metric: _knnrs.Metric, draws: Any, target: _knnrs.RecallTarget
-    ) -> Built:
-        return Draws.of(draws).core().build(rows, metric, target, self.options)
+    def partition(self, draws: Any, training: dict[str, Any]) -> Built:
+        return Draws.of(draws).core().build(training, self.options)
 
 
 class LSH(ApproximateIndex, builder=HashBuilder):
@@ -187,20 +158,13 @@ class LSH(ApproximateIndex, builder=HashBuilder):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        counts = {"n_tables": n_tables, "n_hashes": n_hashes, "n_probes": n_probes}
-        counts = {name: optional_count(value, name) for name, value in counts.items()}
+        own: dict[str, Any] = optional_counts(
+            n_tables=n_tables, n_hashes=n_hashes, n_probes=n_probes
+        )
         if width is not None and not 0 < as_real(width, "width") < math.inf:
             raise ValueError(f"width must be a finite number above 0, not {width}")
-        builder = HashBuilder(
-            recall=recall,
-            k=k,
-            family=family,
-            width=width,
-            random_state=random_state,
-            n_jobs=n_jobs,
-            verbose=verbose,
-            **counts,
-        )
+        own.update(family=family, width=width, n_jobs=n_jobs, verbose=verbose)
+        builder = HashBuilder(recall=recall, k=k, random_state=random_state, **own)
         space, rows = self._training(builder, X, metric, p, metric_params)
         if projections is None and offsets is not None:
             raise ValueError("offsets go with projections: give both, or neither")
@@ -237,7 +201,5 @@ class LSH(ApproximateIndex, builder=HashBuilder):
         return hashes.hash(rows, metric, self._options)
 
     def __repr__(self) -> str:
-        tables = (
-            f"n_tables={self.n_tables_}, n_hashes={self.n_hashes_}, n_probes={self.n_probes_:g}"
-        )
-        return self._describe(f"family={self.family_!r}, {tables}")
+        tables = f"family={self.family_!r}, n_tables={self.n_tables_}, n_hashes={self.n_hashes_}"
+        return self._describe(f"{tables}, n_probes={self.n_probes_:g}")

@@ -1,7 +1,5 @@
 """What scikit-learn's trees have, and other indexes don't."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -15,9 +13,7 @@ from .base import VALID_METRICS, Index
 def with_keywords(metric: Any, params: Mapping[str, Any] | None, keywords: dict[str, Any]) -> Any:
     """scikit-learn's trees take the metric's parameters as keywords."""
     if keywords.pop("sample_weight", None) is not None:
-        raise TypeError(
-            "sample_weight serves kernel density alone: use scikit-learn's tree for that"
-        )
+        raise TypeError("sample_weight serves kernel density alone: use scikit-learn's tree")
     if not keywords:
         return params
     # A space has its parameters already.

@@ -1,7 +1,5 @@
 """An index's state as one `.npz` file. `docs/saving.md` gives the format."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -79,10 +77,8 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Any:
         # Misled by a damaged header, NumPy could take any memory, or stop short of the checksum.
         np.lib.format.read_magic(file)
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-        if (
-            dtype.kind not in "biuf"
-            or file.tell() + math.prod(shape) * dtype.itemsize != member.file_size
-        ):
+        size = file.tell() + math.prod(shape) * dtype.itemsize
+        if dtype.kind not in "biuf" or size != member.file_size:
             raise ValueError(f"{member.filename} is damaged")
         file.seek(0)
         return np.lib.format.read_array(file, allow_pickle=False)

@@ -1,7 +1,5 @@
 """Checking the arguments that are not tables."""
 
-from __future__ import annotations
-
 import operator
 import sys
 from typing import Any
@@ -23,16 +21,13 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return min(count, sys.maxsize)
 
 
-def optional_count(value: Any, name: str, least: int = 1) -> int | None:
-    return None if value is None else as_count(value, name, least)
+def optional_counts(least: int = 1, **given: Any) -> dict[str, int | None]:
+    return {name: n if n is None else as_count(n, name, least) for name, n in given.items()}
 
 
 def as_real(value: Any, name: str) -> float:
-    if type(value) not in (int, float) and (
-        isinstance(value, str | bytes | complex)
-        or not hasattr(value, "__float__")
-        or np.ndim(value)
-    ):
+    is_real = type(value) in (int, float) or (hasattr(value, "__float__") and not np.ndim(value))
+    if not is_real or isinstance(value, str | bytes | complex):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     return float(value)
 

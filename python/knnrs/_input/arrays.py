@@ -1,7 +1,5 @@
 """The types of array that pass between Python and the core."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Getting a NumPy array out of frames, lists, columns of vectors and lazy collections."""
 
-from __future__ import annotations
-
 from typing import Any, NoReturn
 
 import numpy as np
@@ -61,7 +59,10 @@ def refuse_cell(name: str, cell: Any, row: int, column: str, cause: Any = None) 
 
 def _from_pandas(frame: Any) -> Array:
     # Asking a small frame for its types takes longer than converting it.
-    if frame.size <= 4096 and (array := frame.to_numpy()).dtype != object:
+    if (
+        len(frame.index) * len(frame.columns) <= 4096
+        and (array := frame.to_numpy()).dtype != object
+    ):
         return np.asarray(array)
     # NumPy would turn a mix of booleans, nullable types and numbers into objects.
     types = set(frame.dtypes)

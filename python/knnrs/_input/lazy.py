@@ -1,7 +1,5 @@
 """Lazy tables. After a merge or a shuffle, each run of one gives its rows in another order."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The many ways to say that a value is missing."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

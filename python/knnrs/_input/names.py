@@ -1,12 +1,12 @@
 """Columns' names: reading them, checking them, and matching values to them."""
 
-from __future__ import annotations
-
 import reprlib
 from collections.abc import Mapping
 from typing import Any
 
 from .containers import is_frame
+
+Names = list[Any] | None
 
 _SHORT = reprlib.Repr()
 _SHORT.maxlist, _SHORT.maxstring = 12, 40
@@ -16,7 +16,7 @@ def _is_series(values: Any) -> bool:
     return hasattr(type(values), "iloc") and values.ndim == 1
 
 
-def column_names(X: Any) -> list[Any] | None:
+def column_names(X: Any) -> Names:
     """Those of a frame, or of a list of its rows."""
     if isinstance(X, list | tuple):
         if not X or not _is_series(X[0]):
@@ -38,9 +38,7 @@ def _are_text(names: list[Any]) -> bool:
     return all(isinstance(name, str) for name in names)
 
 
-def check_names(
-    names: list[Any] | None, known: list[Any] | None, name: str, whose: str = "at fit"
-) -> None:
+def check_names(names: Names, known: Names, name: str, whose: str = "at fit") -> None:
     """Fails if two tables' columns can't be the same ones. Labels that are not text may be mere
     positions, so those count only where they are the same labels in another order."""
     if names is None or known is None or names == known:
@@ -69,7 +67,7 @@ def _order(labels: list[Any], names: list[Any], name: str, is_optional: bool) ->
     return [places[column] for column in names]
 
 
-def by_name(values: Any, names: list[Any] | None, name: str) -> Any:
+def by_name(values: Any, names: Names, name: str) -> Any:
     """A dict, Series or square frame of values for the columns, in the order of their `names`.
 
     Where only one side has names, a Series or a frame is read by position.

@@ -1,7 +1,5 @@
 """Whole numbers that are too large for float64 to tell apart."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
@@ -39,10 +37,7 @@ def check_integers(X: Any, rows: Array, earlier: Callable[[], Array] | None = No
     """
     if rows.dtype != np.float64 or (type(X) is np.ndarray and X.dtype.kind == "f") or not rows.size:
         return
-    if not (
-        np.fmax.reduce(rows, None) >= EXACT_INTEGERS
-        or np.fmin.reduce(rows, None) <= -EXACT_INTEGERS
-    ):
+    if not np.fmax(np.fmax.reduce(rows, None), -np.fmin.reduce(rows, None)) >= EXACT_INTEGERS:
         return
     for column in np.flatnonzero((np.abs(rows) >= EXACT_INTEGERS).any(axis=0)).tolist():
         values = _integers(X, column)

@@ -1,7 +1,5 @@
 """Tables of numbers, as the core takes them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -86,6 +84,8 @@ def as_rows(X: Any, name: str = "X") -> Array:
         array = _as_numbers(array, name, X)
     elif array.dtype.kind not in "biuf":
         raise TypeError(f"{name} has dtype {array.dtype}: use real numbers, or metric='gower'")
+    if array.dtype in _STORED:
+        return array.copy()
     with np.errstate(over="ignore"):  # The core reports the infinity that a long double becomes.
         return np.require(array, _storage_type(array.dtype), ["C", "A"])
 

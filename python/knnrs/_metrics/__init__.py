@@ -4,17 +4,3 @@ from .catalog import FUNCTION, PRECOMPUTED, Capabilities, names_where
 from .pairwise import pairwise_distances
 from .space import Space, fit_space
 from .spec import DEFAULT_METRIC, Metric, MetricSpec, traits_of
-
-__all__ = [
-    "DEFAULT_METRIC",
-    "FUNCTION",
-    "PRECOMPUTED",
-    "Capabilities",
-    "Metric",
-    "MetricSpec",
-    "Space",
-    "fit_space",
-    "names_where",
-    "pairwise_distances",
-    "traits_of",
-]

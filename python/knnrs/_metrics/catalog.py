@@ -1,7 +1,5 @@
 """What each metric takes and allows. The core defines all that have a formula."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Choosing a metric that can compare the rows at all."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

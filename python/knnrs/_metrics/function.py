@@ -1,7 +1,5 @@
 """A metric that is the user's own function."""
 
-from __future__ import annotations
-
 import weakref
 from typing import Any
 

@@ -16,19 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from .._input import (
-    Array,
-    Floats,
-    as_array,
-    as_rows,
-    check_names,
-    check_shape,
-    column_names,
-    is_frame,
-    is_present,
-    refuse_lazy,
-)
+from .._input import Array, Floats, as_array, as_rows, check_shape, is_frame, is_present
 from .._input.containers import BadCellError, frame_column
+from .._input.lazy import refuse_lazy
+from .._input.names import check_names, column_names
 from .._input.precision import EXACT_INTEGERS
 
 # The number of a category that was not seen at fit: far from every other.
@@ -155,10 +146,8 @@ class Column:
             return cls("category", list(dict.fromkeys(_listed(cells.values))))
         if kind == "date":
             return cls(kind, origin=int(_seconds(values[:1])[0].astype(np.int64)))
-        if (
-            values.dtype.kind in "iu"
-            and max(int(values.max()), -int(values.min())) > EXACT_INTEGERS
-        ):
+        is_whole = values.dtype.kind in "iu"
+        if is_whole and max(int(values.max()), -int(values.min())) > EXACT_INTEGERS:
             return cls(kind, origin=int(np.sort(values)[len(values) // 2]))
         return cls(kind)
 
@@ -170,16 +159,13 @@ class Column:
             return self
         if later.kind not in ("category", "ordered", "empty"):
             raise TypeError(f"it holds categories in some rows, and {later.kind}s in others")
-        if later.kind != "ordered" and all(
-            level in self._number_of_level for level in later.levels
-        ):
+        if later.kind != "ordered" and self._number_of_level.keys() >= set(later.levels):
             return self
         levels = list(dict.fromkeys([*self.levels, *later.levels]))
         is_placed = later.kind == "ordered" and later.levels == levels
         if self.kind == "ordered" and levels != self.levels and not is_placed:
-            raise TypeError(
-                f"{levels[len(self.levels)]!r} is new, and does not extend its order: build anew"
-            )
+            new = levels[len(self.levels)]
+            raise TypeError(f"{new!r} is new, and does not extend its order: build anew")
         return replace(self, levels=levels)
 
     @cached_property
@@ -223,29 +209,18 @@ class Columns:
     @classmethod
     def of(cls, X: Any, name: str, earlier: Columns | None = None) -> Columns:
         names, _, cells = _split(X, name)
-        return cls(
-            names,
-            _each(
-                Column.of,
-                name,
-                names,
-                cells,
-                chain(earlier.columns if earlier else (), repeat(None)),
-            ),
-        )
+        known = chain(earlier.columns if earlier else (), repeat(None))
+        return cls(names, _each(Column.of, name, names, cells, known))
 
     def __add__(self, later: Columns) -> Columns:
         self._check(later.names, len(later.columns), "X")
-        return replace(
-            self, columns=_each(Column.__add__, "X", self.names, self.columns, later.columns)
-        )
+        both = _each(Column.__add__, "X", self.names, self.columns, later.columns)
+        return replace(self, columns=both)
 
     def _check(self, names: list[Any] | None, width: int, name: str) -> None:
         check_names(names, self.names, name)
-        if width != len(self.columns):
-            raise ValueError(
-                f"{name} has {width} columns, but there were {len(self.columns)} at fit"
-            )
+        if width != (known := len(self.columns)):
+            raise ValueError(f"{name} has {width} columns, but there were {known} at fit")
 
     def encode(self, X: Any, name: str) -> Floats:
         names, length, each = _split(X, name)
@@ -269,7 +244,6 @@ def _each(work: Any, name: str, names: Sequence[Any] | None, *arguments: Any) ->
         done.extend(map(work, *arguments))
     except (TypeError, OverflowError) as error:
         label = "" if names is None else f" ({names[len(done)]!r})"
-        raise BadCellError(
-            f"column {len(done)}{label} of {name} can't be compared: {error}"
-        ) from None
+        message = f"column {len(done)}{label} of {name} can't be compared: {error}"
+        raise BadCellError(message) from None
     return done

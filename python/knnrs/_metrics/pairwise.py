@@ -1,7 +1,5 @@
 """The full table of distances."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -54,7 +52,7 @@ def pairwise_distances(
     if spec.is_precomputed:
         return np.array(as_dense(X, "X") if is_sparse(X) else as_rows(X), float)
     space, threads = Space.of(spec, X if Y is None else Y, name), _knnrs.Options(as_n_jobs(n_jobs))
-    rows: Any = space.encode_training(X if Y is None else Y, threads, name=name)
+    rows: Any = space.encode_stored(X if Y is None else Y, threads, name=name)
     queries: Any = rows if Y is None else space.encode(X, "X", threads)
     if not len(rows):
         return np.empty((len(queries), 0))

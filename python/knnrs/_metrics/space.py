@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import (
-    Floats,
-    Rows,
-    as_array,
-    as_real,
-    as_rows,
-    check_integers,
-    check_length,
-    check_names,
-    column_names,
-    is_sparse,
-    refuse_lazy,
-)
+from .._input import Floats, Rows, as_array, as_real, as_rows, check_length, is_sparse, refuse_lazy
+from .._input.names import check_names, column_names
+from .._input.precision import check_integers
+from .._knnrs import Options
 from .._sparse import as_dense, as_sparse_rows
 from .mixed import Column, Columns
 from .spec import MetricSpec
@@ -35,9 +26,7 @@ def _table(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> Floa
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be an array of numbers, not {params[name]!r}") from None
     if table.shape != shape:
-        raise ValueError(
-            f"{name} must have the shape {shape}, as X's columns ask, not {table.shape}"
-        )
+        raise ValueError(f"{name} must have the shape {shape}, as X asks, not {table.shape}")
     if not np.isfinite(table).all() or (table.ndim == 1 and table.min() < 0):
         raise ValueError(f"{name} must be finite" + (", and 0 or more" if table.ndim == 1 else ""))
     return table
@@ -87,20 +76,15 @@ class Space:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Space:
-        spec, table = (
-            MetricSpec(state["metric"], state["p"], state["metric_params"]),
-            state["columns"],
-        )
+        spec = MetricSpec(state["metric"], state["p"], state["metric_params"])
+        table = state["columns"]
         columns = table and Columns(table["names"], [Column(**each) for each in table["columns"]])
         return cls(spec, bool(state["sparse"]), columns, dict(state["learnt"]), state.get("names"))
 
     def widened(self, X: Any) -> Space:
         """The space with the categories of some more rows."""
-        return (
-            replace(self, columns=self.columns + Columns.of(X, "X", self.columns))
-            if self.columns
-            else self
-        )
+        known = self.columns
+        return replace(self, columns=known + Columns.of(X, "X", known)) if known else self
 
     @property
     def is_graph(self) -> bool:
@@ -116,14 +100,14 @@ class Space:
         """Whether an array of floats needs no conversion."""
         return not (self.is_sparse or self.columns or "missing_values" in self.spec.params)
 
-    def encode(self, X: Any, name: str, options: _knnrs.Options) -> Rows:
+    def encode(self, X: Any, name: str, options: Options) -> Rows:
         """Rows as the core takes them: sparse if the training rows are."""
         if self.names is not None and type(X) is not np.ndarray:
             refuse_lazy(X, name)
             check_names(column_names(X), self.names, name)
         return self._convert(X, name, options)
 
-    def _convert(self, X: Any, name: str, options: _knnrs.Options) -> Rows:
+    def _convert(self, X: Any, name: str, options: Options) -> Rows:
         if type(X) is np.ndarray and self.takes_arrays:
             return as_rows(X, name)
         if self.spec.is_precomputed:
@@ -139,14 +123,8 @@ class Space:
             return np.where(rows == mark, np.float32(np.nan), rows)
         return rows
 
-    def encode_training(
-        self,
-        X: Any,
-        options: _knnrs.Options,
-        earlier: Callable[[], Any] | None = None,
-        name: str = "X",
-    ) -> Rows:
-        """The same for rows that are to be stored, after any `earlier` ones."""
+    def encode_stored(self, X: Any, options: Options, earlier: Any = None, name: str = "X") -> Rows:
+        """The same for rows to store, after any that the function `earlier` gives."""
         rows = (self.encode if earlier else self._convert)(X, name, options)
         if isinstance(rows, np.ndarray) and not self.columns:
             if rows is not X and not is_sparse(X):
@@ -157,9 +135,9 @@ class Space:
 
     def restore(self, data: Any) -> Rows:
         """The same from an index's `data`, which has been converted once."""
-        return as_rows(data) if self.columns else self.encode(data, "X", _knnrs.Options(1))
+        return as_rows(data) if self.columns else self.encode(data, "X", Options(1))
 
-    def statistics(self, rows: Any, options: _knnrs.Options, earlier: Any = None) -> Any:
+    def statistics(self, rows: Any, options: Options, earlier: Any = None) -> Any:
         """What a metric that learns needs to know of these rows, and of the `earlier` ones."""
         kind = self.spec.traits.learns
         if kind == "frequencies":
@@ -172,7 +150,7 @@ class Space:
             own = Ranges.of(rows)
         return own if earlier is None else earlier + own
 
-    def fit(self, rows: Rows, options: _knnrs.Options) -> Space:
+    def fit(self, rows: Rows, options: Options) -> Space:
         """The space once it has learnt from the rows, and from nothing else."""
         if not self.spec.traits.learns:
             return self
@@ -216,13 +194,11 @@ def _gower_tables(columns: Columns, known: Mapping[str, Any], width: int) -> dic
     return {"scales": scales, "caps": np.where(has_levels, weights, np.inf), "w": weights}
 
 
-def fit_space(
-    X: Any, metric: Any, p: Any, params: Mapping[str, Any] | None, options: _knnrs.Options
-) -> tuple[Space, Rows]:
+def fit_space(X: Any, options: Options, metric: Any, p: Any, params: Any) -> tuple[Space, Rows]:
     """The space of some training rows, and those rows as the core takes them."""
     if isinstance(metric, Space):
         return metric, X
     space = Space.of(MetricSpec(metric, p, params), X)
-    rows = space.encode_training(X, options)
+    rows = space.encode_stored(X, options)
     check_length(rows)
     return space.fit(rows, options), rows

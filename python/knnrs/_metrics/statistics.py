@@ -83,9 +83,8 @@ class Moments:
         mean, varies = gaps.mean(axis=0), gaps.any(axis=0)
         gaps -= mean
         squares = gaps.T @ gaps if pairs else np.square(gaps, out=gaps).sum(axis=0)
-        return cls(
-            len(rows), origin, mean, squares, varies, Precision.of(rows[:: len(rows) // 64 + 1])
-        )
+        precision = Precision.of(rows[:: len(rows) // 64 + 1])
+        return cls(len(rows), origin, mean, squares, varies, precision)
 
     def __add__(self, other: Moments) -> Moments:
         count, shift = self.count + other.count, other.origin - self.origin + other.mean - self.mean
@@ -119,11 +118,8 @@ class Spread:
     waiting: Array | None = None
 
     def after(self, rows: Array) -> Spread:
-        size, done, waiting = (
-            max(_BLOCK // rows.shape[1], rows.shape[1] * self.pairs, 1),
-            self.done,
-            self.waiting,
-        )
+        size = max(_BLOCK // rows.shape[1], rows.shape[1] * self.pairs, 1)
+        done, waiting = self.done, self.waiting
         while len(rows):
             run, rows = np.split(rows, [size - (0 if waiting is None else len(waiting))])
             waiting = run if waiting is None else np.concatenate([waiting, run])
@@ -135,9 +131,8 @@ class Spread:
         if run is None:
             return done
         with np.errstate(all="ignore"):  # `learnt` reports an overflow.
-            return (
-                Moments.of(run, self.pairs) if done is None else done + Moments.of(run, self.pairs)
-            )
+            own = Moments.of(run, self.pairs)
+            return own if done is None else done + own
 
     def learnt(self) -> dict[str, Any]:
         return dict(self._sum(self.done, self.waiting).learnt())
@@ -188,8 +183,4 @@ class Frequencies:
     def learnt(self) -> dict[str, Any]:
         idf = _knnrs.idf(self.count, self.holders.astype(np.float64))
         mean_length = self.length / self.count or 1.0
-        return {
-            "mean_length": mean_length,
-            "terms": self.terms.astype(np.uint32),
-            "rarities": idf,
-        }
+        return {"mean_length": mean_length, "terms": self.terms.astype(np.uint32), "rarities": idf}

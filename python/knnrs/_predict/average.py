@@ -1,7 +1,5 @@
 """Regression from the neighbours' targets."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +24,7 @@ class Average:
     overall_mean: Floats | None = None
 
     def _summary(self, kind: str, levels: Floats | None = None) -> _knnrs.Summary:
-        return _knnrs.Summary(kind, self.targets, math.prod(self.targets.shape[1:]), levels)
+        return _knnrs.Summary(kind, self.targets, levels)
 
     @cached_property
     def _usual_summary(self) -> _knnrs.Summary:

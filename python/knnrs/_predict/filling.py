@@ -129,9 +129,8 @@ def _filled_column(native: Any, column: Column, numbers: Floats, gaps: Array, fi
         if not gaps.any():
             return None
         zone = own.zone or (fitted.zone if gaps.all() else None)
-        fitted = own._replace(
-            is_whole=own.is_whole or fitted.is_whole, zone=zone, example=fitted.example
-        )
+        is_whole = own.is_whole or fitted.is_whole
+        fitted = own._replace(is_whole=is_whole, zone=zone, example=fitted.example)
     fills = _values(column, numbers[gaps], fitted.is_whole)
     if not hasattr(native, "iloc"):
         return _filled_series(as_series(native), fills, gaps, fitted)
@@ -168,9 +167,8 @@ def filled_table(
     made = {}
     for place in np.flatnonzero(kept).tolist():
         native, fit = frame_column(X, place), types[place] if types else ()
-        filled = _filled_column(
-            native, columns.columns[place], numbers[:, place], gaps[:, place], fit
-        )
+        column = columns.columns[place]
+        filled = _filled_column(native, column, numbers[:, place], gaps[:, place], fit)
         made[place] = native if filled is None else filled
     more = dict(zip(names, () if flags is None else flags.T, strict=True))
     if hasattr(X, "iloc"):

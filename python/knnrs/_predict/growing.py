@@ -1,7 +1,5 @@
 """Arrays that are appended to at amortised constant cost."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

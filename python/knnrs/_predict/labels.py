@@ -12,17 +12,14 @@ from .._input.precision import exact_type
 from .growing import appended
 
 
-def _weights_of_classes(
-    class_weight: Any, classes: Array, totals: Floats, expects_more: bool
-) -> Floats:
+def _factors(class_weight: Any, classes: Array, totals: Floats, expects_more: bool) -> Floats:
     """The factor for each class of one output. `totals` are their summed sample weights."""
     if class_weight is None:
         return np.ones(len(classes))
     if class_weight == "balanced":
         present = totals > 0
-        return np.where(
-            present, totals.sum() / (max(present.sum(), 1) * np.where(present, totals, 1)), 0
-        )
+        factors = totals.sum() / (max(present.sum(), 1) * np.where(present, totals, 1))
+        return np.where(present, factors, 0)
     if not isinstance(class_weight, dict):
         raise ValueError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
     labels = classes.tolist()
@@ -40,9 +37,8 @@ def _new_classes(known: Array, given: Array) -> Array:
     """The sorted labels in `given` that are not `known`, in a type that holds both."""
     if not len(known) or not len(given):
         return np.unique(given) if len(given) else known[:0]
-    if (known.dtype.kind in "OSUT") != (given.dtype.kind in "OSUT") and _is_text(known) != _is_text(
-        given
-    ):
+    kinds_differ = (known.dtype.kind in "OSUT") != (given.dtype.kind in "OSUT")
+    if kinds_differ and _is_text(known) != _is_text(given):
         raise ValueError(f"labels such as {known[0]!r} and {given[0]!r} mix text and numbers")
     given = np.unique(given).astype(exact_type(known, given))
     return given[places(known, given) < 0]
@@ -73,9 +69,8 @@ class Labels(NamedTuple):
 
     @classmethod
     def none(cls, outputs: int) -> Labels:
-        return cls(
-            [np.empty(0)] * outputs, np.empty((0, outputs), np.uint32), np.empty(0), np.empty(0)
-        )
+        empty = np.empty(0)
+        return cls([empty] * outputs, np.empty((0, outputs), np.uint32), empty, empty)
 
     @property
     def outputs(self) -> list[slice]:
@@ -97,10 +92,8 @@ class Labels(NamedTuple):
             moves.append(sum(map(len, classes)) + np.arange(len(old)) + np.searchsorted(new, old))
             classes.append(np.insert(old, np.searchsorted(old, new), new))
         names = np.concatenate([each.astype(exact_type(*classes)) for each in classes])
-        wider, renumbered = (
-            Labels(classes, self.numbers, names, np.zeros(len(names))),
-            np.concatenate(moves),
-        )
+        wider = Labels(classes, self.numbers, names, np.zeros(len(names)))
+        renumbered = np.concatenate(moves)
         wider.totals[renumbered] = self.totals
         return wider._replace(numbers=renumbered.astype(np.uint32)[self.numbers])
 
@@ -110,9 +103,8 @@ class Labels(NamedTuple):
         own = [np.unique(column, return_inverse=True) for column in columns]
         labels = self.with_classes([classes for classes, _ in own])
         numbers, totals = np.empty(columns.T.shape, np.uint32), labels.totals.copy()
-        for out, (seen, codes), classes, part in zip(
-            numbers.T, own, labels.classes, labels.outputs, strict=True
-        ):
+        each = zip(numbers.T, own, labels.classes, labels.outputs, strict=True)
+        for out, (seen, codes), classes, part in each:
             out[:] = (part.start + places(classes, seen))[codes]
             np.add.at(totals, out, 1.0 if sample_weight is None else sample_weight)
         numbers = appended(labels.numbers, numbers) if len(labels.numbers) else numbers
@@ -132,9 +124,7 @@ class Labels(NamedTuple):
     def weights(self, class_weight: Any, expects_more: bool = False) -> Floats:
         """The factor for each class."""
         each = zip(self._settings(class_weight), self.classes, self.outputs, strict=True)
-        return np.concatenate(
-            [_weights_of_classes(w, c, self.totals[part], expects_more) for w, c, part in each]
-        )
+        return np.concatenate([_factors(w, c, self.totals[at], expects_more) for w, c, at in each])
 
     def left_out(self, class_weight: Any, sample_weight: Floats | None) -> Floats | None:
         """How much a row's own class gains in balanced weight when that row is left out."""

@@ -111,7 +111,7 @@ class LocalFit:
     def _called_weights(self, distances: Floats) -> Floats:
         kernel: Any = self.kernel
         table, starts = distances[None], np.array([0, len(distances)])
-        return checked_weights(kernel(table.copy()), table, starts)
+        return checked_weights(kernel(table.copy()), table, starts, False)
 
     def fits(self, found: Search, extra: str = "nothing") -> Floats:
         """For each query and output, the value and then the `extra`: "std" or "slopes"."""
@@ -132,7 +132,7 @@ class LocalFit:
         radii = None if k else weighting.radii(np.nan_to_num(found.nearest(1)[0]))
         points = table.rows if queries is None else _coordinates(source.space, queries)
         with found.options() as options:
-            fits = model.predict(found.core, queries, points, k, radii, options)
+            fits = model.predict((found.core, queries, k, radii), points, options)
         if (lonely := np.isnan(fits[:, 0, 0])).any():
             warn_of_no_voter(lonely.sum(), "mean")
             fits[lonely, :, 1:] = 0 if extra == "slopes" else np.nan

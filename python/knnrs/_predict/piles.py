@@ -5,8 +5,6 @@ So a pile gets the k-distance that it would have as a single row. That is cut to
 eighth where the pile is most of the data, so that rows off a flat signal stand out.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -68,16 +66,13 @@ def _nearest_in_graph(graph: Any, groups: Integers, piles: Integers, k: int) -> 
     return distances, found
 
 
-def _nearest_groups(
-    index: Index, data: Any, firsts: Integers, piles: Integers, k: int
-) -> tuple[Floats, Integers]:
+def _nearest_groups(index: Index, data: Any, firsts: Integers, piles: Integers, k: int) -> Any:
     """The nearest groups to each pile, itself included, from an index of one row of each."""
     space, table, n_jobs = index._snapshot.space, data[firsts], index.params["n_jobs"]
     table = table[:, firsts] if space.spec.is_precomputed else table
     distinct = build_index(space.restore(table), metric=space, k=k, n_jobs=n_jobs)
     search = Source(distinct, n_jobs=n_jobs).search(space.restore(table[piles]))
-    found: tuple[Floats, Integers] = search.nearest(min(k, len(firsts)))
-    return found
+    return search.nearest(min(k, len(firsts)))
 
 
 def _k_distances(outward: Floats, is_single: Array, shares: Floats, count: int, k: int) -> Floats:
@@ -91,9 +86,8 @@ def _k_distances(outward: Floats, is_single: Array, shares: Floats, count: int, 
         for at in (0 * found, (found - 1) // 2, found - 1)
     )
     among_singles = (found >= k) & (2 * (is_single & known).sum(axis=1) >= k)
-    spacing = np.where(
-        among_singles, np.minimum(last, 2 * middle), np.maximum(nearest, middle / 100)
-    )
+    wide, close = np.minimum(last, 2 * middle), np.maximum(nearest, middle / 100)
+    spacing = np.where(among_singles, wide, close)
     # Among other piles, as on a grid, a larger pile is a denser one.
     thinness = np.minimum(2 * (1 - shares), np.where(among_singles, 1, k / (shares * count)))
     return np.asarray(np.nan_to_num(spacing) * thinness.clip(_LEAST_SHARE, 1))
@@ -119,9 +113,8 @@ def k_distances(index: Index, distances: Floats, neighbors: Integers) -> Floats:
     is_copy = copies.among(own, firsts[others.ravel()], outward.ravel()).reshape(others.shape)
     outward[is_copy | (others == piles[:, None]) | np.isinf(outward)] = np.nan
     # Rounding may have split one pile into several.
-    shares = (
-        sizes[piles] + (sizes[others] * (is_copy & (others != piles[:, None]))).sum(1)
-    ) / count
+    parts = sizes[others] * (is_copy & (others != piles[:, None]))
+    shares = (sizes[piles] + parts.sum(1)) / count
     enough = k - (is_copy.sum(axis=1).max() - 1)
     kth[piled] = _k_distances(outward, sizes[others] <= k, shares, count, max(enough, 1))[places]
     return kth

@@ -12,6 +12,7 @@ import numpy as np
 from .. import _knnrs
 from .._index import Index
 from .._input import Array, Floats, Integers, Rows, as_radii
+from .._knnrs import Summary
 from .._metrics import Space
 from .._runtime import core_options
 from .._sparse import same_rows
@@ -19,6 +20,8 @@ from .weighting import Nearest, Weighting, checked_weights, list_starts
 
 # A flag for each row that is nobody's neighbour, and the number of those.
 Excluded = tuple[Array, int]
+# A row for each query, and whether any query lacks a voter.
+Table = tuple[Floats, bool]
 
 
 def excluding(flags: Array) -> Excluded | None:
@@ -123,19 +126,12 @@ class Search:
 
     def within(self, radius: Any, with_distances: bool, nearest_first: bool) -> Any:
         """The distances or `None`, the rows, and where each query's list starts."""
-        radii = as_radii(radius)
+        radii, flags = as_radii(radius), (bool(with_distances), bool(nearest_first))
         with self.options() as options:
-            return self.core.within(
-                self.queries, radii, bool(with_distances), bool(nearest_first), options
-            )
+            return self.core.within(self.queries, radii, *flags, options)
 
-    def summarise(
-        self, weighting: Weighting, summary: _knnrs.Summary, signed: bool = True
-    ) -> tuple[Floats, bool]:
-        """A row for each query, and whether any query lacks a voter.
-
-        Votes and means are `signed`: as in scikit-learn, they take a callable's negative weights.
-        """
+    def summarise(self, weighting: Weighting, summary: Summary, signed: bool = True) -> Table:
+        """Votes and means are `signed`: like scikit-learn's, they take negative weights."""
         near, kernel, k, radii = weighting.neighborhood, weighting.kernel, None, None
         if isinstance(near, Nearest):
             k = near.k
@@ -144,11 +140,14 @@ class Search:
             k = self._checked(k)
         else:
             radii = as_radii(near.radius)
-        if not callable(kernel):
-            with self.options() as options:
-                return _knnrs.predict(
-                    self.core, self.queries, k, radii, weighting.core, summary, options
-                )
+        found: Any = self.core, self.queries, k, radii
+        if callable(kernel):
+            found = self._weighed(kernel, k, radii, signed)
+        with self.options() as options:
+            return _knnrs.predict(found, weighting.core, summary, options)
+
+    def _weighed(self, kernel: Any, k: int | None, radii: Any, signed: bool) -> tuple[Array, ...]:
+        """The lists' rows end to end, the weights that a callable gives them, and their starts."""
         if k:
             distances, rows = self.nearest(k)
             returned, starts = kernel(distances.copy()), list_starts(*rows.shape)
@@ -156,11 +155,7 @@ class Search:
             distances, rows, starts = self.within(radii, True, True)
             returned = kernel(_knnrs.split(distances.copy(), starts))
             returned = None if returned is None else np.concatenate([np.ravel(w) for w in returned])
-        weights = checked_weights(returned, distances, starts, signed)
-        with self.options() as options:
-            return _knnrs.predict_from_weights(
-                rows, weights, starts, weighting.core, summary, options
-            )
+        return rows, checked_weights(returned, distances, starts, signed), starts
 
 
 class Lists(NamedTuple):
@@ -176,9 +171,7 @@ class Lists(NamedTuple):
     def leaves_out(self) -> bool:
         return self.first > 0
 
-    def summarise(
-        self, weighting: Weighting, summary: _knnrs.Summary, signed: bool = True
-    ) -> tuple[Floats, bool]:
+    def summarise(self, weighting: Weighting, summary: Summary, signed: bool = True) -> Table:
         """As `Search.summarise`."""
         (count, width), k = self.distances.shape, self.k
         starts, distances = list_starts(count, k), self.distances[:, :k]
@@ -187,9 +180,7 @@ class Lists(NamedTuple):
         else:
             weights = weighting.core.weigh(np.ascontiguousarray(self.distances), k, self.options)
         rows = self.first + list_starts(count, width)[:-1, None] + np.arange(k)
-        return _knnrs.predict_from_weights(
-            rows, weights, starts, weighting.core, summary, self.options
-        )
+        return _knnrs.predict((rows, weights, starts), weighting.core, summary, self.options)
 
 
 Neighbors = Search | Lists

@@ -1,7 +1,5 @@
 """Classification by the neighbours' vote."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,7 +27,7 @@ class Vote:
     def _summary(self, kind: str, leaves_out: bool) -> _knnrs.Summary:
         labels, row_weights = self.labels, self.weighting.row_weights
         own = labels.left_out(self.class_weight, row_weights) if leaves_out else None
-        return _knnrs.Summary(kind, labels.numbers, len(labels.classes), self.class_factors, own)
+        return _knnrs.Summary(kind, labels.numbers, self.class_factors, own)
 
     @cached_property
     def _usual_summary(self) -> _knnrs.Summary:
@@ -122,8 +120,7 @@ class RadiusVote(Vote):
         return np.where(missing, fills.astype(common), winners.astype(common, copy=False))
 
     def _fill_shares(self, shares: list[Floats], missing: Array) -> None:
-        each = zip(
-            shares, missing.T, self.labels.classes, self._required_labels(missing), strict=True
-        )
+        labels = self._required_labels(missing)
+        each = zip(shares, missing.T, self.labels.classes, labels, strict=True)
         for output, rows, classes, label in each:
             output[rows] = classes == label

@@ -1,7 +1,5 @@
 """Which neighbours count, and for how much."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _knnrs
-from .._input import Floats, Integers
+from .._input import Array, Floats, Integers
 from .._runtime import warn
 
 KERNELS = {"uniform", "distance", "inverse", "subtraction", "gaussian", "quadratic", "tricube"}
@@ -45,9 +43,7 @@ def list_starts(count: int, k: int) -> Integers:
     return np.arange(count + 1, dtype=np.int64) * k
 
 
-def checked_weights(
-    returned: Any, distances: Floats, starts: Integers, signed: bool = False
-) -> Floats:
+def checked_weights(returned: Any, distances: Floats, starts: Array, signed: bool) -> Floats:
     """What a callable kernel gave for these distances, as lists end to end."""
     returned = np.ones_like(distances) if returned is None else returned
     weights, shape = np.array(returned, np.float64), distances.shape
@@ -67,9 +63,8 @@ def checked_weights(
     firsts, lengths = starts[:-1][lengths > 0], lengths[lengths > 0]
     if (infinite := np.isinf(weights)).any():
         # As under weights="distance", rows of infinite weight share all of it.
-        weights = np.where(
-            np.logical_or.reduceat(infinite, firsts).repeat(lengths), infinite, weights
-        )
+        has_infinite = np.logical_or.reduceat(infinite, firsts).repeat(lengths)
+        weights = np.where(has_infinite, infinite, weights)
     largest = np.maximum.reduceat(np.abs(weights), firsts)
     if np.any((largest == 0) & np.logical_or.reduceat(has_vote, firsts)):
         raise ValueError(

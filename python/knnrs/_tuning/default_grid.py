@@ -14,13 +14,14 @@ from sklearn.neighbors import NeighborhoodComponentsAnalysis
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import RobustScaler, StandardScaler
 
-from .._estimators import KNeighborsClassifier, KNeighborsRegressor, LocallyWeightedRegressor
+from .._estimators import LocallyWeightedRegressor
 from .._input import as_rows, is_frame, is_sparse
 from .._metrics import traits_of
 from .._metrics.choice import fitting_metric
 from .._predict.weighting import KERNELS
 from .._robust import has_wild_scale
 from .._sklearn_compat import _num_features
+from .candidates import FREE
 from .feature_weighter import FeatureWeighter
 from .pipelines import final_step
 
@@ -65,9 +66,7 @@ class DefaultGrid:
     @classmethod
     def of(cls, estimator: Any, X: Any, y: Any, rows: int, may_scale: bool) -> DefaultGrid:
         final = final_step(estimator)
-        if not isinstance(
-            final, KNeighborsClassifier | KNeighborsRegressor | LocallyWeightedRegressor
-        ):
+        if not any(isinstance(final, kind) for kind in FREE):
             raise ValueError(
                 f"give a param_grid for {final!r}: only k-neighbour and local models have a default"
             )

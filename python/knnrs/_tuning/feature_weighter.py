@@ -1,43 +1,29 @@
 """Learning a scale for each column."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.optimize
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
+from typing_extensions import Self
 
 from .. import _knnrs
 from .._copies import originals
 from .._estimators.base import COUNT, Constraints
 from .._estimators.fitted import column_attributes, detached, publish
 from .._estimators.migration import Versioned
-from .._estimators.targets import as_targets, numeric_targets
+from .._estimators.targets import as_targets, check_target_given, numeric_targets
 from .._index import BruteForce, build_index
-from .._input import (
-    Array,
-    Floats,
-    Integers,
-    as_rows,
-    as_seed,
-    check_integers,
-    check_names,
-    column_names,
-    computed,
-    is_frame,
-)
+from .._input import Array, Floats, Integers, as_rows, as_seed, check_integers, computed, is_frame
+from .._input.names import check_names, column_names
 from .._robust import tamed
 from .._runtime import as_n_jobs
 from .._sklearn_compat import Interval, StrOptions
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 # Lists are searched afresh for each round, and hold good only while no scale moves further than
 # this, in logarithms.
@@ -75,10 +61,8 @@ def _are_classes(y: Array) -> bool:
 class _Objective:
     """The leave-one-out loss of anchor rows. A point is the squared scales, then the sharpness."""
 
-    def __init__(
-        self, rows: Array, targets: Floats, are_classes: bool, k: int, n_jobs: Any
-    ) -> None:
-        self.rows, self.k, self.n_jobs = rows, min(k, len(rows) - 1), n_jobs
+    def __init__(self, rows: Array, targets: Floats, are_classes: bool, k: int, jobs: Any) -> None:
+        self.rows, self.k, self.n_jobs = rows, min(k, len(rows) - 1), jobs
         self._task = targets, are_classes
         # Only this many of the first rows can be neighbours.
         self.pool = len(rows)
@@ -226,13 +210,9 @@ class FeatureWeighter(SelectorMixin, Versioned):
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
-        self.n_neighbors = n_neighbors
-        self.target = target
-        self.max_iter = max_iter
-        self.max_samples = max_samples
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self.n_neighbors, self.target, self.max_iter = n_neighbors, target, max_iter
+        self.max_samples, self.n_jobs = max_samples, n_jobs
+        self.random_state, self.verbose = random_state, verbose
 
     def _checked(self, X: Any) -> Array:
         try:
@@ -248,15 +228,13 @@ class FeatureWeighter(SelectorMixin, Versioned):
         return rows
 
     def _targets(self, y: Any, count: int) -> tuple[Floats, bool]:
-        if y is None:
-            raise ValueError("FeatureWeighter requires y to be passed, but the target y is None.")
+        check_target_given(self, y)
         y = as_targets(y, count, None)
         if self.target == "classes" or (self.target == "auto" and _are_classes(y)):
             codes = [np.unique(column, return_inverse=True)[1] for column in y.reshape(count, -1).T]
             return np.column_stack(codes).astype(np.float64), True
-        return _standardised(numeric_targets(y, count).reshape(count, -1))[0].astype(
-            np.float64
-        ), False
+        targets = _standardised(numeric_targets(y, count).reshape(count, -1))[0]
+        return targets.astype(np.float64), False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the scales from classes or numeric targets, of one or several outputs."""

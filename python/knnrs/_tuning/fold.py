@@ -1,7 +1,5 @@
 """Fitting and scoring every candidate on one split, with nothing done twice."""
 
-from __future__ import annotations
-
 import copy
 import time
 import traceback

@@ -25,9 +25,8 @@ def can_split(model: Any, metadata: set[str]) -> bool:
     is_known = type(model) is Pipeline or type(model).__module__ == "imblearn.pipeline"
     if not (is_known and is_routing() and metadata):
         return is_known
-    return metadata == {"sample_weight"} and not model.get_metadata_routing().consumes(
-        "predict", metadata
-    )
+    routing = model.get_metadata_routing()
+    return metadata == {"sample_weight"} and not routing.consumes("predict", metadata)
 
 
 def with_step_names(model: Any, fit_params: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Telling the progress bar, and scikit-learn's callbacks, how far a search has come."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any

@@ -1,7 +1,5 @@
 """The commonest scores, from sums of errors that the core takes for many candidates at once."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 
@@ -67,9 +65,8 @@ def quick_scores(
     """The scores of those variants of one fitted estimator that need no scorer to be called."""
     first = next(iter(models.values()))
     metrics, count = _metrics(scoring, first), len(found)
-    if not isinstance(first, KNeighborsClassifier | KNeighborsRegressor) or getattr(
-        first, "outputs_2d_", False
-    ):
+    is_known = isinstance(first, KNeighborsClassifier | KNeighborsRegressor)
+    if not is_known or getattr(first, "outputs_2d_", False):
         return {}
     if metrics is None or count < 2 or params.keys() - {"sample_weight"}:
         return {}

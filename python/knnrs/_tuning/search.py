@@ -1,38 +1,34 @@
 """Grid search for the price of one neighbour search a fold."""
 
-from __future__ import annotations
-
 import time
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import get_tags, indexable
+from typing_extensions import Self
 
+from .. import _sklearn_compat as compat
 from .._estimators.base import Constraints
 from .._estimators.migration import Versioned
-from .._estimators.targets import group_numbers
+from .._estimators.targets import check_target_given, group_numbers
 from .._input import computed
-from .._sklearn_compat import (
-    BaseSearchCV,
-    StrOptions,
-    _check_method_params,
-    _fit_context,
-    _insert_error_scores,
-    _num_samples,
-    _safe_split,
-    _warn_or_raise_about_fit_failures,
-)
+from .._sklearn_compat import BaseSearchCV, StrOptions
 from .candidates import Candidate, grouped
 from .default_grid import DefaultGrid
 from .fold import Fold, Part
 from .pipelines import final_step, with_step_names
 from .progress import Progress
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
+
+class _Task(NamedTuple):
+    X: Any
+    y: Any
+    routed: Any
+    splits: list[Any]
+    groups: Any
 
 
 class NeighborsSearchCV(Versioned, BaseSearchCV):
@@ -101,19 +97,10 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
         return_train_score: bool = False,
         random_state: Any = 0,
     ) -> None:
-        super().__init__(
-            estimator,
-            scoring=scoring,
-            n_jobs=n_jobs,
-            refit=refit,
-            cv=cv,
-            verbose=verbose,
-            pre_dispatch=pre_dispatch,
-            error_score=error_score,
-            return_train_score=return_train_score,
-        )
-        self.param_grid = param_grid
-        self.random_state = random_state
+        own = {"scoring": scoring, "n_jobs": n_jobs, "refit": refit, "cv": cv, "verbose": verbose}
+        own.update(error_score=error_score, return_train_score=return_train_score)
+        super().__init__(estimator, pre_dispatch=pre_dispatch, **own)
+        self.param_grid, self.random_state = param_grid, random_state
 
     def _splits(self, X: Any, y: Any, split_params: dict[str, Any]) -> list[Any]:
         """The training and test rows of each split. Leave-one-out has one split, `None`."""
@@ -127,11 +114,12 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
             raise ValueError("No fits were performed: cv gave no splits")
         return splits
 
-    def _default_grid(
-        self, X: Any, y: Any, splits: list[Any], routed: Any, groups: Any
-    ) -> DefaultGrid:
+    def _default_grid(self, task: _Task) -> DefaultGrid:
+        X, y, routed, splits, groups = task
         weights = routed.estimator.fit.get("sample_weight")
-        counted = np.broadcast_to(weights is None or np.asarray(weights) != 0, _num_samples(X))
+        counted = np.broadcast_to(
+            weights is None or np.asarray(weights) != 0, compat._num_samples(X)
+        )
         left_out = 1 if groups is None else np.bincount(groups).max()
         rows = min(counted.sum() - left_out if s is None else counted[s[0]].sum() for s in splits)
         return DefaultGrid.of(self.estimator, X, y, int(rows), may_scale=splits[0] is not None)
@@ -141,43 +129,44 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
             return default.model(setting)
         return clone(self.estimator).set_params(**clone(setting, safe=False))
 
-    def _data(
-        self, model: Any, X: Any, y: Any, routed: Any, split: Any
-    ) -> tuple[Any, Any, Any, list[Part]]:
+    def _data(self, model: Any, X: Any, y: Any, routed: Any, at: Any) -> tuple[Any, Any, Any, Any]:
         """A split's training rows, targets and fit parameters, and the parts to score on."""
 
         def part(name: str, rows: Any, train: Any) -> Part:
             if rows is None:
                 return Part(name, X, y, routed.scorer.score, leave_out=name == "test")
-            params = _check_method_params(X, routed.scorer.score, rows)
-            own_X, own_y = _safe_split(model, X, y, rows, train)
+            params = compat._check_method_params(X, routed.scorer.score, rows)
+            own_X, own_y = compat._safe_split(model, X, y, rows, train)
             return Part(name, own_X, own_y, params)
 
-        train, test = (None, None) if split is None else map(np.asarray, split)
+        train, test = (None, None) if at is None else map(np.asarray, at)
         training = part("train", train, None)
         parts = [part("test", test, train), *[training] * bool(self.return_train_score)]
-        return training.X, training.y, _check_method_params(X, routed.estimator.fit, train), parts
+        return (
+            training.X,
+            training.y,
+            compat._check_method_params(X, routed.estimator.fit, train),
+            parts,
+        )
 
-    @_fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
+    @compat._fit_context(prefer_skip_nested_validation=False)  # type: ignore[untyped-decorator]
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, then fit the best on all the rows.
 
         `params` are `groups` for the splitter, and the estimator's own, such as `sample_weight`.
         """
-        if y is None and self.__sklearn_tags__().target_tags.required:
-            raise ValueError("NeighborsSearchCV requires y to be passed, but the target y is None.")
+        check_target_given(self, y)
         X, y = indexable(*computed(X, y))
-        params, groups = _check_method_params(X, params), None
+        params, groups = compat._check_method_params(X, params), None
         if isinstance(self.cv, str) and (given := params.pop("groups", None)) is not None:
-            groups = group_numbers(given, _num_samples(X))
+            groups = group_numbers(given, compat._num_samples(X))
         routed = self._get_routed_params_for_fit(params)
         splits = self._splits(X, y, routed.splitter.split)
-        default = (
-            self._default_grid(X, y, splits, routed, groups) if self.param_grid is None else None
-        )
+        task = _Task(X, y, routed, splits, groups)
+        default = self._default_grid(task) if self.param_grid is None else None
         progress = Progress(self, X, y, params.get("sample_weight"))
         with progress.fit():
-            results, metric = self._search(X, y, routed, splits, groups, default, progress)
+            results, metric = self._search(task, default, progress)
             self._keep_best(results, metric)
             if self.refit:
                 model = self._model(self.best_params_, default)
@@ -188,18 +177,9 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
             self.scorer_ = getattr(scorer, "_scorers", scorer)
         return self
 
-    def _search(
-        self,
-        X: Any,
-        y: Any,
-        routed: Any,
-        splits: list[Any],
-        groups: Any,
-        default: DefaultGrid | None,
-        progress: Progress,
-    ) -> tuple[dict[str, Any], Any]:
+    def _search(self, task: _Task, default: DefaultGrid | None, progress: Progress) -> Any:
         """The `cv_results_`, and the name of the score that decides."""
-        scorer, metric = self._get_scorers()
+        (X, y, routed, splits, groups), (scorer, metric) = task, self._get_scorers()
         metadata = {*routed.estimator.fit, *routed.scorer.score}
         how = self.scoring, scorer, self.error_score, self.n_jobs, progress, groups
 
@@ -220,12 +200,12 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
             raise ValueError("No fits were performed: param_grid has no candidates")
         with progress.search(len(splits) * len(settings), may_grow=bool(default)):
             outcomes = evaluated(settings)
-            _warn_or_raise_about_fit_failures(outcomes, self.error_score)
+            compat._warn_or_raise_about_fit_failures(outcomes, self.error_score)
             self.multimetric_ = any(isinstance(each["test_scores"], dict) for each in outcomes)
             previous = -np.inf
             while True:
                 if callable(self.scoring):
-                    _insert_error_scores(outcomes, self.error_score)
+                    compat._insert_error_scores(outcomes, self.error_score)
                 if callable(self.scoring) and self.multimetric_:
                     self._check_refit_for_multimetric(outcomes[0]["test_scores"])
                     metric = self.refit

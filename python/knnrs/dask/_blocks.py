@@ -40,10 +40,9 @@ def counting_from(start: int) -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         if error.args and isinstance(error.args[0], str):
-            message = re.sub(
-                r"(?<=at row )\d+", lambda row: str(int(row[0]) + start), error.args[0]
-            )
-            error.args = (message, *error.args[1:])
+            message, *rest = error.args
+            message = re.sub(r"(?<=at row )\d+", lambda row: str(int(row[0]) + start), message)
+            error.args = (message, *rest)
         raise
 
 
@@ -107,15 +106,11 @@ class Blocks(NamedTuple):
         arrays = [da.from_delayed(result, (own, *shape), dtype) for result, own in each]
         return da.concatenate(arrays)
 
-    def answers(
-        self, results: Sequence[Any], forms: Sequence[tuple[tuple[int, ...], Any]]
-    ) -> list[Any]:
+    def answers(self, results: Sequence[Any], forms: Sequence[tuple[Any, Any]]) -> list[Any]:
         """The same from several arrays for each block; computed, unless the table was lazy."""
         if not self.is_lazy:
             return [np.concatenate(parts) for parts in zip(*dask.compute(*results), strict=True)]
-        return [
-            self.gathered([each[at] for each in results], *form) for at, form in enumerate(forms)
-        ]
+        return [self.gathered([r[at] for r in results], *form) for at, form in enumerate(forms)]
 
 
 def _side_by_side(*parts: Any) -> Any:
@@ -160,18 +155,16 @@ def aligned(
     lazy = [name for name, values in columns.items() if dask.is_dask_collection(values)]
     tables += [Blocks.of_lazy(columns[name], optimize) for name in lazy]
     blocks, *measured = _measured(tables, keep or not optimize)
-    blocks, divided = blocks.without_empty_parts(), {}
+    blocks, known, divided = (
+        blocks.without_empty_parts(),
+        dict(zip(lazy, measured, strict=True)),
+        {},
+    )
     if not blocks.parts:
         raise ValueError("X has no rows")
     for name, values in columns.items():
-        own = (
-            measured[lazy.index(name)]
-            if name in lazy
-            else _at_hand(as_array(values, name), blocks.lengths)
-        )
-        if sum(own.lengths) != sum(blocks.lengths):
-            raise ValueError(
-                f"{name} has {sum(own.lengths)} rows, but X has {sum(blocks.lengths)} rows"
-            )
+        own = known.get(name) or _at_hand(as_array(values, name), blocks.lengths)
+        if sum(own.lengths) != (count := sum(blocks.lengths)):
+            raise ValueError(f"{name} has {sum(own.lengths)} rows, but X has {count} rows")
         divided[name] = own.without_empty_parts().divided(blocks.lengths)
     return blocks, divided

@@ -4,28 +4,21 @@ A neighbour's target travels with it through the merges. Then the usual predicto
 targets, makes the predictions of a block of queries.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
+from typing_extensions import Self
 
 from .. import _estimators as local
+from .._estimators import targets as checks
 from .._estimators.classification import class_attributes
 from .._estimators.fitted import column_attributes, detached, publish
-from .._estimators.targets import (
-    as_targets,
-    checked_sample_weight,
-    numeric_targets,
-    target_form,
-    with_labels,
-)
 from .._input import Array, Floats, is_frame
 from .._metrics import MetricSpec
 from .._predict.average import Average
@@ -38,9 +31,6 @@ from ._blocks import aligned, constant, counting_from, task
 from ._index import ShardedIndex
 from ._shard import ONE_THREAD, Found
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 
 def _counting(start: int, function: Any, *arguments: Any) -> Any:
     with counting_from(start):
@@ -48,7 +38,7 @@ def _counting(start: int, function: Any, *arguments: Any) -> Any:
 
 
 def _weights(block: Any, start: int) -> Floats:
-    weights: Floats = _counting(start, checked_sample_weight, block, len(block))
+    weights: Floats = _counting(start, checks.checked_sample_weight, block, len(block))
     if np.any((weights > 1e30) | ((weights > 0) & (weights < 1e-100))):
         raise ValueError("sample_weight must be 0, or between 1e-100 and 1e30: rescale it")
     return weights
@@ -77,7 +67,7 @@ def _joined(*parts: Array) -> Array:
 def _score(has_classes: bool, form: Any, predictions: Array, y: Array, weights: Any = None) -> Any:
     if has_classes:
         return accuracy_score(y, predictions, sample_weight=weights)
-    return r2_score(numeric_targets(y, len(y), form), predictions, sample_weight=weights)
+    return r2_score(checks.numeric_targets(y, len(y), form), predictions, sample_weight=weights)
 
 
 class _Sharded:
@@ -93,10 +83,7 @@ class _Sharded:
 
     def _learn_shards(self: Any, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
         self._check_params()
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        checks.check_target_given(self, y)
         metric, params = self._effective_metric()
         spec = MetricSpec(metric, 2, params)
         blocks, columns = ShardedIndex._cut(X, spec, y=y, sample_weight=sample_weight)
@@ -109,15 +96,10 @@ class _Sharded:
             overall = task(_counting, start, kind._seen, overall, *pair)
         (overall,) = dask.compute(overall)
         shared = constant(overall)
-        values = [
-            (own, task(kind._stored, block, shared))
-            for own, block in zip(weights, targets, strict=True)
-        ]
-        options = {
-            "algorithm": self.algorithm,
-            **self._index_options(self.algorithm, self.n_neighbors),
-        }
-        options["n_jobs"] = self.n_jobs or 1
+        stored = [task(kind._stored, block, shared) for block in targets]
+        values = list(zip(weights, stored, strict=True))
+        options = self._index_options(self.algorithm, self.n_neighbors)
+        options.update(algorithm=self.algorithm, n_jobs=self.n_jobs or 1)
         index = object.__new__(ShardedIndex)
         index._build(blocks, spec, options, values)
         if not index._candidates:
@@ -126,7 +108,7 @@ class _Sharded:
         attributes = column_attributes(outline, np.empty((0, index.shape[1])))
         attributes.update(index_=index, n_samples_fit_=len(index), _overall=overall)
         attributes.update(effective_metric_=metric, effective_metric_params_=params)
-        attributes["_target_form"] = {**target_form(getattr(y, "_meta", y)), "names": None}
+        attributes["_target_form"] = {**checks.target_form(getattr(y, "_meta", y)), "names": None}
         return attributes | dict(self._describe(overall))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -196,13 +178,13 @@ class KNeighborsClassifier(_Sharded, local.KNeighborsClassifier):
 
     @staticmethod
     def _seen(earlier: Labels | None, block: Any, weights: Floats | None) -> Labels:
-        y = as_targets(block, len(block), None)
-        labels = with_labels(earlier or Labels.none(y.size // len(y)), y, weights)
+        y = checks.as_targets(block, len(block), None)
+        labels = checks.with_labels(earlier or Labels.none(y.size // len(y)), y, weights)
         return labels._replace(numbers=labels.numbers[:0].copy())
 
     @staticmethod
     def _stored(block: Any, labels: Labels) -> Array:
-        return labels.extended(as_targets(block, len(block), None), None).numbers
+        return labels.extended(checks.as_targets(block, len(block), None), None).numbers
 
     def _describe(self, labels: Labels) -> dict[str, Any]:
         labels.weights(self.class_weight)
@@ -242,11 +224,11 @@ class KNeighborsRegressor(_Sharded, local.KNeighborsRegressor):
         """The weighted sum of the targets, and the sum of the weights."""
         weights = np.ones(len(block)) if weights is None else weights
         sums, total = earlier or (0, 0)
-        return sums + weights @ numeric_targets(block, len(block)), total + weights.sum()
+        return sums + weights @ checks.numeric_targets(block, len(block)), total + weights.sum()
 
     @staticmethod
     def _stored(block: Any, _: Any) -> Floats:
-        return numeric_targets(block, len(block))
+        return checks.numeric_targets(block, len(block))
 
     def _describe(self, sums: tuple[Floats, float]) -> dict[str, Any]:
         return {"_mean": np.asarray(sums[0] / sums[1])}

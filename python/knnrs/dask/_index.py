@@ -1,7 +1,5 @@
 """An index whose rows stay on the workers."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -100,9 +98,8 @@ class ShardedIndex:
         **options: Any,
     ) -> None:
         spec = MetricSpec(metric, p, metric_params)
-        self._build(
-            self._cut(X, spec)[0], spec, {"algorithm": algorithm, "n_jobs": n_jobs, **options}
-        )
+        options.update(algorithm=algorithm, n_jobs=n_jobs)
+        self._build(self._cut(X, spec)[0], spec, options)
 
     @staticmethod
     def _cut(X: Any, spec: MetricSpec, **columns: Any) -> tuple[Blocks, dict[str, list[Any]]]:
@@ -111,13 +108,7 @@ class ShardedIndex:
             raise ValueError("precomputed distances can't be divided by rows: use knnrs.BruteForce")
         return aligned(X, lambda _: _BLOCK, spec.learns, **columns)
 
-    def _build(
-        self,
-        blocks: Blocks,
-        spec: MetricSpec,
-        options: dict[str, Any],
-        values: Sequence[Sequence[Any]] = (),
-    ) -> None:
+    def _build(self, blocks: Blocks, spec: MetricSpec, options: Any, values: Any = ()) -> None:
         """`values` are each block's weights, or None, and then its targets."""
         placed, given = list(zip(blocks.parts, blocks.starts(), strict=True)), constant(spec)
         seen = placed if spec.traits.takes_mixed else placed[:1]
@@ -146,9 +137,7 @@ class ShardedIndex:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return (
-            f"ShardedIndex({self.shape[0]} rows, {self.shape[1]} columns, {self.n_shards} shards)"
-        )
+        return f"ShardedIndex({len(self)} rows, {self.shape[1]} columns, {self.n_shards} shards)"
 
     def query(self, Q: Any, k: int = 1, return_distance: bool = True) -> Any:
         """Find the `k` nearest rows, ordered by distance and then by row number in the whole table.

@@ -1,7 +1,5 @@
 """What runs on the workers: one block's index, its search, and the merging of results."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -23,11 +21,8 @@ class Found:
     """For each query, the nearest rows so far: their distances, numbers and what they carry."""
 
     def __init__(self, distances: Array, rows: Array, *carried: Array) -> None:
-        self.distances, self.rows, self.carried = (
-            aligned(distances),
-            aligned(rows),
-            tuple(map(aligned, carried)),
-        )
+        self.distances, self.rows = aligned(distances), aligned(rows)
+        self.carried = tuple(map(aligned, carried))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Found, self.tables()
@@ -42,17 +37,10 @@ class Found:
 class Shard:
     """The index of one block, and for an estimator its rows' targets and weights."""
 
-    def __init__(
-        self,
-        block: Any,
-        start: int,
-        space: Space,
-        options: dict[str, Any],
-        weights: Array | None,
-        *targets: Array,
-    ) -> None:
+    def __init__(self, block: Any, start: int, space: Space, options: Any, *values: Any) -> None:
+        weights, targets = values[0], values[1:]
         with counting_from(start):
-            rows = space.encode_training(block, ONE_THREAD)
+            rows = space.encode_stored(block, ONE_THREAD)
             self.index = build_index(rows, metric=space, **options)
         self.start, self.carried = start, targets if weights is None else (*targets, weights)
         self.excluded = None if weights is None else excluding(weights == 0)

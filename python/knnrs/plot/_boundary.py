@@ -1,7 +1,5 @@
 """A classifier's regions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

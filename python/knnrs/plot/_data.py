@@ -1,7 +1,5 @@
 """Users' columns as coordinates, and coordinates as the tables that their models expect."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

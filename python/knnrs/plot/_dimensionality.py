@@ -1,7 +1,5 @@
 """The curse of dimensionality."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -53,13 +51,7 @@ def dimensionality(X: Any, k: int | None = None, *, ax: Axes | None = None, **op
     ]
     for name, d, height, look, text in [
         ("columns", columns, report.side, ("s", "white"), "{:,} columns"),
-        (
-            "intrinsic",
-            intrinsic,
-            report.intrinsic_side,
-            ("o", "black"),
-            "intrinsic dimension {:.1f}",
-        ),
+        ("intrinsic", intrinsic, report.intrinsic_side, ("o", "k"), "intrinsic dimension {:.1f}"),
     ]:
         if d and height:
             ax.vlines(d, 0, height, "0.5", ":", lw=1)

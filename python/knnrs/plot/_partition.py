@@ -1,7 +1,5 @@
 """How an index divides the plane."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A plane divided by some function of its points."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A regressor's curve and its band."""
 
-from __future__ import annotations
-
 from statistics import NormalDist
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the plots share. Colour never tells two things apart on its own: shape or shade does too."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A search's scores against k."""
 
-from __future__ import annotations
-
 import textwrap
 from numbers import Real
 from typing import Any

@@ -1,26 +1,22 @@
 //! The inverted index, for sparse rows.
 //!
-//! A query's overlaps with a block of rows are summed column by column, in `f64`. They give the true
-//! distances, also of the rows that share nothing with the query.
+//! A query's overlaps with a block of rows are summed column by column, in `f64`. They give the
+//! true distances, also of the rows that share nothing with the query.
 
 mod postings;
 mod query;
 
 use std::cell::Cell;
-use std::ops::Range;
 use std::sync::Arc;
 
 use postings::{BLOCK_ROWS, PostingBlock, STRETCH};
 use query::QueryState;
 
-use super::{Batch, Index, Part, Plan, Queries, QueryRules, Sharing};
+use super::{Batch, Index, Info, Plan, Queries, Sharing, Task};
 use crate::collect::{Collector, Request};
-use crate::data::{Buffer, Sparse, StoredRows};
-use crate::error::{Error, Result};
+use crate::data::{Sparse, StoredRows};
 use crate::metric::SparseMetric;
-use crate::parallel::Job;
-use crate::select::{GROUP, first_lanes};
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Queries that pass over a stretch together, while its common columns are in cache.
 const BLOCK_QUERIES: usize = 64;
@@ -50,15 +46,6 @@ impl Inverted {
         Ok(Self { rows, metric, blocks })
     }
 
-    fn states<'a>(
-        &'a self,
-        queries: &'a Sparse,
-        slots: Range<usize>,
-        job: &Job,
-    ) -> Result<Vec<QueryState<'a>>> {
-        slots.map(|slot| QueryState::new(self, queries.row(slot), job.level)).collect()
-    }
-
     /// Fills `out`, which has a row for each query, with the same distances that a search reports.
     pub fn pairwise_distances(&self, queries: &Sparse, out: &mut [f64], job: &Job) -> Result<()> {
         self.metric.domain(queries.width).named("X").check_sparse(queries, job)?;
@@ -66,8 +53,9 @@ impl Inverted {
         let size = ((1 << 20) / rows.max(1)).clamp(1, BLOCK_QUERIES);
         let tasks = out.chunks_mut((size * rows).max(1)).enumerate();
         job.for_each(job.threads_for(2.0 * (queries.rows() * rows) as f64), tasks, |(task, out)| {
-            let mut states =
-                self.states(queries, task * size..task * size + out.len() / rows, job)?;
+            let slots = (task * size..).take(out.len() / rows);
+            let states = slots.map(|slot| QueryState::new(self, queries.row(slot), job.level));
+            let mut states = states.collect::<Result<Vec<_>>>()?;
             let mut sums = Aligned([0.0; STRETCH]);
             for block in &self.blocks {
                 states.iter_mut().for_each(|state| _ = state.enter(block));
@@ -75,32 +63,8 @@ impl Inverted {
                     job.check()?;
                     dispatch!(job.level, |simd| {
                         for (state, out) in states.iter_mut().zip(out.chunks_mut(rows)) {
-                            block.add_stretch(
-                                simd,
-                                &self.metric,
-                                &mut state.terms,
-                                start,
-                                &mut sums,
-                            );
-                            let groups = sums
-                                .as_chunks_mut()
-                                .0
-                                .iter_mut()
-                                .zip(block.sizes[start..].as_chunks().0);
-                            let firsts = (block.rows.start + start..).step_by(GROUP);
-                            let outs =
-                                out[block.rows.clone()][start..].chunks_mut(GROUP).zip(firsts);
-                            for ((sums, sizes), (out, first)) in groups.zip(outs) {
-                                let distances = state.distances(
-                                    simd,
-                                    sums,
-                                    sizes,
-                                    first_lanes(out.len()),
-                                    |lane| first + lane,
-                                );
-                                out.copy_from_slice(&distances[..out.len()]);
-                                *sums = [0.0; GROUP];
-                            }
+                            let out = &mut out[block.rows.clone()];
+                            state.fill(simd, (block, start), &mut sums, out);
                         }
                     });
                 }
@@ -112,31 +76,20 @@ impl Inverted {
 }
 
 impl Index for Inverted {
-    fn shape(&self) -> (usize, usize) {
-        (self.rows.rows(), self.rows.width)
-    }
-
-    fn rules(&self) -> QueryRules {
-        let domain = self.metric.domain(self.rows.width).named(QueryRules::NAME);
-        QueryRules { domain, is_signed: matches!(self.metric, SparseMetric::Product) }
+    fn info(&self) -> Info {
+        let (width, is_signed) = (self.rows.width, matches!(self.metric, SparseMetric::Product));
+        Info::new(self.rows.rows(), width, self.metric.domain(width), is_signed)
     }
 
     fn rows(&self) -> Result<StoredRows> {
         Ok(StoredRows::Sparse(Arc::clone(&self.rows)))
     }
 
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        _: Request,
-        _: &Job,
-    ) -> Result<Box<dyn Batch + 'a>> {
-        let queries = match queries {
+    fn batch<'a>(&'a self, request: Request<'a>, _: &Job) -> Result<Box<dyn Batch + 'a>> {
+        let queries = match request.queries {
             Queries::Training => &self.rows,
             Queries::Sparse(rows) => rows,
-            Queries::Dense(_) => {
-                return Err(Error::Invalid("a sparse index takes sparse queries".into()));
-            }
+            Queries::Dense(_) => return Err(invalid("a sparse index takes sparse queries")),
         };
         Ok(Box::new(InvertedBatch { index: self, queries }))
     }
@@ -157,47 +110,35 @@ impl Batch for InvertedBatch<'_> {
         Plan { order: None, block: BLOCK_QUERIES, nanoseconds, sharing }
     }
 
-    fn search(
-        &self,
-        slots: Range<usize>,
-        part: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
-        let mut states = self.index.states(self.queries, slots, job)?;
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
+        let enter = |slot| QueryState::new(self.index, self.queries.row(slot), job.level);
+        let mut states = task.slots.map(enter).collect::<Result<Vec<_>>>()?;
         let mut zeros = ZEROS.take().map_or_else(|| Buffer::zeroed(BLOCK_ROWS), Ok)?;
         let sums = &mut zeros.as_chunks_mut::<BLOCK_ROWS>().0[0];
         // Each query that has stretches to sweep, and whether only for the rows without an overlap.
         let mut sweeping = Vec::new();
-        for block in self.index.blocks.iter().skip(part.number).step_by(part.count) {
+        for block in self.index.blocks.iter().skip(task.part).step_by(task.parts) {
             job.check()?;
             sweeping.clear();
             dispatch!(job.level, |simd| {
-                for (number, (state, collector)) in
-                    states.iter_mut().zip(&mut *collectors).enumerate()
-                {
+                let each = states.iter_mut().zip(&mut *collectors);
+                for (number, (state, collector)) in each.enumerate() {
                     let is_selective = state.enter(block);
                     if is_selective {
                         state.visit_overlaps(simd, block, sums, collector)?;
                     }
-                    if !is_selective
-                        || state.wants_disjoint(simd, block, block.rows.start, collector)
-                    {
+                    let start = (block, block.rows.start);
+                    if !is_selective || state.wants_disjoint(simd, start, collector.bound()) {
                         sweeping.push((number, is_selective));
                     }
                 }
                 let sums = &mut sums.as_chunks_mut::<STRETCH>().0[0];
-                for start in (0..block.rows.len()).step_by(STRETCH).filter(|_| !sweeping.is_empty())
-                {
+                let end = if sweeping.is_empty() { 0 } else { block.rows.len() };
+                for start in (0..end).step_by(STRETCH) {
                     job.check()?;
                     for &(number, only_disjoint) in &sweeping {
-                        states[number].sweep(
-                            simd,
-                            (block, start),
-                            only_disjoint,
-                            sums,
-                            &mut collectors[number],
-                        )?;
+                        let (state, collector) = (&mut states[number], &mut collectors[number]);
+                        state.sweep(simd, (block, start), only_disjoint, sums, collector)?;
                     }
                 }
                 Result::Ok(())

@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use crate::data::{Buffer, Sparse, filled};
-use crate::error::Result;
+use crate::data::Sparse;
 use crate::metric::{Role, SparseMetric};
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// The most rows in a block. Their numbers fit 16 bits, and their sums the second-level cache.
 pub const BLOCK_ROWS: usize = 1 << 16;
@@ -26,11 +24,16 @@ pub enum List {
     Whole(usize),
 }
 
+/// A query's overlaps with the rows of one stretch.
+pub type Sums = [f64; STRETCH];
+
 /// A query's prepared values and their lists, in the order of their columns.
 pub type Terms = Vec<(f64, List)>;
 
 pub struct PostingBlock {
     pub rows: Range<usize>,
+    /// See [`SparseMetric::takes_minimum`].
+    takes_minimum: bool,
     /// Of the columns that occur, because a hashed vocabulary may have billions.
     numbers: HashMap<u32, u32>,
     lists: Vec<List>,
@@ -45,8 +48,8 @@ pub struct PostingBlock {
 
 /// Evaluates the body with `$term` bound to what a column adds to an overlap.
 macro_rules! with_term {
-    ($metric:expr, $simd:expr, |$term:ident| $body:expr) => {
-        if $metric.takes_minimum() {
+    ($block:expr, $simd:expr, |$term:ident| $body:expr) => {
+        if $block.takes_minimum {
             let $term = SparseMetric::shared;
             outlined!($simd, $body)
         } else {
@@ -57,18 +60,12 @@ macro_rules! with_term {
 }
 
 impl PostingBlock {
-    pub fn new(
-        source: &Sparse,
-        rows: Range<usize>,
-        metric: &SparseMetric,
-        job: &Job,
-    ) -> Result<Self> {
-        let own = source.starts[rows.start]..source.starts[rows.end];
+    pub fn new(all: &Sparse, rows: Range<usize>, metric: &SparseMetric, job: &Job) -> Result<Self> {
+        let own = all.starts[rows.start]..all.starts[rows.end];
         let (mut numbers, mut counts) = (HashMap::<u32, u32>::default(), Vec::<usize>::new());
         let mut numbered = Buffer::<u32>::zeroed(own.len())?;
-        for (columns, out) in
-            source.columns[own.clone()].chunks(1 << 14).zip(numbered.chunks_mut(1 << 14))
-        {
+        let runs = all.columns[own.clone()].chunks(1 << 14);
+        for (columns, out) in runs.zip(numbered.chunks_mut(1 << 14)) {
             job.check()?;
             numbers.try_reserve(columns.len())?;
             counts.try_reserve(columns.len())?;
@@ -104,10 +101,9 @@ impl PostingBlock {
                 if place % 256 == 255 {
                     job.check()?;
                 }
-                sizes[place] = metric.prepare(simd, source.row(row), Role::Row, &mut prepared);
-                for (&number, &value) in
-                    numbered[source.starts[row] - own.start..].iter().zip(&prepared)
-                {
+                sizes[place] = metric.prepare(simd, all.row(row), Role::Row, &mut prepared);
+                let columns = &numbered[all.starts[row] - own.start..];
+                for (&number, &value) in columns.iter().zip(&prepared) {
                     match &mut lists[number as usize] {
                         List::Whole(start) => outputs.2[*start + place] = value,
                         List::Postings(_, end) => {
@@ -120,19 +116,16 @@ impl PostingBlock {
             Result::Ok(())
         })?;
         let least_size = sizes[..rows.len()].iter().copied().fold(f64::INFINITY, f64::min);
-        Ok(Self { rows, numbers, lists, places, values, wholes, sizes, least_size })
+        let takes_minimum = metric.takes_minimum();
+        Ok(Self { rows, takes_minimum, numbers, lists, places, values, wholes, sizes, least_size })
     }
 
     /// Sets `terms` to those of a query, and returns about how many sums they will touch.
     pub fn look_up(&self, columns: &[u32], prepared: &[f64], terms: &mut Terms) -> usize {
         terms.clear();
         let list = |column| self.numbers.get(column).map(|&number| self.lists[number as usize]);
-        terms.extend(
-            columns
-                .iter()
-                .zip(prepared)
-                .filter_map(|(column, &value)| Some((value, list(column)?))),
-        );
+        let entries = columns.iter().zip(prepared);
+        terms.extend(entries.filter_map(|(column, &value)| Some((value, list(column)?))));
         let length = |term: &(f64, List)| match term.1 {
             List::Postings(start, end) => {
                 prefetch(&self.places[start..end], 2);
@@ -152,44 +145,36 @@ impl PostingBlock {
 
     /// Adds a query's overlaps with all the rows to `sums`. None of its columns may be whole.
     #[inline(always)]
-    pub fn add_all<S: Isa>(
-        &self,
-        simd: S,
-        metric: &SparseMetric,
-        terms: &Terms,
-        sums: &mut [f64; BLOCK_ROWS],
-    ) {
-        with_term!(metric, simd, |term| {
+    pub fn add_all(&self, simd: impl Isa, terms: &Terms, sums: &mut [f64; BLOCK_ROWS]) {
+        with_term!(self, simd, |term| {
             for &(query, list) in terms {
                 let List::Postings(start, end) = list else { continue };
-                for (&place, &value) in self.places[start..end].iter().zip(&self.values[start..end])
-                {
+                let (places, values) = (&self.places[start..end], &self.values[start..end]);
+                for (&place, &value) in places.iter().zip(values) {
                     sums[usize::from(place)] += term(query, value);
                 }
             }
         })
     }
 
-    /// Adds a query's overlaps with the stretch at `start` to `sums`, and moves its lists past that.
-    /// Returns a bit for each group of 32 sums that may have changed.
+    /// Adds a query's overlaps with the stretch at `start` to `sums`, and moves its lists past
+    /// that. Returns a bit for each group of 32 sums that may have changed.
     #[inline(always)]
-    pub fn add_stretch<S: Isa>(
+    pub fn add_stretch(
         &self,
-        simd: S,
-        metric: &SparseMetric,
+        simd: impl Isa,
         terms: &mut Terms,
         start: usize,
-        sums: &mut [f64; STRETCH],
+        sums: &mut Sums,
     ) -> u64 {
-        with_term!(metric, simd, |term| {
+        with_term!(self, simd, |term| {
             let (places, values, mut touched) = (&self.places[..], &self.values[..], 0);
             for (query, list) in terms.iter_mut() {
                 let query = *query;
                 match list {
                     List::Whole(first) => {
-                        add_whole(sums, &self.wholes[*first + start..][..STRETCH], |value| {
-                            term(query, value)
-                        });
+                        let values = &self.wholes[*first + start..][..STRETCH];
+                        add_whole(sums, values, |value| term(query, value));
                         touched = u64::MAX;
                     }
                     List::Postings(next, end) => {

@@ -1,36 +1,38 @@
 //! One query on its way through the blocks.
 
 use super::Inverted;
-use super::postings::{BLOCK_ROWS, PostingBlock, STRETCH, Terms};
+use super::postings::{BLOCK_ROWS, PostingBlock, STRETCH, Sums, Terms};
 use crate::collect::{Collector, Goal};
-use crate::data::{Element, Entries};
-use crate::error::Result;
+use crate::data::Entries;
 use crate::metric::Role;
+use crate::prelude::*;
 use crate::scan::flatten;
 use crate::select::{GROUP, Scratch, first_lanes};
-use crate::simd::*;
 
 type Group = [f64; GROUP];
+type Position<'a> = (&'a PostingBlock, usize);
 
 pub struct QueryState<'a> {
     index: &'a Inverted,
     query: Entries<'a>,
     prepared: Vec<f64>,
     size: f64,
-    pub terms: Terms,
+    terms: Terms,
     /// Very many rows may tie, such as all that share nothing with the query. Once `k` rows are no
     /// later in the order than this distance and row, those after it are not offered.
     ceiling: (f64, u32),
 }
 
 /// The lanes of a group that pass a test.
-#[inline(always)]
-fn lanes_where<S: Isa>(simd: S, values: &Group, test: impl Fn(f64x8<S>) -> mask64x8<S>) -> u64 {
-    let mut lanes = 0;
-    for vector in 0..4 {
-        lanes |= test(f64::load(simd, &values[8 * vector..])).to_bitmask() << (8 * vector);
-    }
-    lanes
+macro_rules! lanes_where {
+    ($simd:expr, $group:expr, |$values:ident| $test:expr) => {{
+        let mut lanes = 0;
+        for vector in 0..4 {
+            let $values = f64::load($simd, &$group[8 * vector..]);
+            lanes |= $test.to_bitmask() << (8 * vector);
+        }
+        lanes
+    }};
 }
 
 impl<'a> QueryState<'a> {
@@ -50,7 +52,7 @@ impl<'a> QueryState<'a> {
 
     /// The distances of a group of rows, of which `lanes` must be right.
     #[inline(always)]
-    pub fn distances<S: Isa>(
+    fn distances<S: Isa>(
         &self,
         simd: S,
         sums: &Group,
@@ -65,34 +67,34 @@ impl<'a> QueryState<'a> {
             *out = metric.distance(sums, self.size, sizes);
         }
         let mut distances = flatten(vectors);
-        for lane in set_bits(
-            lanes
-                & lanes_where(
-                    simd,
-                    &distances,
-                    #[inline(always)]
-                    |values| values.is_nan(),
-                ),
-        ) {
+        for lane in set_bits(lanes & lanes_where!(simd, distances, |values| values.is_nan())) {
             distances[lane % GROUP] =
                 metric.precise_distance(simd, self.query, self.index.rows.row(row(lane)));
         }
         distances
     }
 
-    /// Whether a row from `first` on that shares nothing with the query could be a neighbour. Such a
-    /// row is no nearer for being larger.
+    /// Writes the distances of one stretch, among a block's in `out`. `sums` are left zero.
     #[inline(always)]
-    pub fn wants_disjoint<S: Isa>(
-        &self,
-        simd: S,
-        block: &PostingBlock,
-        first: usize,
-        collector: &Collector,
-    ) -> bool {
+    pub fn fill(&mut self, simd: impl Isa, at: Position, sums: &mut Sums, out: &mut [f64]) {
+        let (block, start) = at;
+        block.add_stretch(simd, &mut self.terms, start, sums);
+        let groups = sums.as_chunks_mut().0.iter_mut().zip(block.sizes[start..].as_chunks().0);
+        let outs = out[start..].chunks_mut(GROUP).zip((block.rows.start + start..).step_by(GROUP));
+        for ((sums, sizes), (out, first)) in groups.zip(outs) {
+            let found = self.distances(simd, sums, sizes, first_lanes(out.len()), |at| first + at);
+            out.copy_from_slice(&found[..out.len()]);
+            *sums = [0.0; GROUP];
+        }
+    }
+
+    /// Whether a row from `first` on that shares nothing with the query could be a neighbour. Such
+    /// a row is no nearer for being larger.
+    #[inline(always)]
+    pub fn wants_disjoint(&self, simd: impl Isa, (block, first): Position, bound: f64) -> bool {
         let (zero, least) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, block.least_size));
         let nearest = self.index.metric.distance(zero, self.size, least)[0];
-        !(nearest > collector.bound() || (nearest, first as u32) > self.ceiling)
+        !(nearest > bound || (nearest, first as u32) > self.ceiling)
     }
 
     /// Whether the key of every row in a group is above `cut`.
@@ -119,22 +121,11 @@ impl<'a> QueryState<'a> {
         outlined!(simd, {
             let distances = self.distances(simd, sums, sizes, lanes, |lane| rows[lane] as usize);
             let (farthest, last) = self.ceiling;
-            let earlier = rows
-                .iter()
-                .enumerate()
-                .fold(0, |lanes, (lane, &row)| lanes | u32::from(row < last) << lane);
-            let wanted = lanes_where(
-                simd,
-                &distances,
-                #[inline(always)]
-                |values| values.simd_lt(farthest),
-            ) | lanes_where(
-                simd,
-                &distances,
-                #[inline(always)]
-                |values| values.simd_eq(farthest),
-            ) & u64::from(earlier);
-            collector.offer(simd, &distances, rows, lanes & wanted, false);
+            let each = rows.iter().enumerate().map(|(lane, &row)| u32::from(row < last) << lane);
+            let earlier = u64::from(each.fold(0, |lanes, lane| lanes | lane));
+            let wanted = lanes_where!(simd, distances, |values| values.simd_lt(farthest))
+                | lanes_where!(simd, distances, |values| values.simd_eq(farthest)) & earlier;
+            collector.offer(simd, (&distances, rows), lanes & wanted, false);
             if let Goal::Nearest(k) = collector.goal()
                 && collector.neighbors().count > 2 * k + 40
             {
@@ -157,7 +148,7 @@ impl<'a> QueryState<'a> {
         collector: &mut Collector,
     ) -> Result<()> {
         let metric = &self.index.metric;
-        block.add_all(simd, metric, &self.terms, sums);
+        block.add_all(simd, &self.terms, sums);
         let (mut cut, mut sizes) = (metric.key_bound(collector.bound()), [0.0; GROUP]);
         for term in 0..self.terms.len() {
             for places in block.places(self.terms[term].1).chunks(GROUP) {
@@ -167,22 +158,13 @@ impl<'a> QueryState<'a> {
                     *sum = std::mem::take(&mut sums[usize::from(place)]);
                 }
                 if metric.has_sizes() {
-                    sizes
-                        .iter_mut()
-                        .zip(places)
-                        .for_each(|(size, &place)| *size = block.sizes[usize::from(place)]);
+                    let each = sizes.iter_mut().zip(places);
+                    each.for_each(|(size, &place)| *size = block.sizes[usize::from(place)]);
                 }
                 if !self.rules_out(simd, &own, &sizes, cut) {
-                    let mut rows = [0; GROUP];
-                    rows.iter_mut().zip(places).for_each(|(row, &place)| {
-                        *row = block.rows.start as u32 + u32::from(place)
-                    });
-                    let lanes = lanes_where(
-                        simd,
-                        &own,
-                        #[inline(always)]
-                        |sums| sums.simd_ne(0.0),
-                    );
+                    let (mut rows, first) = ([0; GROUP], block.rows.start as u32);
+                    rows.iter_mut().zip(places).for_each(|(row, &at)| *row = first + u32::from(at));
+                    let lanes = lanes_where!(simd, own, |sums| sums.simd_ne(0.0));
                     cut = self.offer(simd, [&own, &sizes], &rows, lanes, collector)?;
                 }
             }
@@ -190,39 +172,34 @@ impl<'a> QueryState<'a> {
         Ok(())
     }
 
-    /// Offers the rows of the stretch at `start`, or only those without an overlap. `sums` are left zero.
+    /// Offers the rows of the stretch at `start`, or only those without an overlap. `sums` are left
+    /// zero.
     #[inline(always)]
     pub fn sweep<S: Isa>(
         &mut self,
         simd: S,
-        (block, start): (&PostingBlock, usize),
+        (block, start): Position,
         only_disjoint: bool,
-        sums: &mut [f64; STRETCH],
+        sums: &mut Sums,
         collector: &mut Collector,
     ) -> Result<()> {
         let (first, count) = (block.rows.start + start, STRETCH.min(block.rows.len() - start));
-        let wants_disjoint = self.wants_disjoint(simd, block, first, collector);
+        let wants_disjoint = self.wants_disjoint(simd, (block, first), collector.bound());
         if only_disjoint && !wants_disjoint {
             // No later stretch will want them either, so the lists need not move on.
             return Ok(());
         }
-        let touched = block.add_stretch(simd, &self.index.metric, &mut self.terms, start, sums);
+        let touched = block.add_stretch(simd, &mut self.terms, start, sums);
         let all = u64::MAX >> (64 - count.div_ceil(GROUP));
         let mut cut = self.index.metric.key_bound(collector.bound());
         let sizes = block.sizes[start..][..STRETCH].as_chunks::<GROUP>().0;
-        for group in
-            set_bits(if wants_disjoint { all } else { touched & all }).map(|group| group % 64)
-        {
+        let groups = if wants_disjoint { all } else { touched & all };
+        for group in set_bits(groups).map(|group| group % 64) {
             let sums = &mut sums.as_chunks_mut::<GROUP>().0[group];
             if !self.rules_out(simd, sums, &sizes[group], cut) {
                 let mut lanes = first_lanes(count - GROUP * group);
                 if only_disjoint {
-                    lanes &= lanes_where(
-                        simd,
-                        sums,
-                        #[inline(always)]
-                        |sums| sums.simd_eq(0.0),
-                    );
+                    lanes &= lanes_where!(simd, sums, |sums| sums.simd_eq(0.0));
                 }
                 let rows = std::array::from_fn(|lane| (first + GROUP * group + lane) as u32);
                 cut = self.offer(simd, [sums, &sizes[group]], &rows, lanes, collector)?;

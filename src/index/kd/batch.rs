@@ -1,19 +1,17 @@
 //! Taking a batch of queries through a tree.
 
-use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use super::packet::{LANES, LEAST_SLACK, Packet};
+use super::walk::Placed;
 use super::{KdTree, place, walk};
-use crate::collect::{Collector, Goal};
-use crate::data::{Element, Matrix, filled};
-use crate::error::Result;
-use crate::index::{Batch, Part, Plan, Sharing};
+use crate::collect::{Collector, Request};
+use crate::data::Matrix;
+use crate::index::{Batch, Plan, Sharing, Task};
 use crate::metric::formula::Formula;
 use crate::metric::{Points, with_norm};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::counting_sort;
-use crate::simd::*;
 
 pub struct TreeBatch<'a, T> {
     tree: &'a KdTree<T>,
@@ -29,48 +27,34 @@ pub struct TreeBatch<'a, T> {
 }
 
 impl<'a, T: Element> TreeBatch<'a, T> {
-    pub fn new(
-        tree: &'a KdTree<T>,
-        queries: Option<Matrix<'a>>,
-        goal: Goal,
-        job: &Job,
-    ) -> Result<Self> {
-        let (count, (order, homes)) = match queries {
-            Some(matrix) if matrix.rows() >= 8 => {
-                (matrix.rows(), tree.schedule(Points { matrix, metric: &tree.metric }, job)?)
-            }
-            Some(matrix) => (matrix.rows(), Default::default()),
-            None => (tree.rows.len(), Default::default()),
-        };
-        let in_packets = Packet::suits(tree, count, goal.k().unwrap_or(0));
+    pub fn new(tree: &'a KdTree<T>, request: Request<'a>, job: &Job) -> Result<Self> {
+        let queries = request.queries.dense()?;
+        let count = queries.map_or(tree.rows.len(), Matrix::rows);
+        let schedule = |matrix| tree.schedule(Points { matrix, metric: &tree.metric }, job);
+        let (order, homes) =
+            queries.filter(|_| count >= 8).map(schedule).transpose()?.unwrap_or_default();
+        let in_packets = Packet::suits(tree, count, request.goal.k().unwrap_or(0));
         Ok(Self { tree, queries, order, homes, in_packets, idle: Mutex::default() })
     }
 
     /// Serves the queries that packets can, and returns a flag for each that says if it was one.
-    fn search_packets(
-        &self,
-        points: &[f64],
-        homes: &[u32],
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<Vec<bool>> {
+    fn search_packets(&self, queries: Placed, job: &Job) -> Result<Vec<bool>> {
+        let Placed { points, homes, collectors, .. } = queries;
         let (tree, idle) = (self.tree, || self.idle.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut packet = idle()
-            .pop()
-            .unwrap_or_else(|| Box::new(Packet::new(tree, collectors[0].rows_needed())));
+        let k = collectors[0].rows_needed();
+        let mut packet = idle().pop().unwrap_or_else(|| Box::new(Packet::new(tree, k)));
         let (mut point, mut served) = (Vec::new(), Vec::with_capacity(homes.len()));
         let groups = points.chunks(LANES * tree.width).zip(homes.chunks(LANES));
         for ((points, homes), collectors) in groups.zip(collectors.chunks_mut(LANES)) {
-            packet.search(points, homes, collectors[0].filter, job)?;
+            packet.search((points, homes, collectors[0].filter), job)?;
             let lanes = points.chunks_exact(tree.width).zip(collectors).enumerate();
             with_norm!(tree.norm, |norm| dispatch!(job.level, |simd| {
                 for (lane, (query, collector)) in lanes {
-                    served.push(match packet.found(lane) {
-                        Some(found) => {
-                            tree.offer_found(simd, norm, query, found, collector, &mut point)
-                        }
-                        None => false,
-                    });
+                    let Some(found) = packet.found(lane) else {
+                        served.push(false);
+                        continue;
+                    };
+                    served.push(tree.offer_found(simd, norm, query, found, collector, &mut point));
                 }
             }));
         }
@@ -92,14 +76,8 @@ impl<T: Element> Batch for TreeBatch<'_, T> {
         Plan { order, block: 4 * LANES, nanoseconds, sharing: Sharing::Queries }
     }
 
-    fn search(
-        &self,
-        slots: Range<usize>,
-        _: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
-        let (tree, width) = (self.tree, self.tree.width);
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
+        let (tree, width, slots) = (self.tree, self.tree.width, task.slots);
         let mut found_homes = Vec::new();
         let points = match self.queries {
             None => {
@@ -123,14 +101,15 @@ impl<T: Element> Batch for TreeBatch<'_, T> {
             }
         };
         let homes = self.homes.get(slots).unwrap_or(&found_homes);
-        let mut served = Vec::new();
+        let (points, mut served) = (&points[..], Vec::new());
         if self.in_packets {
-            served = self.search_packets(&points, homes, collectors, job)?;
+            served = self.search_packets(Placed { points, homes, served: &[], collectors }, job)?;
             if !served.contains(&false) {
                 return Ok(());
             }
         }
-        walk::search(tree, &points, homes, &served, collectors, None, job).map(drop)
+        walk::search(tree, Placed { points, homes, served: &served, collectors }, None, job)
+            .map(drop)
     }
 }
 

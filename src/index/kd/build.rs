@@ -5,12 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::shape::Shape;
 use super::split::Splitter;
 use super::{KdTree, TreeOptions, has_tiny};
-use crate::data::{Buffer, Element, filled};
-use crate::error::{Error, Result};
 use crate::metric::{Layout, Metric, Norm};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::scan::BLOCK_ROWS;
-use crate::simd::*;
 
 /// The least and the greatest value. An empty leaf's box is the origin, which harms nothing.
 #[inline(always)]
@@ -22,20 +19,12 @@ fn edges<T: Element>(lows: &[T], highs: &[T]) -> (T, T) {
 
 impl<T: Element> KdTree<T> {
     /// Builds on row-major points.
-    pub(super) fn new(
-        source: &[T],
-        metric: Metric,
-        options: TreeOptions,
-        job: &Job,
-    ) -> Result<Self> {
+    pub fn new(source: &[T], metric: Metric, options: TreeOptions, job: &Job) -> Result<Self> {
         let Layout { axes, tail, width, .. } = metric.layout;
-        let norm = metric.tree_norm().ok_or_else(|| {
-            // scikit-learn's words, which programs match.
-            let message =
-                "algorithm=\"kd_tree\" does not support 0 < p < 1 for the Minkowski metric. To \
-                 resolve this problem either set p >= 1 or algorithm=\"brute\".";
-            Error::Invalid(message.into())
-        })?;
+        // scikit-learn's words, which programs match.
+        let message = "algorithm=\"kd_tree\" does not support 0 < p < 1 for the Minkowski metric. \
+                       To resolve this problem either set p >= 1 or algorithm=\"brute\".";
+        let norm = metric.tree_norm().ok_or_else(|| invalid(message))?;
         let shape = Shape::new(source.len() / width, options.leaf_size, options.max_depth);
         let (rule, seed) = (options.split, options.seed);
         let (rows, splits) =
@@ -73,39 +62,34 @@ impl<T: Element> KdTree<T> {
             let len = shape.places(leaves.clone()).len() * width;
             (leaves, boxes, points.split_off_mut(..len).unwrap_or_default())
         });
-        job.for_each(
-            job.threads_for(2.0 * source.len() as f64),
-            tasks,
-            |(leaves, boxes, points)| {
-                let offset = shape.places(leaves.clone()).start;
-                for leaf in leaves.clone() {
-                    let places = shape.places(leaf..leaf + 1);
-                    let columns =
-                        &mut points[(places.start - offset) * width..(places.end - offset) * width];
-                    for (lane, place) in places.clone().enumerate() {
-                        if let Some(&later) = rows.get(place + 16) {
-                            prefetch(&source[later as usize * width..][..width], 4);
-                        }
-                        let point = &source[rows[place] as usize * width..][..width];
-                        for (axis, &value) in point.iter().enumerate() {
-                            columns[axis * places.len() + lane] = value;
-                        }
+        let threads = job.threads_for(2.0 * source.len() as f64);
+        job.for_each(threads, tasks, |(leaves, boxes, points)| {
+            let offset = shape.places(leaves.clone()).start;
+            for leaf in leaves.clone() {
+                let places = shape.places(leaf..leaf + 1);
+                let columns =
+                    &mut points[(places.start - offset) * width..(places.end - offset) * width];
+                for (lane, place) in places.clone().enumerate() {
+                    if let Some(&later) = rows.get(place + 16) {
+                        prefetch(&source[later as usize * width..][..width], 4);
                     }
-                    let (parent, lane) = shape.parent(shape.inner + leaf);
-                    let boxes =
-                        &mut boxes[(parent - first_parent - leaves.start / 8) * width * 16..];
-                    for (column, edge) in
-                        columns.chunks_exact(places.len().max(1)).zip(boxes.chunks_exact_mut(16))
-                    {
-                        (edge[lane], edge[8 + lane]) = edges(column, column);
+                    let point = &source[rows[place] as usize * width..][..width];
+                    for (axis, &value) in point.iter().enumerate() {
+                        columns[axis * places.len() + lane] = value;
                     }
                 }
-                if dispatch!(job.level, |_simd| has_tiny(points)) {
-                    any_tiny.store(true, Relaxed);
+                let (parent, lane) = shape.parent(shape.inner + leaf);
+                let boxes = &mut boxes[(parent - first_parent - leaves.start / 8) * width * 16..];
+                let columns = columns.chunks_exact(places.len().max(1));
+                for (column, edge) in columns.zip(boxes.chunks_exact_mut(16)) {
+                    (edge[lane], edge[8 + lane]) = edges(column, column);
                 }
-                Ok(())
-            },
-        )?;
+            }
+            if dispatch!(job.level, |_simd| has_tiny(points)) {
+                any_tiny.store(true, Relaxed);
+            }
+            Ok(())
+        })?;
         self.zero_sums_are_exact &= !any_tiny.into_inner();
         Ok(())
     }
@@ -131,7 +115,8 @@ impl<T: Element> KdTree<T> {
                 }
             }
         }
-        // Copies of one point can swap rows freely. In ascending order, a search needs the first few.
+        // Copies of one point can swap rows freely. In ascending order, a search needs the first
+        // few.
         for node in 0..shape.inner {
             if !self.is_uniform(node) {
                 for lane in set_bits(self.uniform[node].into()) {

@@ -2,12 +2,9 @@
 
 use std::any::Any;
 
-use super::{KdTree, Split, walk};
-use crate::collect::{Collector, Goal};
-use crate::data::{Element, filled};
-use crate::error::{Error, Result, ensure};
+use super::{KdTree, Split};
 use crate::index::Index;
-use crate::parallel::Job;
+use crate::prelude::*;
 
 pub struct Description {
     /// In heap order, from 1. Leaf `i` is node `splits.len() + i`.
@@ -18,24 +15,20 @@ pub struct Description {
     pub visited: Vec<usize>,
 }
 
-/// `search` is a query and its `k`.
-pub fn describe(
-    index: &dyn Index,
-    search: Option<(&[f64], usize)>,
-    job: &Job,
-) -> Result<Description> {
+/// A query and its `k`.
+type Asked<'a> = Option<(&'a [f64], usize)>;
+
+pub fn describe(index: &dyn Index, search: Asked, job: &Job) -> Result<Description> {
     let index: &dyn Any = index;
+    let message = "this index is not a single k-d tree, as after `add`: build a KDTree on its data";
     (index.downcast_ref().map(|tree: &KdTree<f64>| tree.description(search, job)))
         .or_else(|| index.downcast_ref().map(|tree: &KdTree<f32>| tree.description(search, job)))
         .or_else(|| index.downcast_ref().map(|tree: &KdTree<u8>| tree.description(search, job)))
-        .unwrap_or_else(|| {
-            let advice = "as after `add`: build a KDTree on its data";
-            Err(Error::Invalid(format!("this index is not a single k-d tree, {advice}")))
-        })
+        .unwrap_or_else(|| Err(invalid(message)))
 }
 
 impl<T: Element> KdTree<T> {
-    fn description(&self, search: Option<(&[f64], usize)>, job: &Job) -> Result<Description> {
+    fn description(&self, search: Asked, job: &Job) -> Result<Description> {
         ensure!(
             self.given.is_none(),
             "this tree splits transformed rows, so its cells are no boxes in the columns: use a \
@@ -46,9 +39,7 @@ impl<T: Element> KdTree<T> {
             ensure!(query.len() == self.width, "the query must have {} columns", self.width);
             ensure!(query.iter().all(|value| value.is_finite()), "the query must be finite");
             ensure!((1..=self.rows.len()).contains(&k), "k must be from 1 to the number of rows");
-            let (homes, mut collectors) =
-                (self.homes([query]), [Collector::new(Goal::Nearest(k).into())]);
-            walk::search(self, query, &homes, &[], &mut collectors, Some(&mut nodes), job)?;
+            self.visits(query, k, Some(&mut nodes), job)?;
         }
         let (mut visited, mut seen) = (Vec::new(), filled(false, shape.leaves())?);
         // A search that is repeated with a fixed radius comes to some leaves twice.
@@ -57,10 +48,10 @@ impl<T: Element> KdTree<T> {
                 visited.push(leaf);
             }
         }
-        let mut leaves = filled(0, self.rows.len())?;
-        for (place, &row) in self.rows.iter().enumerate() {
-            leaves[row as usize] = shape.leaf_at(place) as u32;
-        }
-        Ok(Description { splits: self.splits.clone(), leaves, visited })
+        Ok(Description {
+            splits: self.splits.clone(),
+            leaves: shape.leaves_of(&self.rows)?,
+            visited,
+        })
     }
 }

@@ -16,17 +16,15 @@ use std::sync::Arc;
 
 pub use describe::{Description, describe};
 use shape::Shape;
-use split::Splitter;
+use split::{Division, Splitter};
 pub use split::{Split, SplitRule};
 
-use super::{Batch, Index, Queries, QueryRules};
+use super::{Batch, Index, Info, Segment};
 use crate::collect::{Collector, Goal, Request};
-use crate::data::{Buffer, Element, Matrix, Owned, Rows, StoredRows, filled, with_values};
-use crate::error::{Result, ensure};
+use crate::data::{Matrix, Owned, Rows, StoredRows, with_values};
 use crate::metric::{Form, Metric, Norm, Points, Role};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::scan::Block;
-use crate::simd::*;
 
 #[derive(Clone, Debug)]
 pub struct TreeOptions {
@@ -56,7 +54,7 @@ impl Default for TreeOptions {
     }
 }
 
-struct KdTree<T> {
+pub struct KdTree<T> {
     metric: Metric,
     norm: Norm,
     options: TreeOptions,
@@ -102,24 +100,15 @@ fn has_tiny<T: Element>(values: &[T]) -> bool {
 }
 
 /// Checks the rows and builds a tree that owns them.
-pub fn build(
-    matrix: Matrix,
-    metric: Metric,
-    options: TreeOptions,
-    job: &Job,
-) -> Result<Box<dyn Index>> {
+pub fn build(matrix: Matrix, metric: Metric, options: TreeOptions, job: &Job) -> Result<Segment> {
     let domain = metric.domain.without_limits();
     if !options.periods.is_empty() {
-        ensure!(
-            metric.form == Form::Row,
-            "boxsize needs a Minkowski distance, such as 'euclidean'"
-        );
+        let is_plain = metric.form == Form::Row;
+        ensure!(is_plain, "boxsize needs a Minkowski distance, such as 'euclidean'");
         ensure!(options.periods.len() == matrix.width(), "boxsize needs a size for each column");
     } else if metric.form == Form::Row {
         domain.check(matrix, job)?;
-        return with_values!(matrix, |values| {
-            Ok(Box::new(KdTree::new(values, metric, options, job)?))
-        });
+        return with_values!(matrix, |all| Ok(Arc::new(KdTree::new(all, metric, options, job)?)));
     }
     let given = domain.copy(matrix, job)?;
     let source = Points { matrix: given.matrix(), metric: &metric };
@@ -131,45 +120,15 @@ pub fn build(
         points.copy_from_slice(&place(source, &options.periods, rows, job.level)?);
         Ok(())
     })?;
-    Ok(Box::new(KdTree { given: Some(given), ..KdTree::new(&points, metric, options, job)? }))
+    Ok(Arc::new(KdTree { given: Some(given), ..KdTree::new(&points, metric, options, job)? }))
 }
 
 /// Divides row-major points as a tree would. Returns each row's leaf, and the splits in heap order.
-pub fn median_partition(
-    points: &[f32],
-    width: usize,
-    leaf_size: usize,
-    job: &Job,
-) -> Result<(Vec<u32>, Vec<Split>)> {
+pub fn divide(points: &[f32], width: usize, leaf_size: usize, job: &Job) -> Result<Division> {
     let shape = Shape::new(points.len() / width, leaf_size, usize::MAX);
-    let (rows, splits) =
-        Splitter { points, width, axes: width, shape, rule: SplitRule::Spread, seed: 0 }
-            .run(job)?;
-    let mut leaves = filled(0, rows.len())?;
-    for leaf in 0..shape.leaves() {
-        rows[shape.places(leaf..leaf + 1)]
-            .iter()
-            .for_each(|&row| leaves[row as usize] = leaf as u32);
-    }
-    Ok((leaves, splits))
-}
-
-/// The mean number of leaves that exact queries visit in a tree on `points`. Both are row-major.
-pub fn mean_visits(
-    points: &[f64],
-    queries: &[f64],
-    width: usize,
-    norm: Norm,
-    leaf_size: usize,
-    k: usize,
-    job: &Job,
-) -> Result<f64> {
-    let options = TreeOptions { leaf_size, ..TreeOptions::default() };
-    let tree = KdTree::new(points, Metric::plain(norm, width), options, job)?;
-    let homes: Vec<_> = queries.chunks_exact(width).flat_map(|query| tree.homes([query])).collect();
-    let mut collectors = vec![Collector::new(Goal::Nearest(k).into()); homes.len()];
-    let visits = walk::search(&tree, queries, &homes, &[], &mut collectors, None, job)?;
-    Ok(visits as f64 / homes.len() as f64)
+    let rule = SplitRule::Spread;
+    let (rows, splits) = Splitter { points, width, axes: width, shape, rule, seed: 0 }.run(job)?;
+    Ok((shape.leaves_of(&rows)?, splits))
 }
 
 /// The points of some rows. A periodic box is centred on the origin, where wrapping is exact.
@@ -190,6 +149,13 @@ fn place(
 }
 
 impl<T: Element> KdTree<T> {
+    /// Searches for the `k` nearest of some row-major points. Returns the number of leaves visited.
+    pub fn visits(&self, points: &[f64], k: usize, trail: walk::Trail, job: &Job) -> Result<usize> {
+        let homes = &Vec::from_iter(points.chunks_exact(self.width).flat_map(|x| self.homes([x])));
+        let collectors = &mut vec![Collector::new(Goal::Nearest(k).into()); homes.len()];
+        walk::search(self, walk::Placed { points, homes, served: &[], collectors }, trail, job)
+    }
+
     /// A leaf's points, and the place of the first.
     #[inline(always)]
     fn leaf(&self, leaf: usize) -> (Block<'_, T>, usize) {
@@ -240,12 +206,9 @@ impl<T: Element> KdTree<T> {
 }
 
 impl<T: Element> Index for KdTree<T> {
-    fn shape(&self) -> (usize, usize) {
-        (self.rows.len(), self.given.as_ref().map_or(self.width, |rows| rows.matrix().width()))
-    }
-
-    fn rules(&self) -> QueryRules {
-        QueryRules::of(&self.metric)
+    fn info(&self) -> Info {
+        let width = self.given.as_ref().map_or(self.width, |rows| rows.matrix().width());
+        Info::new(self.rows.len(), width, self.metric.domain, self.metric.is_signed)
     }
 
     fn rows(&self) -> Result<StoredRows> {
@@ -255,21 +218,14 @@ impl<T: Element> Index for KdTree<T> {
         let (width, mut values) = (self.width, Buffer::zeroed(self.rows.len() * self.width)?);
         for (block, first) in (0..self.shape.leaves()).map(|leaf| self.leaf(leaf)) {
             for (lane, &row) in self.rows[first..][..block.len].iter().enumerate() {
-                for (axis, value) in values[row as usize * width..][..width].iter_mut().enumerate()
-                {
-                    *value = block.values[axis * block.stride + lane];
-                }
+                let point = values[row as usize * width..][..width].iter_mut().enumerate();
+                point.for_each(|(axis, value)| *value = block.values[axis * block.stride + lane]);
             }
         }
         Ok(StoredRows::Dense(Arc::new(Owned { values, width })))
     }
 
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        request: Request<'a>,
-        job: &Job,
-    ) -> Result<Box<dyn Batch + 'a>> {
-        Ok(Box::new(batch::TreeBatch::new(self, queries.dense()?, request.goal, job)?))
+    fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
+        Ok(Box::new(batch::TreeBatch::new(self, request, job)?))
     }
 }

@@ -7,13 +7,10 @@
 
 use super::KdTree;
 use crate::collect::RowFilter;
-use crate::data::Element;
-use crate::error::Result;
 use crate::metric::formula::Formula;
 use crate::metric::{Norm, formula};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::{GROUP, first_lanes};
-use crate::simd::*;
 
 pub const LANES: usize = 16;
 /// Beyond these, the rounding slack is too small, or sorted lists are too slow.
@@ -63,6 +60,9 @@ impl QuickNorm for formula::Chebyshev {
         sums.max(gaps.abs())
     }
 }
+
+/// Up to 16 points, the leaves that they fall in, and the rows that they may find.
+type Lanes<'a> = (&'a [f64], &'a [u32], RowFilter<'a>);
 
 /// Where a point lies.
 #[derive(Clone, Copy, Default)]
@@ -134,22 +134,12 @@ impl<'a, T: Element> Packet<'a, T> {
         }
     }
 
-    /// Searches for up to 16 points, which fall in the leaves `homes`.
-    pub fn search(
-        &mut self,
-        queries: &[f64],
-        homes: &[u32],
-        filter: RowFilter,
-        job: &Job,
-    ) -> Result<()> {
+    pub fn search(&mut self, queries: Lanes, job: &Job) -> Result<()> {
         use formula::{Chebyshev, Euclidean, Manhattan};
         dispatch!(job.level, |simd| match self.tree.norm {
-            Norm::Manhattan =>
-                outlined!(simd, self.search_in(simd, Manhattan, queries, homes, filter, job)),
-            Norm::Chebyshev =>
-                outlined!(simd, self.search_in(simd, Chebyshev, queries, homes, filter, job)),
-            Norm::Euclidean =>
-                outlined!(simd, self.search_in(simd, Euclidean, queries, homes, filter, job)),
+            Norm::Manhattan => outlined!(simd, self.search_in(simd, Manhattan, queries, job)),
+            Norm::Chebyshev => outlined!(simd, self.search_in(simd, Chebyshev, queries, job)),
+            Norm::Euclidean => outlined!(simd, self.search_in(simd, Euclidean, queries, job)),
             Norm::Power(_) => unreachable!("`suits` has ruled it out"),
         })
     }
@@ -176,18 +166,16 @@ impl<'a, T: Element> Packet<'a, T> {
     }
 
     #[inline(always)]
-    fn search_in<S: Isa, N: QuickNorm>(
+    fn search_in<N: QuickNorm>(
         &mut self,
-        simd: S,
+        simd: impl Isa,
         norm: N,
-        queries: &[f64],
-        homes: &[u32],
-        filter: RowFilter,
+        all: Lanes,
         job: &Job,
     ) -> Result<()> {
-        let (tree, shape) = (self.tree, self.tree.shape);
-        let origin = &queries[..tree.axes];
-        self.enter::<S, N>(simd, queries, homes.len());
+        let ((queries, homes, filter), tree, shape) = (all, self.tree, self.tree.shape);
+        let (origin, middle) = (&queries[..tree.axes], homes[homes.len() / 2]);
+        self.enter::<_, N>(simd, queries, homes.len());
         let mut own_leaves = [homes[0]; LANES];
         own_leaves[..homes.len()].copy_from_slice(homes);
         let own_leaves = u32x16::simd_from(simd, own_leaves);
@@ -214,12 +202,10 @@ impl<'a, T: Element> Packet<'a, T> {
                 } else {
                     if tree.is_uniform(node) {
                         // Many copies of one point: the walk knows to take just the first few.
-                        self.cut = near
-                            .select(f32x16::splat(simd, -1.0), self.cut.simd_into(simd))
-                            .to_array();
+                        let cut = self.cut.simd_into(simd);
+                        self.cut = near.select(f32x16::splat(simd, -1.0), cut).to_array();
                     } else {
-                        depth =
-                            self.expand::<S, N>(simd, node, origin, homes[homes.len() / 2], depth);
+                        depth = self.expand::<_, N>(simd, node, origin, middle, depth);
                     }
                     continue;
                 }
@@ -229,12 +215,9 @@ impl<'a, T: Element> Packet<'a, T> {
             for start in (0..block.len).step_by(GROUP) {
                 let row = |lane: usize| tree.rows[first + start + lane];
                 let lanes = filter.passing(first_lanes(block.len - start), row);
-                let slot = Slot {
-                    offset: first * tree.width + start,
-                    stride: block.len as u32,
-                    place: (first + start) as u32,
-                };
-                if !self.scan::<S, N>(simd, slot, lanes, origin) {
+                let (offset, place) = (first * tree.width + start, (first + start) as u32);
+                let slot = Slot { offset, stride: block.len as u32, place };
+                if !self.scan::<_, N>(simd, slot, lanes, origin) {
                     self.cut = [-1.0; LANES];
                     return Ok(());
                 }
@@ -260,30 +243,22 @@ impl<'a, T: Element> Packet<'a, T> {
             }
             largest = largest.max(f32x16::simd_from(simd, **rough).abs());
         }
-        self.slack = (N::slack(largest * (2.0 * f32::EPSILON), self.tree.axes as f32)
-            + LEAST_SLACK)
-            .to_array();
+        let slack = N::slack(largest * (2.0 * f32::EPSILON), self.tree.axes as f32);
+        self.slack = (slack + LEAST_SLACK).to_array();
         self.cut = [f32::INFINITY; LANES];
         self.lists.clear();
         self.lists.resize((self.k + self.spare).next_multiple_of(4), Aligned([EMPTY; LANES]));
         self.slots.clear();
     }
 
-    /// Stages `COUNT` values from each column.
+    /// Stages `N` values from each column.
     #[inline(always)]
-    fn stage<S: Isa, const COUNT: usize>(
-        &mut self,
-        simd: S,
-        values: &[T],
-        stride: usize,
-        origin: &[f64],
-    ) {
+    fn stage<const N: usize>(&mut self, simd: impl Isa, all: &[T], stride: usize, origin: &[f64]) {
         for (axis, (staged, &origin)) in self.staged.iter_mut().zip(origin).enumerate() {
-            let column = values[axis * stride..][..COUNT].as_chunks::<16>().0;
+            let column = all[axis * stride..][..N].as_chunks::<16>().0;
             for (staged, column) in staged.as_chunks_mut::<16>().0.iter_mut().zip(column) {
-                *staged = (T::load(simd, column) - origin)
-                    .narrow(T::load(simd, &column[8..]) - origin)
-                    .to_array();
+                let (low, high) = (T::load(simd, column), T::load(simd, &column[8..]));
+                *staged = (low - origin).narrow(high - origin).to_array();
             }
         }
     }
@@ -300,7 +275,7 @@ impl<'a, T: Element> Packet<'a, T> {
         mut depth: usize,
     ) -> usize {
         let (tree, shape) = (self.tree, self.tree.shape);
-        self.stage::<S, 16>(simd, &tree.boxes[node * tree.width * 16..], 16, origin);
+        self.stage::<16>(simd, &tree.boxes[node * tree.width * 16..], 16, origin);
         let mut sums = [f32x16::splat(simd, 0.0); 8];
         for (edges, &Aligned(rough)) in self.staged.iter().zip(&self.rough) {
             let queries = f32x16::simd_from(simd, rough);
@@ -318,15 +293,11 @@ impl<'a, T: Element> Packet<'a, T> {
             self.stack[depth] = (Aligned(sums[lane % 8].to_array()), shape.child(node, lane));
             depth += usize::from(sums[lane % 8].simd_le(self.cut).any_true());
         }
+        let bytes = tree.width * size_of::<T>();
         for &(_, child) in &self.stack[bottom..depth] {
             match child.checked_sub(shape.inner) {
-                Some(leaf) => {
-                    prefetch(tree.leaf(leaf).0.values, (tree.width * size_of::<T>() / 2).min(16))
-                }
-                None => prefetch(
-                    &tree.boxes[child * tree.width * 16..],
-                    (tree.width * size_of::<T>() / 4).min(16),
-                ),
+                Some(leaf) => prefetch(tree.leaf(leaf).0.values, (bytes / 2).min(16)),
+                None => prefetch(&tree.boxes[child * tree.width * 16..], (bytes / 4).min(16)),
             }
         }
         depth
@@ -341,12 +312,7 @@ impl<'a, T: Element> Packet<'a, T> {
         lanes: u64,
         origin: &[f64],
     ) -> bool {
-        self.stage::<S, GROUP>(
-            simd,
-            &self.tree.points[first.offset..],
-            first.stride as usize,
-            origin,
-        );
+        self.stage::<GROUP>(simd, &self.tree.points[first.offset..], first.stride as usize, origin);
         let (cut, mut takers) = (f32x16::simd_from(simd, self.cut), [0u16; GROUP]);
         for eighth in 0..(64 - lanes.leading_zeros() as usize).div_ceil(8).min(4) {
             let mut sums = [f32x16::splat(simd, 0.0); 8];
@@ -369,9 +335,8 @@ impl<'a, T: Element> Packet<'a, T> {
         }
         let first_slot = self.slots.len();
         self.slots.resize(first_slot + count, first);
-        for ((number, slot), lane) in
-            self.slots[first_slot..].iter_mut().enumerate().zip(set_bits(entered))
-        {
+        let slots = self.slots[first_slot..].iter_mut().enumerate();
+        for ((number, slot), lane) in slots.zip(set_bits(entered)) {
             let sums =
                 i32x16::simd_from(simd, self.entering[lane % GROUP]) & (i32::MAX & !self.slot_mask);
             self.entering[number % GROUP] = (sums | (first_slot + number) as i32).to_array();

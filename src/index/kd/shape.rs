@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::prelude::*;
+
 /// More than the levels of an eight-way tree of 2^32 leaves.
 pub const MAX_LEVELS: usize = 12;
 
@@ -40,6 +42,17 @@ impl Shape {
     #[inline(always)]
     pub fn leaf_at(self, place: usize) -> usize {
         (((place + 1) << self.depth) - 1) / self.rows
+    }
+
+    /// The leaf of each row, given the row at each place.
+    pub fn leaves_of(self, rows: &[u32]) -> Result<Vec<u32>> {
+        let mut leaves = filled(0, rows.len())?;
+        for leaf in 0..self.leaves() {
+            rows[self.places(leaf..leaf + 1)]
+                .iter()
+                .for_each(|&at| leaves[at as usize] = leaf as _);
+        }
+        Ok(leaves)
     }
 
     /// The lanes of a node that hold a child.

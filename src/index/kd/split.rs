@@ -7,11 +7,8 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::shape::Shape;
-use crate::data::{Buffer, Element, filled};
-use crate::error::{Error, Result};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::{ordered, split_at_rank};
-use crate::simd::*;
 
 /// A node whose points and entries take no more than this is finished by one thread, in its cache.
 const TASK_BYTES: usize = 768 << 10;
@@ -24,18 +21,8 @@ pub enum SplitRule {
     Cycle,
 }
 
-impl SplitRule {
-    pub fn named(name: &str) -> Result<Self> {
-        match name {
-            "spread" => Ok(Self::Spread),
-            "random" => Ok(Self::Random),
-            "cycle" => Ok(Self::Cycle),
-            _ => Err(Error::Invalid(format!(
-                "split must be 'spread', 'random' or 'cycle', not {name:?}"
-            ))),
-        }
-    }
-}
+/// The rows leaf by leaf, or else each row's leaf; and the splits in heap order.
+pub type Division = (Vec<u32>, Vec<Split>);
 
 /// Points at or above `value` on `axis` belong to the right.
 #[derive(Clone, Copy, Default)]
@@ -56,6 +43,9 @@ pub struct Splitter<'a, T> {
     pub seed: u64,
 }
 
+/// Room for a node's entries twice over, and for the spread of each axis.
+type Spare<'a> = (&'a mut [u64], &'a mut Vec<f64>);
+
 /// A subtree that has yet to be divided.
 struct Node<'a> {
     first_leaf: usize,
@@ -67,7 +57,7 @@ struct Node<'a> {
 
 impl<T: Element> Splitter<'_, T> {
     /// Returns the rows leaf by leaf, and the splits in heap order.
-    pub fn run(self, job: &Job) -> Result<(Vec<u32>, Vec<Split>)> {
+    pub fn run(self, job: &Job) -> Result<Division> {
         let (rows, leaves) = (self.points.len() / self.width, self.shape.leaves());
         let mut entries = Buffer::<u64>::zeroed(rows)?;
         job.in_steps(rows, |step| {
@@ -84,7 +74,7 @@ impl<T: Element> Splitter<'_, T> {
         {
             let spares = spare.chunks_mut(2 * rows.div_ceil(nodes.len()));
             job.for_each(threads, nodes.iter_mut().zip(spares), |(node, spare)| {
-                self.divide(node, spare, &mut Vec::new(), job)
+                self.divide(node, (spare, &mut Vec::new()), job)
             })?;
             job.check()?;
             nodes = nodes.into_iter().flat_map(|node| self.halves(node)).collect();
@@ -111,17 +101,15 @@ impl<T: Element> Splitter<'_, T> {
             if let Some(&later) = node.entries.get(number + 24) {
                 prefetch(source(later), 4);
             }
-            point
-                .iter_mut()
-                .zip(source(node.entries[number]))
-                .for_each(|(out, &value)| *out = value);
+            let values = source(node.entries[number]);
+            point.iter_mut().zip(values).for_each(|(out, &value)| *out = value);
             entries[number] = number as u64;
         }
         let local = Splitter { points: &points, ..self };
         let mut stack = vec![Node { entries, splits: node.splits, first_leaf: node.first_leaf }];
         let mut spreads = Vec::new();
         while let Some(mut node) = stack.pop() {
-            local.divide(&mut node, spare, &mut spreads, job)?;
+            local.divide(&mut node, (spare, &mut spreads), job)?;
             if node.splits.len() > 1 {
                 stack.extend(local.halves(node));
             }
@@ -131,14 +119,8 @@ impl<T: Element> Splitter<'_, T> {
         Ok(())
     }
 
-    fn divide(
-        self,
-        node: &mut Node,
-        spare: &mut [u64],
-        spreads: &mut Vec<f64>,
-        job: &Job,
-    ) -> Result<()> {
-        dispatch!(job.level, |simd| self.divide_with(simd, node, spare, spreads, job))
+    fn divide(self, node: &mut Node, spare: Spare, job: &Job) -> Result<()> {
+        dispatch!(job.level, |simd| self.divide_with(simd, node, spare, job))
     }
 
     /// The number of entries in the left half.
@@ -149,25 +131,14 @@ impl<T: Element> Splitter<'_, T> {
     fn halves(self, node: Node) -> [Node; 2] {
         let (middle, half) = (self.middle(&node), node.splits.len() / 2);
         let (entries, splits) = (node.entries.split_at_mut(middle), node.splits.split_at_mut(half));
-        [
-            Node {
-                first_leaf: node.first_leaf + half + 1,
-                entries: entries.1,
-                splits: &mut splits.1[1..],
-            },
-            Node { first_leaf: node.first_leaf, entries: entries.0, splits: splits.0 },
-        ]
+        let (first_leaf, later) = (node.first_leaf + half + 1, &mut splits.1[1..]);
+        let right = Node { first_leaf, entries: entries.1, splits: later };
+        [right, Node { first_leaf: node.first_leaf, entries: entries.0, splits: splits.0 }]
     }
 
     #[inline(always)]
-    fn divide_with<S: Isa>(
-        self,
-        simd: S,
-        node: &mut Node,
-        spare: &mut [u64],
-        spreads: &mut Vec<f64>,
-        job: &Job,
-    ) -> Result<()> {
+    fn divide_with(self, simd: impl Isa, node: &mut Node, spare: Spare, job: &Job) -> Result<()> {
+        let (spare, spreads) = spare;
         let (middle, len) = (self.middle(node), node.entries.len());
         if middle == len {
             return Ok(());
@@ -177,20 +148,14 @@ impl<T: Element> Splitter<'_, T> {
         let value = |entry: u64| -> f64 { column[entry as u32 as usize * self.width].into() };
         // The key is the leading half of a difference from a typical value. That is precise near
         // the median, whatever the offset. Ties go by row.
-        let (a, b, c) = (
-            value(node.entries[len / 4]),
-            value(node.entries[len / 2]),
-            value(node.entries[3 * len / 4]),
-        );
+        let [a, b, c] = [len / 4, len / 2, 3 * len / 4].map(|at| value(node.entries[at]));
         let typical = a.max(b).min(a.min(b).max(c));
         job.in_steps(
             len,
             #[inline(always)]
             |step| {
                 let entries = &mut node.entries[step];
-                for (bits, &entry) in spare.iter_mut().zip(entries.iter()) {
-                    *bits = value(entry).to_bits();
-                }
+                gather(column, self.width, entries, spare);
                 for (entry, &bits) in entries.iter_mut().zip(spare.iter()) {
                     let bits = (f64::from_bits(bits) - typical + 0.0).to_bits();
                     let key = ordered!(bits as i64, i64) as u64 ^ 1 << 63;
@@ -241,15 +206,22 @@ impl<T: Element> Splitter<'_, T> {
             for &entry in entries.iter().step_by(step) {
                 // Lanes past the last axis read the next row, and are dropped below.
                 let values = &self.points[entry as u32 as usize * self.width + first..];
-                let values = if values.len() >= 8 {
-                    T::load(simd, values)
-                } else {
-                    T::load_padded(simd, values)
-                };
+                let is_whole = values.len() >= 8;
+                let values =
+                    if is_whole { T::load(simd, values) } else { T::load_padded(simd, values) };
                 (low, high) = (low.min(values), high.max(values));
             }
             spreads.extend((high - low).to_array());
         }
         spreads.truncate(self.axes);
+    }
+}
+
+/// Reads each entry's value. The loop waits on memory, and on its own it is short enough for many
+/// reads to be in flight.
+#[inline(never)]
+fn gather<T: Element>(column: &[T], stride: usize, entries: &[u64], out: &mut [u64]) {
+    for (bits, &entry) in out.iter_mut().zip(entries) {
+        *bits = f64::to_bits(column[entry as u32 as usize * stride].into());
     }
 }

@@ -9,36 +9,35 @@ use std::collections::BinaryHeap;
 use super::shape::MAX_LEVELS;
 use super::{KdTree, periodic_gap, way_round};
 use crate::collect::Collector;
-use crate::data::Element;
-use crate::error::{Error, Result};
 use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Norm, with_norm};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::scan::Block;
 use crate::select::{CandidateBuffer, GROUP, Scratch, first_lanes};
-use crate::simd::*;
 
 /// As `D`: any metric, and any number of columns.
 const ANY: usize = 0;
 /// The values that a walk reads between two checks of its job.
 const WORK_PER_CHECK: usize = 1 << 20;
 
-/// An inner node, its children's sums, and the lanes of those not yet searched.
-type Branch<S> = (usize, f64x8<S>, u64);
+/// For each level: an inner node, its children's sums, and the lanes of those not yet searched.
+type Stack<S> = [(usize, f64x8<S>, u64); MAX_LEVELS];
 
-/// Offers each query's candidates to its collector, unless it is flagged as `served`. `homes` are the
-/// leaves that the queries fall in. Returns the number of leaves visited, and lists their nodes in
-/// `trail`.
-pub fn search<T: Element>(
-    tree: &KdTree<T>,
-    queries: &[f64],
-    homes: &[u32],
-    served: &[bool],
-    collectors: &mut [Collector],
-    trail: Option<&mut Vec<usize>>,
-    job: &Job,
-) -> Result<usize> {
-    let (options, goal) = (&tree.options, collectors[0].goal());
+/// Some queries' points, the leaves that those fall in, and their collectors.
+pub struct Placed<'a, 'c> {
+    pub points: &'a [f64],
+    pub homes: &'a [u32],
+    /// A flag for each query that needs no search, or none at all.
+    pub served: &'a [bool],
+    pub collectors: &'a mut [Collector<'c>],
+}
+
+/// Lists the nodes of the leaves that a search visits.
+pub type Trail<'a> = Option<&'a mut Vec<usize>>;
+
+/// Offers each query's candidates to its collector. Returns the number of leaves visited.
+pub fn search<T: Element>(tree: &KdTree<T>, all: Placed, trail: Trail, job: &Job) -> Result<usize> {
+    let (options, goal) = (&tree.options, all.collectors[0].goal());
     // Radius queries are always exact.
     let (eps, budget) =
         if goal.k().is_some() { (options.eps, options.max_leaves) } else { (0.0, None) };
@@ -55,13 +54,9 @@ pub fn search<T: Element>(
     let settings = Settings { tree, job, norm, sums_give_distances, shrink, budget };
     let is_usual = sums_give_distances && norm == Norm::Euclidean && options.periods.is_empty();
     match tree.width {
-        2 if is_usual && budget.is_none() => {
-            settings.run::<2>(queries, homes, served, collectors, trail)
-        }
-        3 if is_usual && budget.is_none() => {
-            settings.run::<3>(queries, homes, served, collectors, trail)
-        }
-        _ => settings.run::<ANY>(queries, homes, served, collectors, trail),
+        2 if is_usual && budget.is_none() => settings.run::<2>(all, trail),
+        3 if is_usual && budget.is_none() => settings.run::<3>(all, trail),
+        _ => settings.run::<ANY>(all, trail),
     }
 }
 
@@ -78,28 +73,12 @@ struct Settings<'a, T> {
 }
 
 impl<'a, T: Element> Settings<'a, T> {
-    fn run<const D: usize>(
-        self,
-        queries: &'a [f64],
-        homes: &[u32],
-        served: &[bool],
-        collectors: &mut [Collector],
-        trail: Option<&'a mut Vec<usize>>,
-    ) -> Result<usize> {
+    fn run<const D: usize>(self, all: Placed<'a, '_>, trail: Trail<'a>) -> Result<usize> {
         let work = if trail.is_some() { WORK_PER_CHECK } else { 0 };
-        let (buffer, spare) = (CandidateBuffer::new(), Vec::new());
-        dispatch!(self.job.level, |simd| {
-            let mut walk = Walk::<_, T, D> {
-                simd,
-                how: self,
-                query: &[],
-                buffer,
-                spare,
-                visits: 0,
-                work,
-                trail,
-            };
-            walk.all(queries, homes, served, collectors).map(|()| walk.visits)
+        let (how, query, buffer, spare, visits) = (self, &[][..], Default::default(), vec![], 0);
+        dispatch!(how.job.level, |simd| {
+            let mut walk = Walk::<_, T, D> { simd, how, query, buffer, spare, visits, work, trail };
+            walk.all(all).map(|()| walk.visits)
         })
     }
 }
@@ -116,7 +95,7 @@ struct Walk<'a, S, T, const D: usize> {
     /// Values read since the job was last checked.
     work: usize,
     /// A walk with a trail is always due for a check, and adds to it there, off the hot path.
-    trail: Option<&'a mut Vec<usize>>,
+    trail: Trail<'a>,
 }
 
 /// Evaluates the body with `$formula` bound to the walk's norm, and `$periods` to the tree's.
@@ -137,15 +116,9 @@ macro_rules! with_space {
 
 impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     #[inline(always)]
-    fn all(
-        &mut self,
-        queries: &'a [f64],
-        homes: &[u32],
-        served: &[bool],
-        collectors: &mut [Collector],
-    ) -> Result<()> {
+    fn all(&mut self, Placed { points, homes, served, collectors }: Placed<'a, '_>) -> Result<()> {
         let mut stack = [(0, f64x8::splat(self.simd, 0.0), 0); MAX_LEVELS];
-        let each = queries.chunks_exact(self.how.tree.width).zip(homes).zip(collectors);
+        let each = points.chunks_exact(self.how.tree.width).zip(homes).zip(collectors);
         for (number, ((query, &home), collector)) in each.enumerate() {
             if served.get(number) == Some(&true) {
                 continue;
@@ -186,12 +159,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
 
     /// Starts at the query's own leaf, then searches the other children of each ancestor.
     #[inline(always)]
-    fn outwards(
-        &mut self,
-        home: usize,
-        stack: &mut [Branch<S>; MAX_LEVELS],
-        collector: &Collector,
-    ) -> Result<()> {
+    fn outwards(&mut self, home: usize, stack: &mut Stack<S>, collector: &Collector) -> Result<()> {
         let (tree, shape) = (self.how.tree, self.how.tree.shape);
         let mut searched = shape.inner + home;
         while tree.is_uniform(searched) && tree.is_uniform(shape.parent(searched).0) {
@@ -208,11 +176,9 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
                 let mut unseen = 0xff;
                 if left != 0 {
                     // Under a fixed bound, the order makes no difference.
-                    let lane = if self.buffer.is_fixed() {
-                        left.trailing_zeros() as usize
-                    } else {
-                        nearest(sums, left)
-                    };
+                    let is_fixed = self.buffer.is_fixed();
+                    let lane =
+                        if is_fixed { left.trailing_zeros() as usize } else { nearest(sums, left) };
                     let child = shape.child(node, lane);
                     left &= !(1 << lane);
                     if child >= shape.inner || tree.uniform[node] >> lane & 1 == 1 {
@@ -353,9 +319,8 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         }
         let places = tree.shape.places(tree.shape.leaves_under(node));
         let (parent, lane) = tree.shape.parent(node);
-        let mut places = places
-            .filter(|&place| collector.filter.passes(tree.rows[place]))
-            .take(collector.duplicates_needed());
+        let passing = places.filter(|&place| collector.filter.passes(tree.rows[place]));
+        let mut places = passing.take(collector.duplicates_needed());
         outlined!(simd, {
             // The box is the point.
             let sum = self.box_sums(parent)[lane];
@@ -363,11 +328,8 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
                 let mut tags = [[0; 16]; 2];
                 let slots = tags.as_flattened_mut().iter_mut();
                 let count = slots.zip(&mut places).map(|(tag, place)| *tag = place as u32).count();
-                self.buffer.take(
-                    [f64x8::splat(simd, sum); 4],
-                    tags.map(|tags| tags.simd_into(simd)),
-                    first_lanes(count),
-                );
+                let tags = tags.map(|tags| tags.simd_into(simd));
+                self.buffer.take([f64x8::splat(simd, sum); 4], tags, first_lanes(count));
                 if count < GROUP {
                     break;
                 }
@@ -391,9 +353,8 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             if const { D != ANY } {
                 values.iter_mut().for_each(|value| *value = Euclidean.finish(*value));
             } else if self.how.sums_give_distances {
-                with_norm!(self.how.norm, |norm| values
-                    .iter_mut()
-                    .for_each(|v| *v = norm.finish(*v)));
+                let each = values.iter_mut();
+                with_norm!(self.how.norm, |norm| each.for_each(|sum| *sum = norm.finish(*sum)));
             } else {
                 values.fill(f64::NAN);
             }
@@ -404,7 +365,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             }
         }
         tags[..count].iter_mut().for_each(|tag| *tag = tree.rows[*tag as usize]);
-        collector.offer_all(self.simd, values, tags, count, true);
+        collector.offer_all(self.simd, (values, tags), count);
         Ok(())
     }
 }

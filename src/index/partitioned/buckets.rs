@@ -4,12 +4,12 @@
 //! approximate index runs the same tile as brute force, at nearly the same speed for each row.
 
 use super::centroids::{Centroids, unsupported};
+use super::kmeans::Lists;
 use crate::codec::{Panels, with_byte_tile};
 use crate::collect::Collector;
-use crate::data::{ScanOrder, filled};
-use crate::error::Result;
+use crate::data::ScanOrder;
 use crate::metric::{Bound, Norm, Points, Table};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::scan::Screen;
 use crate::select::counting_sort;
 
@@ -23,23 +23,13 @@ pub struct Buckets {
 }
 
 impl Buckets {
-    /// `rows` are those of each bucket in turn. With several tables, each row is there several times.
-    pub fn new(
-        points: Points,
-        centroids: Centroids,
-        rows: Vec<u32>,
-        starts: Vec<u32>,
-        job: &Job,
-    ) -> Result<Self> {
-        let order = ScanOrder::listed(rows, points.matrix.rows());
-        let table = Table { points, order: &order };
-        let panels = with_byte_tile!(centroids.bound, |tile| Panels::of_table(
-            tile,
-            table,
-            &centroids.scaler,
-            job
-        )?);
-        Ok(Self { panels: panels.ok_or_else(unsupported)?, centroids, order, starts })
+    /// With several tables, each row is in several lists.
+    pub fn new(points: Points, centroids: Centroids, lists: Lists, job: &Job) -> Result<Self> {
+        let order = ScanOrder::listed(lists.rows, points.matrix.rows());
+        let (table, scaler) = (Table { points, order: &order }, &centroids.scaler);
+        let panels = with_byte_tile!(centroids.bound, |tile| Panels::new(tile, table, scaler, job));
+        let panels = panels.ok_or_else(unsupported)??;
+        Ok(Self { panels, centroids, order, starts: lists.starts })
     }
 
     /// Offers each query the nearest rows of the buckets that `probes` names for it: the same
@@ -59,25 +49,13 @@ impl Buckets {
             lists.flat_map(|(buckets, query)| buckets.iter().map(move |&bucket| (bucket, query)));
         counting_sort(keyed, &mut ends, |slot, query| visitors[slot] = query);
         let firsts = std::iter::once(&0).chain(&ends);
-        let visits =
-            self.starts.windows(2).zip(firsts.zip(&ends)).map(|(places, (&first, &end))| {
-                (places[0] as usize..places[1] as usize, &visitors[first as usize..end as usize])
-            });
-        let table = Table { points, order: &self.order };
-        let screen = Screen {
-            table,
-            scaler: &self.centroids.scaler,
-            places: 0..self.order.len(),
-            queries,
-            job,
-        };
-        let visits = visits.filter(|visit| !visit.1.is_empty());
-        with_byte_tile!(self.centroids.bound, |tile| screen.run_ranges(
-            tile,
-            &self.panels,
-            visits,
-            collectors
-        ))
-        .ok_or_else(unsupported)?
+        let visitors = firsts.zip(&ends).map(|(&first, &end)| &visitors[first as usize..end as _]);
+        let places = self.starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+        let visits = places.zip(visitors).filter(|visit| !visit.1.is_empty());
+        let (table, panels) = (Table { points, order: &self.order }, &self.panels);
+        let Centroids { scaler, bound, .. } = &self.centroids;
+        let screen = Screen { table, scaler, places: 0..self.order.len(), queries, job };
+        with_byte_tile!(*bound, |tile| screen.run_ranges(tile, panels, visits, collectors))
+            .ok_or_else(unsupported)?
     }
 }

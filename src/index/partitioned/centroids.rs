@@ -3,18 +3,18 @@
 use crate::codec::panels::{self, longest_stripe};
 use crate::codec::tile::*;
 use crate::codec::{MOST_AXES, Normalization, Panels, with_byte_tile};
-use crate::data::{Matrix, ScanOrder, filled};
-use crate::error::{Error, Result};
+use crate::data::{Matrix, ScanOrder};
 use crate::metric::{Bound, Metric, Norm, Points, Table};
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
 
 pub fn unsupported() -> Error {
-    Error::Invalid(format!(
+    invalid(format!(
         "approximate search takes hamming, and the metrics that reduce to p = 1, 2 or inf, on at \
          most {MOST_AXES} columns: use an exact index"
     ))
 }
+
+type Visit<'a> = &'a mut dyn FnMut(usize, &[f32]);
 
 /// One point for each bucket, which stands for it when a query chooses where to look.
 pub struct Centroids {
@@ -39,21 +39,18 @@ impl Centroids {
     pub fn new(points: Points, centroids: Matrix, spreads: &[f64], job: &Job) -> Result<Self> {
         let (scaler, bound, count) =
             (Normalization::fit(points, job)?, points.metric.bound, centroids.rows());
-        let points = Points {
-            matrix: centroids,
-            metric: &Metric::plain(Norm::Euclidean, centroids.width()),
-        };
+        let metric = &Metric::plain(Norm::Euclidean, centroids.width());
+        let points = Points { matrix: centroids, metric };
         let table = Table { points, order: &ScanOrder::in_order(count) };
-        let panels = with_byte_tile!(bound, |tile| Panels::of_table(tile, table, &scaler, job)?);
-        let spreads = spreads
-            .iter()
-            .map(|spread| scaler.length(spread.sqrt()).powi(2).min(1e30) as f32)
-            .collect();
+        let panels = with_byte_tile!(bound, |tile| Panels::new(tile, table, &scaler, job)?);
+        let scaled = |spread: &f64| scaler.length(spread.sqrt()).powi(2).min(1e30) as f32;
+        let spreads = spreads.iter().map(scaled).collect();
         Ok(Self { scaler, bound, panels: panels.ok_or_else(unsupported)?, spreads, count })
     }
 
     /// Makes keys that sort as the `squares` of [`Centroids::measure`] do, once each has had
-    /// a `share` of its bucket's spread added. A diffuse bucket's rows are farther than its centroid.
+    /// a `share` of its bucket's spread added. A diffuse bucket's rows are farther than its
+    /// centroid.
     #[inline(always)]
     pub fn keys(&self, squares: &[f32], share: f32, keys: &mut Vec<u32>) {
         keys.clear();
@@ -63,13 +60,7 @@ impl Centroids {
     }
 
     /// Shows `each` every query's number, and its rough squared distances to the centroids.
-    pub fn measure(
-        &self,
-        queries: &[f64],
-        width: usize,
-        job: &Job,
-        each: &mut dyn FnMut(usize, &[f32]),
-    ) -> Result<()> {
+    pub fn measure(&self, queries: &[f64], width: usize, job: &Job, each: Visit) -> Result<()> {
         with_byte_tile!(self.bound, |tile| self.measure_with(tile, queries, width, job, each))
             .ok_or_else(unsupported)?
     }
@@ -80,7 +71,7 @@ impl Centroids {
         queries: &[f64],
         width: usize,
         job: &Job,
-        each: &mut dyn FnMut(usize, &[f32]),
+        each: Visit,
     ) -> Result<()> {
         let (axes, padded) = (self.scaler.axes(), self.count.next_multiple_of(TILE_ROWS));
         let (size, depth, most) =
@@ -93,36 +84,23 @@ impl Centroids {
             let count = group.len() / width;
             dispatch!(job.level, |simd| {
                 let mut probes = [Probe::default(); GROUP];
-                for ((point, words), probe) in
-                    group.chunks(width).zip(words.chunks_mut(size)).zip(&mut probes)
-                {
+                let queries = group.chunks(width).zip(words.chunks_mut(size));
+                for ((point, words), probe) in queries.zip(&mut probes) {
                     self.scaler.place(simd, point, &mut coordinates);
-                    (probe.note, probe.start) =
-                        tile.encode::<_, true>(simd, &coordinates, axes, words);
+                    *probe = tile.encode::<_, true>(simd, &coordinates, words);
                     probe.cut = f32::INFINITY;
                 }
                 for start in (0..padded).step_by(longest) {
                     let stripe = self.panels.stripe(start..padded.min(start + longest));
-                    sweep_group(
-                        simd,
-                        tile,
-                        stripe,
-                        count,
-                        |q| (&words[q * size..][..depth], probes[q]),
-                        &mut hits,
-                    );
-                    for ((hits, keys), probe) in
-                        hits.iter().zip(keys.chunks_mut(padded)).zip(&probes[..count])
-                    {
+                    let member = |q: usize| (&words[q * size..][..depth], probes[q]);
+                    sweep_group(simd, tile, stripe, count, member, &mut hits);
+                    let queries = hits.iter().zip(keys.chunks_mut(padded));
+                    for ((hits, keys), probe) in queries.zip(&probes[..count]) {
                         for hit in &hits.panels[..hits.len] {
-                            let [lower, guess] = tile.estimate(
-                                hit.values.simd_into(simd),
-                                &stripe.notes[hit.panel as usize],
-                                probe,
-                            );
-                            let out =
-                                &mut keys[start + hit.panel as usize * PANEL_ROWS..][..PANEL_ROWS];
+                            let (panel, sums) = (hit.panel as usize, hit.values.simd_into(simd));
+                            let [lower, guess] = tile.estimate(sums, &stripe.notes[panel], probe);
                             let distance = (lower + guess) * 0.5;
+                            let out = &mut keys[start + panel * PANEL_ROWS..][..PANEL_ROWS];
                             (distance * distance).store_slice(out);
                         }
                     }

@@ -3,10 +3,8 @@
 use std::hash::BuildHasher;
 
 use crate::data::Linear;
-use crate::error::{Error, Result, ensure};
 use crate::metric::{Points, Role};
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// Fills a row of `out` from each point, on all threads.
 pub fn map_points<T: Send, Spare: Default>(
@@ -18,21 +16,14 @@ pub fn map_points<T: Send, Spare: Default>(
 ) -> Result<()> {
     let (rows, width) = (points.matrix.rows(), points.width());
     let (step, size) = ((out.len() / rows.max(1)).max(1), ((2e5 / nanoseconds) as usize).max(1));
-    job.for_each(
-        job.threads_for(rows as f64 * nanoseconds),
-        out.chunks_mut(size * step).enumerate(),
-        |(task, out)| {
-            let (gathered, mut spare) = (
-                points.gather(job.level, task * size..task * size + out.len() / step, Role::Row)?,
-                Spare::default(),
-            );
-            gathered
-                .chunks(width)
-                .zip(out.chunks_mut(step))
-                .for_each(|(point, out)| map(point, out, &mut spare));
-            Ok(())
-        },
-    )
+    let threads = job.threads_for(rows as f64 * nanoseconds);
+    job.for_each(threads, out.chunks_mut(size * step).enumerate(), |(task, out)| {
+        let (own, mut spare) = (task * size..task * size + out.len() / step, Spare::default());
+        let gathered = points.gather(job.level, own, Role::Row)?;
+        let each = gathered.chunks(width).zip(out.chunks_mut(step));
+        each.for_each(|(point, out)| map(point, out, &mut spare));
+        Ok(())
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,16 +39,6 @@ pub enum Family {
 }
 
 impl Family {
-    pub fn named(name: &str, width: f64, corners: usize) -> Result<Self> {
-        match name {
-            "hyperplane" => Ok(Self::Hyperplane),
-            "pstable" => Ok(Self::Stable(width)),
-            "coordinate" => Ok(Self::Coordinate),
-            "cross_polytope" if corners > 0 => Ok(Self::CrossPolytope(corners)),
-            _ => Err(Error::Invalid(format!("unknown family {name:?}"))),
-        }
-    }
-
     fn outputs(self) -> usize {
         if let Self::CrossPolytope(outputs) = self { outputs } else { 1 }
     }
@@ -81,6 +62,9 @@ impl Family {
     }
 }
 
+/// Any reduction, and the projections that follow it.
+type Maps = (Option<Linear>, Linear);
+
 /// The hash functions of all tables.
 #[derive(Clone)]
 pub struct Hashes {
@@ -100,12 +84,7 @@ pub struct Scratch {
 }
 
 impl Hashes {
-    pub fn new(
-        reduction: Option<Linear>,
-        projections: Linear,
-        family: Family,
-        tables: usize,
-    ) -> Result<Self> {
+    pub fn new((reduction, projections): Maps, family: Family, tables: usize) -> Result<Self> {
         let per_table = projections.outputs / (tables * family.outputs()).max(1);
         ensure!(per_table > 0, "each table needs at least one hash");
         Ok(Self { reduction, projections, family, tables, per_table })
@@ -124,10 +103,9 @@ impl Hashes {
             point = &scratch.reduced;
         }
         self.projections.apply(level, point, &mut scratch.projected);
+        let each = out.iter_mut().zip(scratch.projected.chunks_exact(self.family.outputs()));
         dispatch!(level, |_simd| {
-            for (out, values) in
-                out.iter_mut().zip(scratch.projected.chunks_exact(self.family.outputs()))
-            {
+            for (out, values) in each {
                 *out = self.family.hash(values);
             }
         });

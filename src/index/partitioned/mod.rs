@@ -11,25 +11,22 @@ mod kmeans;
 mod partition;
 mod tune;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use buckets::Buckets;
 pub use centroids::Centroids;
 pub use hashing::{Family, Hashes, map_points};
-use kmeans::InvertedLists;
+use kmeans::{Clusters, Lists};
 use partition::Partition;
 pub use partition::Scheme;
 use tune::Tuner;
 
-use super::{Batch, Flat, Index, Part, Plan, Queries, QueryRules, Sharing};
+use super::{Batch, Flat, Index, Info, Plan, Segment, Sharing, Task};
 use crate::collect::{Collector, Request};
-use crate::data::{Matrix, NO_ROW, Rows, StoredRows, filled};
-use crate::error::{Error, Result, ensure};
+use crate::data::{Matrix, NO_ROW, Rows, StoredRows};
 use crate::metric::{Metric, Points, Role};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::places_of_smallest;
-use crate::simd::*;
 
 /// Which of its buckets, one in each table, a row is stored in.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,15 +39,6 @@ pub enum Storage {
 }
 
 impl Storage {
-    pub fn named(name: &str) -> Result<Self> {
-        match name {
-            "all" => Ok(Self::AllTables),
-            "first" => Ok(Self::FirstTables),
-            "nearest" => Ok(Self::Nearest),
-            _ => Err(Error::Invalid(format!("unknown storage {name:?}"))),
-        }
-    }
-
     /// The number of buckets that can hold a row, if each row is stored in `copies`.
     fn buckets(self, partition: &Partition, copies: usize) -> usize {
         partition.firsts[if self == Self::Nearest { partition.tables() } else { copies }]
@@ -97,90 +85,70 @@ pub fn build(
     scheme: Scheme,
     (target, tuned): (RecallTarget, Option<Tuned>),
     job: &Job,
-) -> Result<(Box<dyn Index>, Option<Tuned>)> {
+) -> Result<(Segment, Option<Tuned>)> {
     let exact = Flat::new(Arc::clone(&rows), metric.clone());
     let points = Points { matrix: rows.matrix(), metric: &metric };
     let (count, most_tables) = (points.matrix.rows(), scheme.tables());
     Centroids::check(points.metric)?;
-    ensure!(
-        count.saturating_mul(most_tables) < NO_ROW as usize,
-        "{most_tables} tables of {count} rows are too many"
-    );
+    let places = count.saturating_mul(most_tables);
+    ensure!(places < NO_ROW as usize, "{most_tables} tables of {count} rows are too many");
     ensure!(most_tables > 0, "there must be at least one table");
     if count == 1 {
-        return Ok((Box::new(exact), None));
+        return Ok((Arc::new(exact), None));
     }
     let (mut partition, mut homes) = Partition::new(scheme, points, job)?;
     let total = partition.firsts[most_tables];
-    let mut clusters = InvertedLists::new(&homes, 1, total, job)?.clusters(points, None, job)?;
+    let (centroids, spreads) = (Buffer::zeroed(total * points.axes())?, filled(0.0, total)?);
+    let mut clusters = Clusters { centroids, spreads };
+    Lists::new(&homes, 1, total, job)?.centre(&mut clusters, points, job)?;
     if target.storage == Storage::Nearest {
-        (homes, clusters) = kmeans::keep_nearest(&homes, clusters, points, job)?;
+        homes = kmeans::assign(&homes, &mut clusters, points, job)?;
     }
-    let mut centroids = Centroids::new(
-        points,
-        Matrix::new(&clusters.centroids, points.axes()),
-        &clusters.spreads,
-        job,
-    )?;
+    let means = Matrix::new(&clusters.centroids, points.axes());
+    let mut centroids = Centroids::new(points, means, &clusters.spreads, job)?;
     if let Some(Tuned { copies, probes, .. }) = &tuned {
         ensure!((1..=homes.len()).contains(copies), "the tuning does not fit the tables");
         let allowed = 1..=target.storage.buckets(&partition, *copies);
         let fits = probes.iter().all(|&[k, probes]| k > 0 && allowed.contains(&probes));
         ensure!(fits, "the tuning does not fit the buckets");
     }
-    let tuner = Tuner {
-        exact: &exact,
-        points,
-        partition: &partition,
-        homes: &homes,
-        centroids: &centroids,
-        target,
+    let tuner = {
+        let (exact, partition, homes, centroids) = (&exact, &partition, &homes[..], &centroids);
+        Tuner { exact, points, partition, homes, centroids, target }
     };
     let tuned = match tuned {
         None => tuner.choose(job)?,
         Some(tuned) if !tuned.ignores_copies => tuner.verify(tuned, job)?,
         stored => stored,
     };
-    let Some(tuned) = tuned else { return Ok((Box::new(exact), None)) };
+    let Some(tuned) = tuned else { return Ok((Arc::new(exact), None)) };
     centroids.count = target.storage.buckets(&partition, tuned.copies);
     if target.storage != Storage::Nearest {
         partition.keep_tables(tuned.copies);
     }
-    let InvertedLists { rows, starts } =
-        InvertedLists::new(&homes[..tuned.copies], 1, centroids.count, job)?;
-    let buckets = Buckets::new(points, centroids, rows, starts, job)?;
-    Ok((
-        Box::new(Partitioned { exact, metric, partition, buckets, tuned: tuned.clone() }),
-        Some(tuned),
-    ))
+    let lists = Lists::new(&homes[..tuned.copies], 1, centroids.count, job)?;
+    let buckets = Buckets::new(points, centroids, lists, job)?;
+    let index = Partitioned { exact, metric, partition, buckets, tuned: tuned.clone() };
+    Ok((Arc::new(index), Some(tuned)))
 }
 
 impl Index for Partitioned {
-    fn shape(&self) -> (usize, usize) {
-        self.exact.shape()
-    }
-
-    fn rules(&self) -> QueryRules {
-        self.exact.rules()
+    fn info(&self) -> Info {
+        self.exact.info()
     }
 
     fn rows(&self) -> Result<StoredRows> {
         self.exact.rows()
     }
 
-    fn batch<'a>(
-        &'a self,
-        queries: Queries<'a>,
-        request: Request<'a>,
-        job: &Job,
-    ) -> Result<Box<dyn Batch + 'a>> {
+    fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
         let step =
             request.goal.k().and_then(|k| self.tuned.probes.iter().find(|step| step[0] >= k));
         // A filter pushes the neighbours farther out than the tuning allowed for.
         let Some(&[_, probes]) = step.filter(|_| request.filter.passes_all()) else {
-            return self.exact.batch(queries, request, job);
+            return self.exact.batch(request, job);
         };
-        let queries = queries.dense()?.unwrap_or(self.exact.matrix());
+        let queries = request.queries.dense()?.unwrap_or(self.exact.matrix());
         Ok(Box::new(ProbingBatch { index: self, queries, probes }))
     }
 }
@@ -193,48 +161,37 @@ struct ProbingBatch<'a> {
 
 impl Batch for ProbingBatch<'_> {
     fn plan(&self) -> Plan<'_> {
-        let ((rows, width), buckets) = (self.index.shape(), self.index.buckets.centroids.count);
+        let (Info { rows, width, .. }, buckets) =
+            (self.index.info(), self.index.buckets.centroids.count);
         let scanned = self.probes * rows * self.index.tuned.copies / buckets + buckets;
         // The more queries in a block, the more of them share each bucket.
         let block = ((1 << 21) / width.max(self.probes)).clamp(6, 6000);
-        Plan {
-            order: None,
-            block,
-            nanoseconds: 3000.0 + 0.004 * (scanned * width) as f64,
-            sharing: Sharing::Queries,
-        }
+        let nanoseconds = 3000.0 + 0.004 * (scanned * width) as f64;
+        Plan { order: None, block, nanoseconds, sharing: Sharing::Queries }
     }
 
-    fn search(
-        &self,
-        slots: Range<usize>,
-        _: Part,
-        collectors: &mut [Collector],
-        job: &Job,
-    ) -> Result<()> {
-        let Partitioned { exact, metric, partition, buckets, tuned } = self.index;
+    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
+        let (Partitioned { exact, metric, partition, buckets, tuned }, slots) =
+            (self.index, task.slots);
         let points = Points { matrix: exact.matrix(), metric };
-        let queries = Points { matrix: self.queries, ..points }.gather(
-            job.level,
-            slots.clone(),
-            Role::Query,
-        )?;
+        let given = Points { matrix: self.queries, metric };
+        let queries = given.gather(job.level, slots.clone(), Role::Query)?;
         let mut probes = filled(0, slots.len() * self.probes)?;
         let (mut keys, mut spare, mut entries) = (Vec::new(), Default::default(), Vec::new());
         buckets.centroids.measure(&queries, points.width(), job, &mut |number, squares| {
             let (query, own) = (&queries[number * points.width()..], number * self.probes);
-            dispatch!(job.level, |simd| {
+            dispatch!(job.level, |_simd| {
                 buckets.centroids.keys(squares, tuned.spread_share, &mut keys);
                 partition.prioritise_own(job.level, query, &mut keys, tuned.copies, &mut spare);
                 let chosen = &mut probes[own..own + self.probes];
-                places_of_smallest(simd, &keys, Centroids::LEAST_KEY, chosen, &mut entries);
+                places_of_smallest(&keys, Centroids::LEAST_KEY, chosen, &mut entries);
             });
         })?;
         let open = buckets.scan(points, &queries, &probes, collectors, job)?;
         for open in open.chunks(504) {
             let mut own: Vec<_> = open.iter().map(|&number| collectors[number].clone()).collect();
             let rows: Vec<_> = open.iter().map(|number| slots.start + number).collect();
-            exact.search_rows(self.queries, &rows, &mut own, job)?;
+            exact.search_rows(&self.queries.take(&rows)?, &mut own, job)?;
             open.iter().zip(own).for_each(|(&number, collector)| collectors[number] = collector);
         }
         Ok(())

@@ -3,12 +3,10 @@
 use foldhash::HashMap;
 
 use super::hashing::{Hashes, Scratch, map_points};
-use crate::data::{Buffer, Linear, Matrix, filled};
-use crate::error::Result;
-use crate::index::kd::{Split, median_partition};
+use crate::data::{Linear, Matrix};
+use crate::index::kd::{self, Split};
 use crate::metric::{Metric, Norm, Points};
-use crate::parallel::Job;
-use crate::simd::Level;
+use crate::prelude::*;
 
 /// How to divide the rows.
 pub enum Scheme {
@@ -70,32 +68,20 @@ impl Scheme {
             Self::Trees { reduction, rotations, leaf_size } => {
                 let transform = |map: &Linear, points: Points| {
                     let mut out = Buffer::<f32>::zeroed(rows * map.outputs)?;
-                    map_points(
-                        points,
-                        &mut out,
-                        30.0 + points.width() as f64,
-                        job,
-                        |point, out, spare| {
-                            map.apply(job.level, point, spare);
-                            out.iter_mut()
-                                .zip(spare.iter())
-                                .for_each(|(out, &value)| *out = value.clamp(-1e30, 1e30) as f32);
-                        },
-                    )?;
+                    let nanoseconds = 30.0 + points.width() as f64;
+                    map_points(points, &mut out, nanoseconds, job, |point, out, spare| {
+                        map.apply(job.level, point, spare);
+                        let each = out.iter_mut().zip(spare.iter());
+                        each.for_each(|(out, &value)| *out = value.clamp(-1e30, 1e30) as f32);
+                    })?;
                     Result::Ok(out)
                 };
                 let reduced = transform(reduction, points)?;
-                let plain = Points {
-                    matrix: Matrix::new(&reduced, reduction.outputs),
-                    metric: &Metric::plain(Norm::Euclidean, reduction.outputs),
-                };
+                let metric = &Metric::plain(Norm::Euclidean, reduction.outputs);
+                let plain = Points { matrix: Matrix::new(&reduced, reduction.outputs), metric };
                 let tree = |rotation: &Linear| {
-                    let (leaves, splits) = median_partition(
-                        &transform(rotation, plain)?,
-                        rotation.outputs,
-                        *leaf_size,
-                        job,
-                    )?;
+                    let points = transform(rotation, plain)?;
+                    let (leaves, splits) = kd::divide(&points, rotation.outputs, *leaf_size, job)?;
                     let count = splits.len();
                     Ok((Finder::Splits(splits), count, leaves))
                 };
@@ -154,10 +140,8 @@ impl Partition {
                     rotations[table].apply(level, &scratch.reduced, rotated);
                     let mut node = 1;
                     while let Some(split) = splits.get(node) {
-                        node = 2 * node
-                            + usize::from(
-                                f64::from(rotated[split.axis as usize] as f32) >= split.value,
-                            );
+                        let value = f64::from(rotated[split.axis as usize] as f32);
+                        node = 2 * node + usize::from(value >= split.value);
                     }
                     Some(node - splits.len())
                 }

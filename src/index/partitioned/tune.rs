@@ -1,16 +1,15 @@
-//! Choosing the cheapest setting that reaches a recall. No clock is read, so a seed fixes the index.
+//! Choosing the cheapest setting that reaches a recall. No clock is read, so a seed fixes the
+//! index.
 
-use super::Centroids;
 use super::kmeans::sizes;
 use super::partition::Partition;
-use super::{RecallTarget, Storage, Tuned};
-use crate::data::{NO_ROW, filled};
-use crate::error::Result;
+use super::{Centroids, RecallTarget, Storage, Tuned};
+use crate::data::NO_ROW;
 use crate::index::Flat;
 use crate::index::cost::ProbingCosts;
 use crate::index::recall::{self, BLOCK, RecallCurve, TOLERANCE, TestQuery};
 use crate::metric::{Points, Role};
-use crate::parallel::Job;
+use crate::prelude::*;
 
 /// An index that is built, but for the choices that tuning makes.
 #[derive(Clone, Copy)]
@@ -57,7 +56,7 @@ impl Tuner<'_> {
         if options.is_empty() {
             return Ok(None);
         }
-        let queries = self.test_queries(job)?;
+        let queries = self.draw(job)?;
         let merit = |trial: &Trial| match self.probes_for(trial, target.k) {
             Some(probes) if target.probes.is_some() => -trial.curve.recall(target.k, probes),
             Some(probes) => self.cost(trial, probes),
@@ -73,7 +72,7 @@ impl Tuner<'_> {
         let RecallTarget { recall: target, k, probes: given, .. } = self.target;
         let most_probes = tuned.probes.iter().map(|step| step[1]).max().unwrap_or(1);
         let setting = Setting { most_probes, ..self.setting(tuned.copies, tuned.spread_share) };
-        let queries = self.test_queries(job)?;
+        let queries = self.draw(job)?;
         let trial = self.measure(&queries, &[setting], job)?.swap_remove(0);
         let falls_short =
             |&[k, probes]: &[usize; 2]| trial.curve.recall(k, probes) < target - TOLERANCE;
@@ -90,7 +89,7 @@ impl Tuner<'_> {
         recall::most_k(self.target.k, self.points.matrix.rows())
     }
 
-    fn test_queries(self, job: &Job) -> Result<Vec<TestQuery>> {
+    fn draw(self, job: &Job) -> Result<Vec<TestQuery>> {
         recall::draw(self.exact, self.points, self.most_k(), self.target.seed, job)
     }
 
@@ -118,7 +117,8 @@ impl Tuner<'_> {
     }
 
     fn tuned(self, trial: &Trial) -> Option<Tuned> {
-        // Between two measured values of k, the larger's probes serve: more neighbours lie farther out.
+        // Between two measured values of k, the larger's probes serve: more neighbours lie farther
+        // out.
         let (k, most_k) = (self.target.k, self.most_k());
         let mut steps = vec![1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, k, most_k];
         steps.retain(|&k| k <= most_k);
@@ -174,11 +174,8 @@ impl Tuner<'_> {
         let mut all = Vec::new();
         for &setting in options {
             let scanned = filled(0.0, setting.most_probes)?;
-            all.push(Trial {
-                setting,
-                curve: RecallCurve { queries, needed: Vec::new() },
-                scanned,
-            });
+            let curve = RecallCurve { queries, needed: Vec::new() };
+            all.push(Trial { setting, curve, scanned });
         }
         let prepared = points.gather(job.level, queries.iter().map(|q| q.row), Role::Query)?;
         let (mut keys, mut order, mut spare) = (Vec::new(), Vec::new(), Default::default());

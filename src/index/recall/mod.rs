@@ -1,7 +1,8 @@
 //! Measuring recall against effort, for any approximate index.
 //!
 //! For each true neighbour of some test queries, an index notes the effort, such as a number of
-//! probes, at which it is first reached. That one pass gives the recall at every effort and every `k`.
+//! probes, at which it is first reached. That one pass gives the recall at every effort and every
+//! `k`.
 
 mod test_queries;
 
@@ -14,8 +15,8 @@ pub const TOLERANCE: f64 = 0.01;
 /// The sample's recall must be this many standard errors above the target, and then this many
 /// above the target less the tolerance.
 const STANDARD_ERRORS: (f64, f64) = (1.8, 3.3);
-/// A row's copies pull the buckets' centroids towards it. On embeddings and images with 2 to 100 copies
-/// of each row, a new query's odds of a miss were up to this share higher than a row's.
+/// A row's copies pull the buckets' centroids towards it. On embeddings and images with 2 to 100
+/// copies of each row, a new query's odds of a miss were up to this share higher than a row's.
 const COPY_BIAS: f64 = 0.15;
 
 /// The largest `k` at which recall is measured, for an index of so many rows that is tuned for `k`.

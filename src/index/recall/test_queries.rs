@@ -1,20 +1,18 @@
 //! Rows of an index that stand in for future queries, with their true neighbours.
 //!
-//! A row's copies are trivial to find, and a new query has none. So each row's exact and near copies
-//! are told apart from its other neighbours, by a gap in their distances.
+//! A row's copies are trivial to find, and a new query has none. So each row's exact and near
+//! copies are told apart from its other neighbours, by a gap in their distances.
 
 use foldhash::HashSet;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use crate::collect::{Collector, Goal};
-use crate::error::Result;
 use crate::index::Flat;
 use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Points, Role};
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::select::Scratch;
-use crate::simd::*;
 
 const SAMPLE: usize = 1800;
 /// Queries in one task.
@@ -35,12 +33,12 @@ pub struct TestQuery {
 }
 
 /// One row's nearest rows, and the length from its point to each of theirs.
-struct Neighbors {
+struct Nearby {
     rows: Vec<u32>,
     lengths: Vec<f64>,
 }
 
-impl Neighbors {
+impl Nearby {
     /// Copies are the rows before the last gap: those within the length that is returned. A large
     /// group needs a wider gap, because it may be a cluster that new queries will fall into.
     fn copy_length(&self) -> f64 {
@@ -66,21 +64,15 @@ impl Neighbors {
 }
 
 /// Draws one row from each of equal stretches of the table, and finds `k` neighbours for it.
-pub fn draw(
-    exact: &Flat,
-    points: Points,
-    k: usize,
-    seed: u64,
-    job: &Job,
-) -> Result<Vec<TestQuery>> {
+pub fn draw(flat: &Flat, points: Points, k: usize, seed: u64, job: &Job) -> Result<Vec<TestQuery>> {
     let (rows, rng) = (points.matrix.rows(), &mut Pcg64Mcg::seed_from_u64(seed));
     let count = SAMPLE.min(rows);
     let sample: Vec<usize> =
         (0..count).map(|n| rng.random_range(n * rows / count..(n + 1) * rows / count)).collect();
     let tight = TIGHT * width_of_data(points, rng, job)?;
-    exact.pack(job)?;
+    flat.pack(job)?;
 
-    let mut found = search(exact, points, &sample, k + ROOM_FOR_COPIES.0, job)?;
+    let mut found = search(flat, points, &sample, k + ROOM_FOR_COPIES.0, job)?;
     let (mut short, mut room) = (Vec::new(), 0);
     for (number, list) in found.iter().enumerate() {
         let copies = if list.are_within(tight) { ROOM_FOR_COPIES.1 } else { list.split().0.len() };
@@ -90,7 +82,7 @@ pub fn draw(
         }
     }
     let again = Vec::from_iter(short.iter().map(|&number| sample[number]));
-    for (number, list) in short.into_iter().zip(search(exact, points, &again, k + room, job)?) {
+    for (number, list) in short.into_iter().zip(search(flat, points, &again, k + room, job)?) {
         found[number] = list;
     }
 
@@ -112,32 +104,24 @@ pub fn draw(
 
 /// A length that one pair of rows in twenty is beyond.
 fn width_of_data(points: Points, rng: &mut Pcg64Mcg, job: &Job) -> Result<f64> {
-    let (mut lengths, mut spare) = (Vec::new(), vec![0.0; points.width()]);
+    let (mut all, mut spare) = (Vec::new(), vec![0.0; points.width()]);
     for _ in 0..200 {
         let [first, second] = [(); 2].map(|()| rng.random_range(0..points.matrix.rows()));
         let query = points.gather(job.level, std::iter::once(first), Role::Query)?;
         let distance =
             dispatch!(job.level, |simd| points.distance(simd, &query, second, &mut spare));
-        lengths.extend(lengths_from(points, first, &[second as u32], &[distance], job)?);
+        all.extend(lengths(points, first, (&[second as u32], &[distance]), job)?);
     }
-    Ok(*lengths.select_nth_unstable_by(190, f64::total_cmp).1)
+    Ok(*all.select_nth_unstable_by(190, f64::total_cmp).1)
 }
 
-/// How far the points of some `others`, at these `distances`, are from the point of `row`. Unlike
+/// How far the points of some rows, `found` at some distances, are from the point of `row`. Unlike
 /// distances, these lengths are never squared, and are 0 for a copy under any metric.
-fn lengths_from(
-    points: Points,
-    row: usize,
-    others: &[u32],
-    distances: &[f64],
-    job: &Job,
-) -> Result<Vec<f64>> {
+fn lengths(points: Points, row: usize, found: (&[u32], &[f64]), job: &Job) -> Result<Vec<f64>> {
+    let (others, distances) = found;
     let own = points.gather(job.level, std::iter::once(row), Role::Row)?;
     if points.metric.is_symmetric {
-        return Ok(distances
-            .iter()
-            .map(|&distance| points.metric.pruning_radius(&own, distance))
-            .collect());
+        return Ok(distances.iter().map(|&d| points.metric.pruning_radius(&own, d)).collect());
     }
     let theirs = points.gather(job.level, others.iter().map(|&row| row as usize), Role::Row)?;
     let own = &own[..points.axes()];
@@ -146,13 +130,7 @@ fn lengths_from(
 }
 
 /// The `k` nearest other rows of each of `rows`, or all if there are fewer.
-fn search(
-    exact: &Flat,
-    points: Points,
-    rows: &[usize],
-    k: usize,
-    job: &Job,
-) -> Result<Vec<Neighbors>> {
+fn search(flat: &Flat, points: Points, rows: &[usize], k: usize, job: &Job) -> Result<Vec<Nearby>> {
     let (goal, blocks) = (Goal::Nearest(k.min(points.matrix.rows() - 1)), rows.chunks(BLOCK));
     let threads =
         job.threads_for(0.002 * rows.len() as f64 * (points.matrix.rows() * points.width()) as f64);
@@ -163,12 +141,12 @@ fn search(
         for (collector, &row) in collectors.iter_mut().zip(rows) {
             collector.start(f64::INFINITY, row as u32);
         }
-        exact.search_rows(points.matrix, rows, &mut collectors, job)?;
+        flat.search_rows(&points.matrix.take(rows)?, &mut collectors, job)?;
         let each = collectors.iter_mut().zip(rows).map(|(collector, &row)| {
             dispatch!(job.level, |simd| collector.conclude(simd, &mut scratch))?;
             let found = collector.neighbors();
-            let lengths = lengths_from(points, row, found.rows, found.distances(), job)?;
-            Ok(Neighbors { rows: found.rows.to_vec(), lengths })
+            let lengths = lengths(points, row, (found.rows, found.distances()), job)?;
+            Ok(Nearby { rows: found.rows.to_vec(), lengths })
         });
         each.collect::<Result<Vec<_>>>()
     })?;

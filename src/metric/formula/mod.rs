@@ -3,15 +3,14 @@
 //! Column `c` goes into partial sum `c % 8`, the eight partial sums are added in order, and
 //! nothing is fused. So the row-wise and column-wise loops agree to the bit, on every CPU.
 
+use crate::prelude::*;
+
 mod norms;
 mod sums;
 
 pub(crate) use norms::with_norm;
 pub use norms::*;
 pub use sums::*;
-
-use crate::data::Element;
-use crate::simd::*;
 
 /// A sum of powers below this may have lost terms to underflow.
 pub const TINY: f64 = 1e-290;
@@ -87,7 +86,8 @@ pub trait Formula: Copy {
         sum
     }
 
-    /// The sums for `8 * N` rows at once. `pair` gives the query's and the rows' values in a column.
+    /// The sums for `8 * N` rows at once. `pair` gives the query's and the rows' values in a
+    /// column.
     #[inline(always)]
     fn down_columns<S: Simd, const N: usize>(
         self,

@@ -1,8 +1,7 @@
 //! The p-norms.
 
 use super::{Formula, IMPRECISE, SLACK, TINY};
-use crate::data::Element;
-use crate::simd::*;
+use crate::prelude::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Norm {
@@ -29,22 +28,10 @@ macro_rules! with_norm {
     ($norm:expr, |$formula:ident| $body:expr) => {{
         use $crate::metric::{Norm, formula as all};
         match $norm {
-            Norm::Manhattan => {
-                let $formula = all::Manhattan;
-                $body
-            }
-            Norm::Euclidean => {
-                let $formula = all::Euclidean;
-                $body
-            }
-            Norm::Chebyshev => {
-                let $formula = all::Chebyshev;
-                $body
-            }
-            Norm::Power(p) => {
-                let $formula = all::Power(p);
-                $body
-            }
+            Norm::Manhattan => bind!($formula = all::Manhattan, $body),
+            Norm::Euclidean => bind!($formula = all::Euclidean, $body),
+            Norm::Chebyshev => bind!($formula = all::Chebyshev, $body),
+            Norm::Power(p) => bind!($formula = all::Power(p), $body),
         }
     }};
 }

@@ -1,8 +1,7 @@
 //! Sums that several families of metrics are made from.
 
 use super::Formula;
-use crate::data::Element;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// The inner product, negated.
 #[derive(Clone, Copy)]

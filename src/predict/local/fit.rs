@@ -5,15 +5,13 @@
 //! outside its neighbours. There the fit is shrunk towards their mean, unless its trend is clear.
 
 use super::solve::{Solver, System};
-use super::vectors::{Lanes, ZEROS, add_multiple, dot, flat, load, multiply, reset, sum};
-use crate::error::Result;
-use crate::parallel::Job;
-use crate::simd::*;
+use super::vectors::{Lanes, ZEROS, add_multiple, dot, flat, load, multiply, reset, sum_over};
+use crate::prelude::*;
 
 /// A fit whose `sum(l_i²)` is above this is an extrapolation.
 const SAFE_VARIANCE: f64 = 4.0;
-/// An extrapolation keeps half its trend if that is this many standard errors from 0. It is far above
-/// the usual 2, because residuals show the noise and not how soon the trend ends.
+/// An extrapolation keeps half its trend if that is this many standard errors from 0. It is far
+/// above the usual 2, because residuals show the noise and not how soon the trend ends.
 const CLEAR_TREND: f64 = 10.0;
 /// Below this share, the query is so far from the rows that centring needs a second pass.
 const FAR: f64 = 1e-6;
@@ -53,6 +51,17 @@ pub struct Neighborhood {
     pub targets: Vec<Lanes>,
 }
 
+/// All that one query's fits share.
+#[derive(Clone, Copy)]
+pub struct How<'a> {
+    pub polynomial: Polynomial,
+    pub around: &'a Neighborhood,
+    pub units: &'a [f64],
+    /// Turns the weights into the kernel's own, which the ridge is measured against.
+    pub scale: f64,
+    pub extra: Extra,
+}
+
 /// The state of a fit, and its scratch space.
 #[derive(Default)]
 pub struct Fit {
@@ -78,21 +87,11 @@ pub fn terms(axes: usize, degree: usize) -> usize {
 
 /// The weighted sum of the offsets from `mean`, or of their squares.
 #[inline(always)]
-fn moment<S: Isa, const SQUARED: bool>(
-    simd: S,
-    offsets: &[Lanes],
-    weights: &[Lanes],
-    mean: f64,
-) -> f64 {
-    sum(
-        simd,
-        weights.len(),
-        #[inline(always)]
-        |at| {
-            let centred = load(simd, &offsets[at]) - mean;
-            load(simd, &weights[at]) * if SQUARED { centred * centred } else { centred }
-        },
-    )
+fn moment<const SQUARED: bool>(simd: impl Isa, xs: &[Lanes], weights: &[Lanes], mean: f64) -> f64 {
+    sum_over!(simd, weights.len(), |at| {
+        let centred = load(simd, &xs[at]) - mean;
+        load(simd, &weights[at]) * if SQUARED { centred * centred } else { centred }
+    })
 }
 
 /// Finds the `l_i` of a line on one column, and returns `sum(l_i²)`. This is LOWESS's inner loop:
@@ -107,53 +106,31 @@ fn line_influence<S: Isa>(
 ) -> f64 {
     let (height, share) = (weights.len(), total.recip());
     let (offsets, out) = (&offsets[..height], &mut out[..height]);
-    let mut mean = share * moment::<S, false>(simd, offsets, weights, 0.0);
-    let mut square = share * moment::<S, true>(simd, offsets, weights, mean);
+    let mut mean = share * moment::<false>(simd, offsets, weights, 0.0);
+    let mut square = share * moment::<true>(simd, offsets, weights, mean);
     if square < FAR * mean * mean {
-        mean += share * moment::<S, false>(simd, offsets, weights, mean);
-        square = share * moment::<S, true>(simd, offsets, weights, mean);
+        mean += share * moment::<false>(simd, offsets, weights, mean);
+        square = share * moment::<true>(simd, offsets, weights, mean);
     }
     let lean = if square > CONSTANT * mean * mean { -mean / square * share } else { 0.0 };
-    sum(
-        simd,
-        height,
-        #[inline(always)]
-        |at| {
-            let value =
-                load(simd, &weights[at]) * ((load(simd, &offsets[at]) - mean) * lean + share);
-            out[at].0 = value.to_array();
-            value * value
-        },
-    )
+    sum_over!(simd, height, |at| {
+        let value = load(simd, &weights[at]) * ((load(simd, &offsets[at]) - mean) * lean + share);
+        out[at].0 = value.to_array();
+        value * value
+    })
 }
 
 impl Fit {
-    /// Finds the `l_i`. The weights must not all be 0; `scale` turns them into the kernel's own,
-    /// which the ridge is measured against.
+    /// Finds the `l_i`. The weights must not all be 0.
     #[inline(always)]
-    #[allow(clippy::too_many_arguments)]
-    pub fn prepare<S: Isa>(
-        &mut self,
-        simd: S,
-        polynomial: Polynomial,
-        around: &Neighborhood,
-        units: &[f64],
-        weights: &[Lanes],
-        scale: f64,
-        extra: Extra,
-        job: &Job,
-    ) -> Result<()> {
+    pub fn prepare(&mut self, simd: impl Isa, how: How, all: &[Lanes], job: &Job) -> Result<()> {
+        let How { polynomial, around, units, scale, extra } = how;
         let (height, axes) = (around.height, units.len());
-        let (weights, mut rows) = (&weights[..height], 0);
-        let total = sum(
-            simd,
-            height,
-            #[inline(always)]
-            |at| {
-                rows += load(simd, &weights[at]).simd_gt(0.0).to_bitmask().count_ones() as usize;
-                load(simd, &weights[at])
-            },
-        );
+        let (weights, mut rows) = (&all[..height], 0);
+        let total = sum_over!(simd, height, |at| {
+            rows += load(simd, &weights[at]).simd_gt(0.0).to_bitmask().count_ones() as usize;
+            load(simd, &weights[at])
+        });
         let average = 0.99 * total / (8 * height) as f64;
         let heavy = weights.iter().map(
             #[inline(always)]
@@ -182,18 +159,13 @@ impl Fit {
             for (root, weights) in self.roots.iter_mut().zip(weights) {
                 root.0 = (load(simd, weights) * total.recip()).sqrt().to_array();
             }
-            self.lay_out(simd, around, units, count, ridge)?;
+            self.lay_out(simd, how, count, ridge)?;
+            self.system.solver = polynomial.solver;
             if polynomial.solver == Solver::Direct {
                 self.system.factorise(simd, job)?;
             }
             self.influence.clone_from(&self.roots);
-            self.system.add_dual(
-                simd,
-                polynomial.solver,
-                &mut self.point,
-                &mut self.influence,
-                job,
-            )?;
+            self.system.add_dual(simd, &mut self.point, &mut self.influence, job)?;
             multiply(simd, &mut self.influence, &self.roots);
             self.variance = dot(simd, &self.influence[..height], &self.influence);
         }
@@ -208,14 +180,8 @@ impl Fit {
     /// Fills the system with the first `count` terms, weighted and centred, and `point` with their
     /// values at the query.
     #[inline(always)]
-    fn lay_out<S: Isa>(
-        &mut self,
-        simd: S,
-        around: &Neighborhood,
-        units: &[f64],
-        count: usize,
-        ridge: f64,
-    ) -> Result<()> {
+    fn lay_out(&mut self, simd: impl Isa, how: How, count: usize, ridge: f64) -> Result<()> {
+        let How { around, units, .. } = how;
         let (height, System { columns, squares, height: full, .. }) =
             (around.height, &mut self.system);
         let (size, roots) = (count.saturating_mul(*full), &self.roots[..height]);
@@ -226,26 +192,18 @@ impl Fit {
         let axes = 0..units.len();
         let products = axes.clone().flat_map(|a| (0..=a).map(move |b| (a, Some(b))));
         let offsets = |axis: usize| &around.offsets[axis * height..][..height];
-        for ((a, b), column) in
-            axes.map(|a| (a, None)).chain(products).zip(columns.chunks_exact_mut(*full))
-        {
+        let terms = axes.map(|a| (a, None)).chain(products);
+        for ((a, b), column) in terms.zip(columns.chunks_exact_mut(*full)) {
             let (column, penalties) = column.split_at_mut(height);
             let (first, second) = (offsets(a), b.map(offsets));
-            let mean = sum(
-                simd,
-                height,
-                #[inline(always)]
-                |at| {
-                    let value = load(simd, &first[at]) * load(simd, &roots[at]);
-                    let value = if let Some(second) = second {
-                        value * load(simd, &second[at])
-                    } else {
-                        value
-                    };
-                    column[at].0 = value.to_array();
-                    value * load(simd, &roots[at])
-                },
-            );
+            let mean = sum_over!(simd, height, |at| {
+                let mut value = load(simd, &first[at]) * load(simd, &roots[at]);
+                if let Some(second) = second {
+                    value *= load(simd, &second[at]);
+                }
+                column[at].0 = value.to_array();
+                value * load(simd, &roots[at])
+            });
             let mut square = add_multiple(simd, column, -mean, roots);
             if square < FAR * mean * mean {
                 square = add_multiple(simd, column, -dot(simd, column, roots), roots);
@@ -271,26 +229,19 @@ impl Fit {
     /// Writes the value of one target, then what `extra` asks for. Where the rows leave no room
     /// to estimate the noise, the standard error is NaN.
     #[inline(always)]
-    #[allow(clippy::too_many_arguments)]
-    pub fn evaluate<S: Isa>(
+    pub fn evaluate(
         &mut self,
-        simd: S,
-        solver: Solver,
+        simd: impl Isa,
+        How { units, extra, .. }: How,
         targets: &[Lanes],
-        units: &[f64],
-        extra: Extra,
         out: &mut [f64],
         job: &Job,
     ) -> Result<()> {
         // The `l_i` sum to 1, so working from a typical target keeps a large offset out of the sum.
         let (height, base) = (targets.len(), targets[self.typical / 8][self.typical % 8]);
         let influence = &self.influence[..height];
-        let offset = sum(
-            simd,
-            height,
-            #[inline(always)]
-            |at| (load(simd, &targets[at]) - base) * load(simd, &influence[at]),
-        );
+        let offset = sum_over!(simd, height, |at| (load(simd, &targets[at]) - base)
+            * load(simd, &influence[at]));
         out[0] = base + offset;
         if extra == Extra::Nothing && !self.is_extrapolation {
             return Ok(());
@@ -303,7 +254,7 @@ impl Fit {
         multiply(simd, residuals, roots);
         let mean = dot(simd, residuals, roots);
         let round_mean = add_multiple(simd, residuals, -mean, roots);
-        self.system.solve(simd, solver, residuals, &mut self.point, job)?;
+        self.system.solve(simd, residuals, &mut self.point, job)?;
 
         // The `sum(l_i²)` of the weighted mean.
         let share = weighted_sum(simd, roots, height, None);
@@ -342,15 +293,10 @@ impl Fit {
 /// The sum of the weights, whose `roots` are given, times `values` or else times themselves.
 #[inline(always)]
 fn weighted_sum<S: Isa>(simd: S, roots: &[Lanes], height: usize, values: Option<&[Lanes]>) -> f64 {
-    sum(
-        simd,
-        height,
-        #[inline(always)]
-        |at| {
-            let weight = load(simd, &roots[at]) * load(simd, &roots[at]);
-            weight * if let Some(values) = values { load(simd, &values[at]) } else { weight }
-        },
-    )
+    sum_over!(simd, height, |at| {
+        let weight = load(simd, &roots[at]) * load(simd, &roots[at]);
+        weight * if let Some(values) = values { load(simd, &values[at]) } else { weight }
+    })
 }
 
 /// The share to keep of `trend`, the gap between a fit and the weighted mean. Without a `variance`,

@@ -1,14 +1,13 @@
-//! Local regression on one sorted column, where a neighbourhood is a run of rows and needs no index.
+//! Local regression on one sorted column, where a neighbourhood is a run of rows and needs no
+//! index.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::vectors::flat;
 use super::{LocalModel, Members, Scratch};
-use crate::error::{Result, ensure};
-use crate::parallel::Job;
 use crate::predict::Weighting;
-use crate::simd::dispatch;
+use crate::prelude::*;
 
 /// How far a neighbourhood extends.
 #[derive(Clone, Copy)]
@@ -48,18 +47,10 @@ impl Place<'_> {
         let (left, right) = (&self.xs[..known.start], &self.xs[known.end..]);
         let (too_low, in_reach) =
             (|x: &f64| self.query - x > radius, |x: &f64| x - self.query <= radius);
-        let start = if left.last().is_none_or(too_low) {
-            left.len()
-        } else {
-            left.partition_point(too_low)
-        };
-        start
-            ..known.end
-                + if right.first().is_some_and(in_reach) {
-                    right.partition_point(in_reach)
-                } else {
-                    0
-                }
+        let stops = left.last().is_none_or(too_low);
+        let start = if stops { left.len() } else { left.partition_point(too_low) };
+        let goes_on = right.first().is_some_and(in_reach);
+        start..known.end + if goes_on { right.partition_point(in_reach) } else { 0 }
     }
 }
 
@@ -81,43 +72,38 @@ impl LocalModel<'_> {
         let (width, cost) = (self.targets.outputs * self.depth(), self.nanoseconds(k.max(200)));
         let size = ((200_000.0 / cost) as usize).min(queries.len() / 8).max(1);
         let tasks = queries.chunks(size).zip(out.chunks_mut(size * width)).enumerate();
-        job.for_each(
-            job.threads_for(cost * queries.len() as f64),
-            tasks,
-            |(task, (queries, out))| {
-                let mut scratch = Scratch { query: vec![0.0], ..Scratch::default() };
-                for (number, (&query, out)) in
-                    queries.iter().zip(out.chunks_exact_mut(width)).enumerate()
-                {
-                    // A query's own row is its nearest, so leaving it out moves every rank on by one.
-                    let own =
-                        own.get(task * size + number).and_then(|&row| usize::try_from(row).ok());
-                    let place = Place { xs, query, below: xs.partition_point(|&x| x < query) };
-                    let ranked = |k: usize| place.nearest(k + usize::from(own.is_some()));
-                    let (first, nearest) = ranked(1);
-                    let (known, reach) = match window {
-                        Window::Count(k) => ranked(k),
-                        Window::Bandwidth(bandwidth) => {
-                            (first, Weighting::radius(self.weighting.kernel, bandwidth, nearest))
-                        }
-                    };
-                    let run = place.within(reach, known);
-                    let members = Members::Run(run.start, run.len());
-                    dispatch!(job.level, |_simd| members.gather(
-                        xs,
-                        1,
-                        &mut scratch.weights,
-                        |_, x| (x - query).abs()
-                    ))?;
-                    if let Some(own) = own {
-                        flat(&mut scratch.weights)[own - run.start] = f64::INFINITY;
+        let threads = job.threads_for(cost * queries.len() as f64);
+        job.for_each(threads, tasks, |(task, (queries, out))| {
+            let mut scratch = Scratch { query: vec![0.0], ..Scratch::default() };
+            for (number, (&query, out)) in queries.iter().zip(out.chunks_mut(width)).enumerate() {
+                // A query's own row is its nearest, so leaving it out moves every rank on by one.
+                let own = own.get(task * size + number).and_then(|&row| usize::try_from(row).ok());
+                let place = Place { xs, query, below: xs.partition_point(|&x| x < query) };
+                let ranked = |k: usize| place.nearest(k + usize::from(own.is_some()));
+                let (first, nearest) = ranked(1);
+                let (known, reach) = match window {
+                    Window::Count(k) => ranked(k),
+                    Window::Bandwidth(bandwidth) => {
+                        (first, Weighting::radius(self.weighting.kernel, bandwidth, nearest))
                     }
-                    scratch.query[0] = query;
-                    self.fit(members, nearest, reach, out, &mut scratch, job)?;
+                };
+                let run = place.within(reach, known);
+                let members = Members::Run(run.start, run.len());
+                let distance = |_, x: f64| (x - query).abs();
+                dispatch!(job.level, |_simd| members.gather(
+                    xs,
+                    1,
+                    &mut scratch.weights,
+                    distance
+                ))?;
+                if let Some(own) = own {
+                    flat(&mut scratch.weights)[own - run.start] = f64::INFINITY;
                 }
-                job.advance(queries.len());
-                Ok(())
-            },
-        )
+                scratch.query[0] = query;
+                self.fit(members, nearest, reach, out, &mut scratch, job)?;
+            }
+            job.advance(queries.len());
+            Ok(())
+        })
     }
 }

@@ -6,17 +6,16 @@ mod solve;
 mod vectors;
 
 pub use fit::{Extra, Polynomial, terms};
-use fit::{Fit, Neighborhood};
+use fit::{Fit, How, Neighborhood};
 pub use line::Window;
 pub use solve::Solver;
 use vectors::{Lanes, ZEROS, flat, load, multiply};
 
 use super::{Targets, Weighting};
+use crate::collect::Neighbors;
 use crate::data::{Matrix, with_values};
-use crate::error::Result;
-use crate::parallel::Job;
+use crate::prelude::*;
 use crate::search::Search;
-use crate::simd::*;
 
 /// Replaces distances by weights.
 pub type CustomKernel<'a> = &'a (dyn Fn(&mut [f64]) -> Result<()> + Sync);
@@ -80,16 +79,15 @@ impl Members<'_> {
         for (number, column) in out.chunks_exact_mut(height).enumerate() {
             column[height - 1] = ZEROS;
             let (column, table) = (flat(column)[..count].iter_mut(), &table[number..]);
+            let read = |row: usize| convert(number, table[row * width].into());
             match self {
-                Self::Listed(rows) => column.zip(rows).for_each(|(out, &row)| {
-                    *out = convert(number, table[row as usize * width].into())
-                }),
-                Self::Run(first, _) if width == 1 => column
-                    .zip(&table[first..])
-                    .for_each(|(out, &value)| *out = convert(0, value.into())),
-                Self::Run(first, _) => column
-                    .zip(first..)
-                    .for_each(|(out, row)| *out = convert(number, table[row * width].into())),
+                Self::Listed(rows) => {
+                    column.zip(rows).for_each(|(out, &at)| *out = read(at as usize))
+                }
+                Self::Run(first, _) if width == 1 => {
+                    column.zip(&table[first..]).for_each(|(out, &x)| *out = convert(0, x.into()))
+                }
+                Self::Run(first, _) => column.zip(first..).for_each(|(out, row)| *out = read(row)),
             }
         }
         Ok(())
@@ -121,12 +119,8 @@ impl LocalModel<'_> {
         job: &Job,
     ) -> Result<()> {
         let cost = self.nanoseconds(search.goal().k().unwrap_or(200));
-        search.costing(cost).fill(
-            out,
-            &mut [(); 0],
-            job,
-            |_| (),
-            |query, found, out, _, scratch: &mut Scratch| {
+        let write =
+            |query, found: Neighbors, out: &mut [f64], _: &mut [()], scratch: &mut Scratch| {
                 let voters = found.voters();
                 let (distances, members) =
                     (&found.distances()[..voters], Members::Listed(&found.rows[..voters]));
@@ -136,15 +130,10 @@ impl LocalModel<'_> {
                 };
                 scratch.query.resize(self.units.len(), 0.0);
                 queries.read(query, &mut scratch.query);
-                Members::Run(0, distances.len()).gather(
-                    distances,
-                    1,
-                    &mut scratch.weights,
-                    |_, distance| distance,
-                )?;
+                Members::Run(0, voters).gather(distances, 1, &mut scratch.weights, |_, d| d)?;
                 self.fit(members, nearest, reach, out, scratch, job)
-            },
-        )
+            };
+        search.costing(cost).fill(out, &mut [], job, |_| (), write)
     }
 
     /// Fits round `scratch.query`, given the members' distances in `scratch.weights`. A member at
@@ -170,9 +159,8 @@ impl LocalModel<'_> {
                 flat(weights).iter().copied().filter(|d| d.is_finite()).collect();
             custom(&mut given)?;
             let mut given = given.into_iter();
-            flat(weights)
-                .iter_mut()
-                .for_each(|d| *d = if d.is_finite() { given.next().unwrap_or(0.0) } else { 0.0 });
+            let mut next = |d: f64| if d.is_finite() { given.next().unwrap_or(0.0) } else { 0.0 };
+            flat(weights).iter_mut().for_each(|d| *d = next(*d));
         } else {
             scale = self.weighting.weigh_in_place(flat(weights), nearest, reach, job.level);
         }
@@ -200,6 +188,9 @@ impl LocalModel<'_> {
             if !self.robustness.is_empty() {
                 members.gather(self.robustness, outputs, robustness, |_, weight| weight)?;
             }
+            let how = How { polynomial: self.polynomial, around, units, scale, extra: self.extra };
+            let prepare =
+                |fit: &mut Fit, own: &[Lanes]| outlined!(simd, fit.prepare(simd, how, own, job));
             let mut own_weights = robustness.chunks_exact_mut(around.height);
             let each_target =
                 around.targets.chunks_exact(around.height).zip(out.chunks_exact_mut(self.depth()));
@@ -212,34 +203,20 @@ impl LocalModel<'_> {
                     &*own
                 });
                 if own.is_some() || number == 0 {
-                    self.prepare(simd, fit, around, own.unwrap_or(weights), scale, job)?;
+                    prepare(fit, own.unwrap_or(weights))?;
                 }
                 // Discounting outliers can leave a query outside the remaining rows. Cleveland's
                 // algorithm follows the trend there, so only the kernel's own weights are judged.
                 if let Some(own) = own.filter(|_| fit.is_extrapolation) {
-                    self.prepare(simd, fit, around, weights, scale, job)?;
+                    prepare(fit, weights)?;
                     let is_extrapolation = fit.is_extrapolation;
-                    self.prepare(simd, fit, around, own, scale, job)?;
+                    prepare(fit, own)?;
                     fit.is_extrapolation = is_extrapolation || !fit.is_finite();
                 }
-                fit.evaluate(simd, self.polynomial.solver, targets, units, self.extra, out, job)?;
+                fit.evaluate(simd, how, targets, out, job)?;
             }
             Ok(())
         })
-    }
-
-    /// One copy of [`Fit::prepare`] for each instruction set.
-    fn prepare<S: Isa>(
-        &self,
-        simd: S,
-        fit: &mut Fit,
-        around: &Neighborhood,
-        weights: &[Lanes],
-        scale: f64,
-        job: &Job,
-    ) -> Result<()> {
-        let Self { polynomial, units, extra, .. } = *self;
-        outlined!(simd, fit.prepare(simd, polynomial, around, units, weights, scale, extra, job))
     }
 }
 
@@ -255,9 +232,9 @@ fn has_more_weights_than<S: Isa>(simd: S, weights: &[Lanes], limit: usize) -> bo
     false
 }
 
-/// Where robustness leaves too few rows for a line, LOWESS gives a row its own target. So `out` gets
-/// the largest of the `kernel`'s weights. But a target beyond Tukey's outer fences is passed over:
-/// it is what has spoilt the fits round it, and would vouch for itself.
+/// Where robustness leaves too few rows for a line, LOWESS gives a row its own target. So `out`
+/// gets the largest of the `kernel`'s weights. But a target beyond Tukey's outer fences is passed
+/// over: it is what has spoilt the fits round it, and would vouch for itself.
 fn keep_nearest_ordinary(out: &mut [Lanes], kernel: &[Lanes], targets: &[Lanes]) {
     let pairs = || kernel.iter().zip(targets).flat_map(|(w, y)| w.0.into_iter().zip(y.0));
     let mut sorted = Vec::from_iter(pairs().filter(|pair| pair.0 > 0.0).map(|pair| pair.1));

@@ -1,9 +1,7 @@
 //! Least squares, by factorisation or by descent. Neither forms the normal matrix.
 
 use super::vectors::{Lanes, add_multiple, dot, reset};
-use crate::error::{Error, Result};
-use crate::parallel::Job;
-use crate::simd::*;
+use crate::prelude::*;
 
 /// A column is dependent if the others explain all but this share of its squared length.
 const DEPENDENT: f64 = 1e-16;
@@ -12,25 +10,16 @@ const CONVERGED: f64 = 1e-26;
 /// Columns this long, in vectors, make it worth asking between steps whether to stop.
 const LONG_WORK: usize = 1 << 13;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Solver {
     /// Modified Gram-Schmidt.
+    #[default]
     Direct,
     /// Conjugate gradients.
     Gradient,
 }
 
-impl Solver {
-    pub fn named(name: &str) -> Result<Self> {
-        match name {
-            "direct" => Ok(Self::Direct),
-            "gradient" => Ok(Self::Gradient),
-            _ => {
-                Err(Error::Invalid(format!("solver must be 'direct' or 'gradient', not {name:?}")))
-            }
-        }
-    }
-}
+type Column<'a> = &'a mut [Lanes];
 
 /// The matrix `A` of a least-squares problem.
 #[derive(Default)]
@@ -38,6 +27,7 @@ pub struct System {
     /// Column after column, each `height` vectors long.
     pub columns: Vec<Lanes>,
     pub height: usize,
+    pub solver: Solver,
     /// The squared length of each column, or 0 if it takes no part.
     pub squares: Vec<f64>,
     /// After factorisation, `A = columns * U`. This is `U` above its unit diagonal, by column.
@@ -90,15 +80,14 @@ impl System {
     /// Adds to `out` the shortest `v` for which `Aᵀ v` is `point`, or as near to it as can be.
     /// `point` is overwritten.
     #[inline(always)]
-    pub fn add_dual<S: Isa>(
+    pub fn add_dual(
         &mut self,
-        simd: S,
-        solver: Solver,
+        simd: impl Isa,
         point: &mut [f64],
-        out: &mut [Lanes],
+        out: Column,
         job: &Job,
     ) -> Result<()> {
-        if solver == Solver::Gradient {
+        if self.solver == Solver::Gradient {
             return self.descend_dual(simd, point, out, job);
         }
         for (number, &square) in self.squares.iter().enumerate() {
@@ -113,21 +102,12 @@ impl System {
 
     /// Finds the `x` that minimises `|A x - b|`, and leaves the residual in `b`.
     #[inline(always)]
-    pub fn solve<S: Isa>(
-        &mut self,
-        simd: S,
-        solver: Solver,
-        b: &mut [Lanes],
-        x: &mut [f64],
-        job: &Job,
-    ) -> Result<()> {
+    pub fn solve(&mut self, simd: impl Isa, b: Column, x: &mut [f64], job: &Job) -> Result<()> {
         x.fill(0.0);
-        if solver == Solver::Gradient {
+        if self.solver == Solver::Gradient {
             return self.descend(simd, b, x, job);
         }
-        for (number, &square) in
-            self.squares.iter().enumerate().filter(|(_, square)| **square > 0.0)
-        {
+        for (number, &square) in self.squares.iter().enumerate().filter(|pair| *pair.1 > 0.0) {
             x[number] = dot(simd, self.column(number), b) / square;
             add_multiple(simd, b, -x[number], self.column(number));
         }
@@ -140,16 +120,13 @@ impl System {
 
     /// Descent works on columns scaled to unit length.
     fn scales(&self) -> Vec<f64> {
-        self.squares
-            .iter()
-            .map(|&square| if square > 0.0 { square.sqrt().recip() } else { 0.0 })
-            .collect()
+        self.squares.iter().map(|&s| if s > 0.0 { s.sqrt().recip() } else { 0.0 }).collect()
     }
 
     /// `out = scaled(A) x`, and returns its squared length.
-    fn apply<S: Isa>(
+    fn apply(
         &self,
-        simd: S,
+        simd: impl Isa,
         scales: &[f64],
         x: &[f64],
         out: &mut Vec<Lanes>,
@@ -165,13 +142,7 @@ impl System {
     }
 
     /// `out = scaled(A)ᵀ v`, and returns its squared length.
-    fn apply_transposed<S: Isa>(
-        &self,
-        simd: S,
-        scales: &[f64],
-        v: &[Lanes],
-        out: &mut [f64],
-    ) -> f64 {
+    fn transposed(&self, simd: impl Isa, scales: &[f64], v: &[Lanes], out: &mut [f64]) -> f64 {
         outlined!(simd, {
             for (number, (out, scale)) in out.iter_mut().zip(scales).enumerate() {
                 *out = scale * dot(simd, self.column(number), v);
@@ -185,16 +156,10 @@ impl System {
         10 * self.squares.len() + 50
     }
 
-    fn descend<S: Isa>(
-        &mut self,
-        simd: S,
-        b: &mut [Lanes],
-        x: &mut [f64],
-        job: &Job,
-    ) -> Result<()> {
+    fn descend(&mut self, simd: impl Isa, b: Column, x: &mut [f64], job: &Job) -> Result<()> {
         let (scales, mut image) = (self.scales(), std::mem::take(&mut self.spare[0]));
         let mut gradient = vec![0.0; x.len()];
-        let mut square = self.apply_transposed(simd, &scales, b, &mut gradient);
+        let mut square = self.transposed(simd, &scales, b, &mut gradient);
         let (mut direction, enough) =
             (gradient.clone(), CONVERGED * outlined!(simd, dot(simd, b, b)));
         for _ in 0..self.steps() {
@@ -205,14 +170,9 @@ impl System {
             let step = square / self.apply(simd, &scales, &direction, &mut image)?;
             x.iter_mut().zip(&direction).for_each(|(x, direction)| *x += step * direction);
             outlined!(simd, add_multiple(simd, b, -step, &image));
-            let previous = std::mem::replace(
-                &mut square,
-                self.apply_transposed(simd, &scales, b, &mut gradient),
-            );
-            direction
-                .iter_mut()
-                .zip(&gradient)
-                .for_each(|(d, gradient)| *d = gradient + square / previous * *d);
+            let next = self.transposed(simd, &scales, b, &mut gradient);
+            direction.iter_mut().zip(&gradient).for_each(|(d, g)| *d = g + next / square * *d);
+            square = next;
         }
         x.iter_mut().zip(&scales).for_each(|(x, scale)| *x *= scale);
         self.spare[0] = image;
@@ -220,11 +180,11 @@ impl System {
     }
 
     /// The same descent, with the parts of `A` and its transpose exchanged.
-    fn descend_dual<S: Isa>(
+    fn descend_dual(
         &mut self,
-        simd: S,
+        simd: impl Isa,
         point: &mut [f64],
-        out: &mut [Lanes],
+        out: Column,
         job: &Job,
     ) -> Result<()> {
         let (scales, [mut gradient, mut direction]) =
@@ -239,7 +199,7 @@ impl System {
             if square <= enough || square.is_nan() {
                 break;
             }
-            let step = square / self.apply_transposed(simd, &scales, &direction, &mut image);
+            let step = square / self.transposed(simd, &scales, &direction, &mut image);
             outlined!(simd, add_multiple(simd, out, step, &direction));
             point.iter_mut().zip(&image).for_each(|(value, image)| *value -= step * image);
             let previous =

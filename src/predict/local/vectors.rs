@@ -2,7 +2,7 @@
 //!
 //! The order of every sum is fixed and nothing is fused, so all instruction sets agree to the bit.
 
-use crate::simd::*;
+use crate::prelude::*;
 
 pub type Lanes = Aligned<[f64; 8]>;
 pub const ZEROS: Lanes = Aligned([0.0; 8]);
@@ -34,31 +34,34 @@ pub fn sum<S: Simd>(simd: S, count: usize, mut term: impl FnMut(usize) -> f64x8<
     pair[0] + pair[1]
 }
 
+/// [`sum`], with the term inlined, so that it has the CPU's features.
+macro_rules! sum_over {
+    ($simd:expr, $count:expr, |$at:ident| $term:expr) => {
+        $crate::predict::local::vectors::sum(
+            $simd,
+            $count,
+            #[inline(always)]
+            |$at| $term,
+        )
+    };
+}
+pub(super) use sum_over;
+
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, a: &[Lanes], b: &[Lanes]) -> f64 {
     let b = &b[..a.len()];
-    sum(
-        simd,
-        a.len(),
-        #[inline(always)]
-        |at| load(simd, &a[at]) * load(simd, &b[at]),
-    )
+    sum_over!(simd, a.len(), |at| load(simd, &a[at]) * load(simd, &b[at]))
 }
 
 /// Adds `factor * source` to `target`, and returns the result's squared length.
 #[inline(always)]
 pub fn add_multiple<S: Simd>(simd: S, target: &mut [Lanes], factor: f64, source: &[Lanes]) -> f64 {
     let source = &source[..target.len()];
-    sum(
-        simd,
-        target.len(),
-        #[inline(always)]
-        |at| {
-            let value = load(simd, &target[at]) + load(simd, &source[at]) * factor;
-            target[at].0 = value.to_array();
-            value * value
-        },
-    )
+    sum_over!(simd, target.len(), |at| {
+        let value = load(simd, &target[at]) + load(simd, &source[at]) * factor;
+        target[at].0 = value.to_array();
+        value * value
+    })
 }
 
 #[inline(always)]
