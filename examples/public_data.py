@@ -108,14 +108,18 @@ def _floats(values: pd.DataFrame | pd.Series[Any]) -> Array:
     return np.array(values, dtype=np.float64, order="C")
 
 
+def _mlbench_frame(name: str) -> pd.DataFrame:
+    import rdata
+
+    folder = _from_deb("r-cran-mlbench", "usr/lib/R/site-library/mlbench/data")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Unknown encoding")
+        return rdata.read_rda(folder / f"{name}.rda")[name].rename(columns=str)
+
+
 def _mlbench(name: str, label: str) -> Arrays:
     def build() -> Array:
-        import rdata
-
-        folder = _from_deb("r-cran-mlbench", "usr/lib/R/site-library/mlbench/data")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Unknown encoding")
-            frame = rdata.read_rda(folder / f"{name}.rda")[name]
+        frame = _mlbench_frame(name)
         codes = frame.pop(label).cat.codes
         return np.column_stack([frame.astype(float), codes])
 
@@ -302,6 +306,63 @@ def credit() -> Table:
     """Loan applications (R's modeldata); y is good or bad."""
     frame = _rdataset("modeldata/credit_data")
     return frame.drop(columns="Status"), frame["Status"].to_numpy(str)
+
+
+# Where each table is, its target, and whether that is a class, a number or taken as a logarithm.
+# Those under mlbench/ are UCI's, and the others come with the R packages that they are named for.
+TABLES = {
+    "attrition": ("modeldata/attrition", "Attrition", "class"),
+    "churn": ("modeldata/mlc_churn", "churn", "class"),
+    "concrete": ("modeldata/concrete", "compressive_strength", "number"),
+    "credit": ("modeldata/credit_data", "Status", "class"),
+    "diamonds": ("ggplot2/diamonds", "price", "log"),
+    "hpc": ("modeldata/hpc_data", "class", "class"),
+    "letter": ("mlbench/LetterRecognition", "lettr", "class"),
+    "sacramento": ("modeldata/Sacramento", "price", "log"),
+    "wages": ("AER/CPS1988", "wage", "log"),
+    "ames": ("modeldata/ames", "Sale_Price", "log"),
+    "caravan": ("ISLR/Caravan", "Purchase", "class"),
+    "cells": ("modeldata/cells", "class", "class"),
+    "college": ("ISLR/College", "Grad.Rate", "number"),
+    "computers": ("Ecdat/Computers", "price", "log"),
+    "deliveries": ("modeldata/deliveries", "time_to_delivery", "number"),
+    "dna": ("mlbench/DNA", "Class", "class"),
+    "hotels": ("modeldata/hotel_rates", "avg_price_per_room", "number"),
+    "hours": ("Ecdat/HI", "whrswk", "number"),
+    "lending": ("modeldata/lending_club", "Class", "class"),
+    "saratoga": ("mosaicData/SaratogaHouses", "price", "log"),
+    "satellite": ("mlbench/Satellite", "classes", "class"),
+    "spam": ("DAAG/spam7", "yesno", "class"),
+    "taxi": ("modeldata/taxi", "tip", "class"),
+    "vehicle": ("mlbench/Vehicle", "Class", "class"),
+}
+# More of the same. No setting of the automatic models was chosen by a result on these.
+UNSEEN_TABLES = {
+    "alzheimer": ("modeldata/ad_data", "Class", "class"),
+    "boston": ("Ecdat/Hedonic", "mv", "number"),
+    "checks": ("modeldata/check_times", "check_time", "log"),
+    "chile": ("carData/Chile", "vote", "class"),
+    "email": ("openintro/email", "spam", "class"),
+    "food": ("Ecdat/BudgetFood", "wfood", "number"),
+    "males": ("Ecdat/Males", "wage", "number"),
+    "mortgages": ("AER/HMDA", "deny", "class"),
+    "nox": ("robustbase/NOxEmissions", "LNOx", "number"),
+    "remote": ("modeldata/stackoverflow", "Remote", "class"),
+    "soybean": ("mlbench/Soybean", "Class", "class"),
+    "texas": ("ggplot2/txhousing", "median", "log"),
+}
+
+
+def table(name: str = "credit") -> Table:
+    """One of `TABLES` or `UNSEEN_TABLES`, as a raw frame. Classes are text."""
+    source, target, kind = (TABLES | UNSEEN_TABLES)[name]
+    package, _, own = source.partition("/")
+    frame = _mlbench_frame(own) if package == "mlbench" else _rdataset(source)
+    frame = frame.dropna(subset=target).reset_index(drop=True)
+    y = frame.pop(target)
+    if kind == "class":
+        return frame, y.to_numpy(str)
+    return frame, np.log(_floats(y)) if kind == "log" else _floats(y)
 
 
 # ---- Labelled text
