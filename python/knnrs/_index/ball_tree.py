@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import _knnrs
 from .._input import optional_counts
-from .._metrics import DEFAULT_METRIC, Metric, Space
+from .._metrics import DEFAULT_METRIC, Capabilities, Metric, Space
 from .builder import Builder
 from .exact import exact_segment
 from .scikit_trees import Tree, with_keywords
@@ -13,6 +13,10 @@ from .scikit_trees import Tree, with_keywords
 
 class ExactBuilder(Builder):
     name, takes_sparse, unlisted = "ball_tree", True, ("precomputed",)
+
+    @staticmethod
+    def takes(metric: Capabilities) -> bool:
+        return True
 
     def segment(self, space: Space, rows: Any) -> _knnrs.Index:
         return exact_segment(space, rows, 10, self.options, leaf_size=self.params["leaf_size"])

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _knnrs
-from .._metrics import DEFAULT_METRIC, FUNCTION, Metric, Space, names_where
+from .._metrics import DEFAULT_METRIC, FUNCTION, Capabilities, Metric, Space, names_where
 from .base import VALID_METRICS_SPARSE, Index
 from .builder import Builder, Snapshot
 from .exact import flat_segment
@@ -12,6 +12,10 @@ from .exact import flat_segment
 
 class FlatBuilder(Builder):
     name, takes_sparse, unlisted = "brute", True, ("pyfunc",)
+
+    @staticmethod
+    def takes(metric: Capabilities) -> bool:
+        return True
 
     def segment(self, space: Space, rows: Any) -> _knnrs.Index:
         return flat_segment(space, rows, self.options)

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _knnrs
 from .._input import as_count, as_table
 from .._metrics import Capabilities, Space
+from .._metrics.catalog import FUNCTION, PRECOMPUTED
 from .._runtime import as_n_jobs
 from .._sparse import from_parts
 
@@ -45,7 +46,8 @@ class Builder:
 
     @staticmethod
     def takes(metric: Capabilities) -> bool:
-        return True
+        """By default, every metric that the core has a formula for."""
+        return metric not in (FUNCTION, PRECOMPUTED)
 
     def segment(self, space: Space, rows: Any) -> _knnrs.Index:
         """Builds the core's index on some rows."""
