@@ -56,6 +56,12 @@ def _typed(values: Array) -> Array:
     return values
 
 
+def are_booleans(values: Any) -> bool:
+    if getattr(values, "dtype", np.dtype(object)).kind != "O":
+        return bool(values.dtype == bool)
+    return all(isinstance(value, bool | np.bool_) for value in values)
+
+
 def _in_utc(date: Any) -> Any:
     is_aware = getattr(date, "tzinfo", None) is not None
     return date.astimezone(datetime.timezone.utc).replace(tzinfo=None) if is_aware else date
@@ -179,6 +185,8 @@ class Column:
         if self.kind == "empty" or not len(values):
             return np.full(len(values), np.nan)
         values = _typed(values) if values.dtype.kind == "O" else values
+        if self.kind == "number" and are_booleans(values):
+            return values.astype(np.float64)
         if _KIND_OF_DTYPE.get(values.dtype.kind) != self.kind:
             raise TypeError(f"it held {self.kind}s at fit, and now holds {values[0]!r}")
         if self.kind == "number":
@@ -222,7 +230,14 @@ class Columns:
         if width != (known := len(self.columns)):
             raise ValueError(f"{name} has {width} columns, but there were {known} at fit")
 
+    @cached_property
+    def _are_plain(self) -> bool:
+        return all(column == Column("number") for column in self.columns)
+
     def encode(self, X: Any, name: str) -> Floats:
+        if type(X) is np.ndarray and X.dtype.kind in "iuf" and X.ndim == 2 and self._are_plain:
+            self._check(None, X.shape[1], name)
+            return np.array(X, np.float64, order="C")
         names, length, each = _split(X, name)
         cells = list(each)
         self._check(names, len(cells), name)
