@@ -16,6 +16,8 @@ pub enum Kernel {
     Gaussian,
     Quadratic,
     Tricube,
+    /// `exp(-d / bandwidth)`, which learnt distances are trained for.
+    Exponential,
 }
 
 #[derive(Clone, Copy)]
@@ -36,7 +38,7 @@ impl Weighting<'_> {
     /// How far a kernel with this bandwidth reaches, for a query whose nearest row is so far away.
     pub fn radius(kernel: Kernel, bandwidth: f64, nearest: f64) -> f64 {
         nearest.max(match kernel {
-            Kernel::Inverse => f64::INFINITY,
+            Kernel::Inverse | Kernel::Exponential => f64::INFINITY,
             Kernel::Gaussian => libm::hypot(nearest, GAUSSIAN_REACH.sqrt() * bandwidth),
             Kernel::Quadratic => 0.5 * bandwidth,
             _ => bandwidth,
@@ -111,6 +113,10 @@ impl Weighting<'_> {
                     d.simd_eq(nearest).select(splat(1.0), math::exp2(exponent))
                 });
                 return libm::exp(-(nearest / width).powi(2));
+            }
+            Kernel::Exponential if width > 0.0 => {
+                each!(|d| math::exp2((d - nearest) * (-LOG2_E / width)));
+                return libm::exp(-nearest / width);
             }
             Kernel::Subtraction if nearest < width => {
                 let unit = unit(width);

@@ -2,6 +2,7 @@
 
 use std::hint::select_unpredictable;
 
+use super::Contribution;
 use crate::prelude::*;
 
 /// Sums of weights that differ by less than this share count as equal, in a median or a quantile.
@@ -122,6 +123,23 @@ impl Summary<'_> {
                 }
             }
         }
+    }
+
+    /// The voters' shares in the first output. Any that lack a distance get NaN for it.
+    #[cold]
+    pub fn contributions(&self, voters: Voters, distances: &[f64]) -> Result<Vec<Contribution>> {
+        let mut list = filled((0, f64::NAN, 0.0), voters.rows.len())?;
+        for ((out, &row), weight) in list.iter_mut().zip(voters.rows).zip(voters.weights) {
+            let factor = match self {
+                Self::Winner(y, _) | Self::Shares(y) => y.weight(y.of(row, 0), voters.query, 0),
+                _ => 1.0,
+            };
+            (out.0, out.2) = (row, weight * factor);
+        }
+        list.iter_mut().zip(distances).for_each(|(out, &distance)| out.1 = distance);
+        let total: f64 = list.iter().map(|voter| voter.2).sum();
+        list.iter_mut().filter(|_| total != 0.0).for_each(|voter| voter.2 /= total);
+        Ok(list)
     }
 
     /// [`Summary::write`] for the first `k` rows, for each of some ascending `ks`. Where it can, it

@@ -1,20 +1,21 @@
 //! Locally weighted regression.
 
 use numpy::PyArray1;
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::arrays::{check_rows, matrix, optional, slice};
 use super::call::{Options, call_back};
 use super::index::Neighborhoods;
-use super::predict::PyWeighting;
+use super::predict::{PyWeighting, end_to_end, one_each};
 use super::{Array, Object, named};
 use crate::collect::Goal;
 use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::metric::{Metric, Norm};
 use crate::parallel::Job;
-use crate::predict::Targets;
 use crate::predict::local::{CustomKernel, Extra, LocalModel, Polynomial, Solver, Window};
+use crate::predict::{Predictions, Targets};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -75,13 +76,14 @@ impl PyLocalModel {
 }
 
 impl PyLocalModel {
-    /// Returns the array of shape (queries, outputs, values) that `work` fills.
+    /// Returns the array of shape (queries, outputs, values) that `work` fills, or if the `extra`
+    /// is "contributions", those: see [`end_to_end`].
     fn run(
         &self,
         py: Python,
         queries: usize,
         options: &Options,
-        work: impl FnOnce(LocalModel, &mut [f64], &Job) -> Result<()> + Send,
+        work: impl FnOnce(LocalModel, Predictions, &Job) -> Result<()> + Send,
     ) -> PyResult<Array> {
         let parts = &self.0;
         let custom = parts.custom.as_ref().map(|function| {
@@ -112,9 +114,12 @@ impl PyLocalModel {
                 _ => Extra::Nothing,
             },
         };
-        options.fill(py, &[queries, targets.width(), model.depth()], |out, job| {
+        let (mut lists, wants_lists) = (Vec::new(), parts.extra == "contributions");
+        let each = one_each(wants_lists.then_some(&mut lists), queries)?;
+        let fits = options.fill(py, &[queries, targets.width(), model.depth()], |out, job| {
             ensure!(degree <= 2, "degree must be 0, 1 or 2, not {degree}");
-            work(model, out, job)
-        })
+            work(model, (out, each), job)
+        })?;
+        if wants_lists { end_to_end(py, &lists)?.into_py_any(py) } else { Ok(fits) }
     }
 }

@@ -8,8 +8,11 @@ use super::call::Options;
 use super::index::Neighborhoods;
 use super::{Array, Object, named};
 use crate::collect::Goal;
-use crate::error::invalid;
-use crate::predict::{self as core, Kernel, Labels, Summary, Targets, Weighting};
+use crate::error::{Result, invalid};
+use crate::parallel::Job;
+use crate::predict::{
+    self as core, Contribution, Kernel, Labels, Predictions, Summary, Targets, Weighting,
+};
 
 #[pyclass(frozen, name = "Weighting", module = "knnrs._knnrs")]
 pub struct PyWeighting {
@@ -31,6 +34,7 @@ impl PyWeighting {
             ("gaussian", Gaussian),
             ("quadratic", Quadratic),
             ("tricube", Tricube),
+            ("exponential", Exponential),
         ];
         Ok(Self { kernel: named("weights", kernel, &kernels)?, bandwidth, row_weights })
     }
@@ -109,6 +113,68 @@ pub enum Found<'py> {
     Weighed(Object<'py>, Object<'py>, Object<'py>),
 }
 
+impl Found<'_> {
+    /// A row for each query, and whether any query lacks a voter. If there are `lists`, each query
+    /// gets one.
+    fn predict(
+        &self,
+        py: Python,
+        (weighting, summary): (&PyWeighting, &PySummary),
+        lists: Option<&mut Vec<Vec<Contribution>>>,
+        options: &Options,
+    ) -> PyResult<(Array, bool)> {
+        let (weighting, (summary, rows)) = (&weighting.get(py)?, &summary.get(py)?);
+        let run = |count, work: &(dyn Fn(Predictions, &Job) -> Result<()> + Sync)| {
+            let (lists, mut any_lacks) = (one_each(lists, count)?, false);
+            let table = options.fill(py, &[count, summary.width()], |out, job| {
+                work((out, lists), job).map(|()| any_lacks = lacks_voters(summary, out))
+            });
+            Ok((table?, any_lacks))
+        };
+        match self {
+            Self::Searched(near) => {
+                let search = near.search(Goal::Nearest)?;
+                check_rows("targets", *rows, near.0.shape().0)?;
+                run(search.len(), &|out, job| core::predict(search, weighting, summary, out, job))
+            }
+            Self::Weighed(rows, weights, starts) => {
+                let given = (slice(rows)?, slice(weights)?, slice(starts)?);
+                run(given.2.len().saturating_sub(1), &|out, job| {
+                    core::predict_from_weights(given, weighting, summary, out, job)
+                })
+            }
+        }
+    }
+}
+
+/// A list for each of `count` queries, if any are wanted.
+pub fn one_each(
+    lists: Option<&mut Vec<Vec<Contribution>>>,
+    count: usize,
+) -> Result<&mut [Vec<Contribution>]> {
+    let Some(lists) = lists else { return Ok(&mut []) };
+    lists.try_reserve(count)?;
+    lists.resize_with(count, Vec::new);
+    Ok(lists)
+}
+
+/// The rows, distances and weights of some lists, end to end, and where each list starts.
+pub fn end_to_end(py: Python, lists: &[Vec<Contribution>]) -> PyResult<[Array; 4]> {
+    let mut starts = Fresh::<i64>::new(py, &[lists.len() + 1])?;
+    let (ends, mut total) = (starts.values()[1..].iter_mut(), 0);
+    for (end, list) in ends.zip(lists) {
+        total += list.len();
+        *end = total as i64;
+    }
+    let mut rows = Fresh::<i64>::new(py, &[total])?;
+    let (mut distances, mut weights) = (Fresh::new(py, &[total])?, Fresh::new(py, &[total])?);
+    let outs = rows.values().iter_mut().zip(distances.values()).zip(weights.values());
+    for (((row, distance), weight), voter) in outs.zip(lists.iter().flatten()) {
+        (*row, *distance, *weight) = (voter.0.into(), voter.1, voter.2);
+    }
+    Ok([rows.done(), distances.done(), weights.done(), starts.done()])
+}
+
 /// A row for each query, and whether any query lacks a voter.
 #[pyfunction]
 pub fn predict(
@@ -118,26 +184,21 @@ pub fn predict(
     summary: &PySummary,
     options: &Options,
 ) -> PyResult<(Array, bool)> {
-    let (weighting, (summary, rows)) = (&weighting.get(py)?, &summary.get(py)?);
-    let mut any_lacks = false;
-    let table = match &found {
-        Found::Searched(near) => {
-            let search = near.search(Goal::Nearest)?;
-            check_rows("targets", *rows, near.0.shape().0)?;
-            options.fill(py, &[search.len(), summary.width()], |out, job| {
-                core::predict(search, weighting, summary, out, job)
-                    .map(|()| any_lacks = lacks_voters(summary, out))
-            })
-        }
-        Found::Weighed(rows, weights, starts) => {
-            let lists = (slice(rows)?, slice(weights)?, slice(starts)?);
-            options.fill(py, &[lists.2.len().saturating_sub(1), summary.width()], |out, job| {
-                core::predict_from_weights(lists, weighting, summary, out, job)
-                    .map(|()| any_lacks = lacks_voters(summary, out))
-            })
-        }
-    };
-    Ok((table?, any_lacks))
+    found.predict(py, (weighting, summary), None, options)
+}
+
+/// What goes into those predictions: see [`end_to_end`].
+#[pyfunction]
+pub fn contributions(
+    py: Python,
+    found: Found,
+    weighting: &PyWeighting,
+    summary: &PySummary,
+    options: &Options,
+) -> PyResult<[Array; 4]> {
+    let mut lists = Vec::new();
+    found.predict(py, (weighting, summary), Some(&mut lists), options)?;
+    end_to_end(py, &lists)
 }
 
 fn lacks_voters(summary: &Summary, table: &[f64]) -> bool {

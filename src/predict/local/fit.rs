@@ -74,6 +74,8 @@ pub struct Fit {
     variance: f64,
     /// Whether the result may be shrunk towards the weighted mean.
     pub is_extrapolation: bool,
+    /// The share of its trend that the last result kept.
+    trust: f64,
     /// A row of at least average weight.
     typical: usize,
     point: Vec<f64>,
@@ -173,6 +175,17 @@ impl Fit {
         Ok(())
     }
 
+    /// What the last result multiplies a row's target by.
+    pub fn coefficient(&self, row: usize) -> f64 {
+        let [influence, roots] =
+            [&self.influence, &self.roots].map(|all| move || all[row / 8][row % 8]);
+        match self.trust {
+            1.0 => influence(),
+            0.0 => roots().powi(2),
+            trust => trust * influence() + (1.0 - trust) * roots().powi(2),
+        }
+    }
+
     pub fn is_finite(&self) -> bool {
         self.variance.is_finite()
     }
@@ -242,7 +255,7 @@ impl Fit {
         let influence = &self.influence[..height];
         let offset = sum_over!(simd, height, |at| (load(simd, &targets[at]) - base)
             * load(simd, &influence[at]));
-        out[0] = base + offset;
+        (out[0], self.trust) = (base + offset, 1.0);
         if extra == Extra::Nothing && !self.is_extrapolation {
             return Ok(());
         }
@@ -274,6 +287,7 @@ impl Fit {
             variance = trust * (trust * variance + 2.0 * doubt * cross) + doubt * doubt * share;
             (out[0], shift) = (base + (mean + trust * trend), doubt * trend);
         }
+        self.trust = trust;
         match extra {
             Extra::Nothing => {}
             Extra::Slopes => {

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::vectors::flat;
 use super::{LocalModel, Members, Scratch};
-use crate::predict::Weighting;
+use crate::predict::{Predictions, Weighting};
 use crate::prelude::*;
 
 /// How far a neighbourhood extends.
@@ -63,7 +63,7 @@ impl LocalModel<'_> {
         window: Window,
         queries: &[f64],
         own: &[i64],
-        out: &mut [f64],
+        (out, lists): Predictions,
         job: &Job,
     ) -> Result<()> {
         let k = if let Window::Count(k) = window { k } else { 1 };
@@ -71,9 +71,10 @@ impl LocalModel<'_> {
         ensure!(k <= most, "k = {k}, but a query has only {most} rows to choose from: lower k");
         let (width, cost) = (self.targets.outputs * self.depth(), self.nanoseconds(k.max(200)));
         let size = ((200_000.0 / cost) as usize).min(queries.len() / 8).max(1);
-        let tasks = queries.chunks(size).zip(out.chunks_mut(size * width)).enumerate();
+        let lists = lists.chunks_mut(size).chain(std::iter::repeat_with(Default::default));
+        let tasks = queries.chunks(size).zip(out.chunks_mut(size * width)).zip(lists).enumerate();
         let threads = job.threads_for(cost * queries.len() as f64);
-        job.for_each(threads, tasks, |(task, (queries, out))| {
+        job.for_each(threads, tasks, |(task, ((queries, out), lists))| {
             let mut scratch = Scratch { query: vec![0.0], ..Scratch::default() };
             for (number, (&query, out)) in queries.iter().zip(out.chunks_mut(width)).enumerate() {
                 // A query's own row is its nearest, so leaving it out moves every rank on by one.
@@ -101,6 +102,10 @@ impl LocalModel<'_> {
                 }
                 scratch.query[0] = query;
                 self.fit(members, nearest, reach, out, &mut scratch, job)?;
+                if let Some(list) = lists.get_mut(number) {
+                    *list =
+                        scratch.contributions(run.map(|row| (row as u32, distance(0, xs[row]))))?;
+                }
             }
             job.advance(queries.len());
             Ok(())

@@ -11,7 +11,7 @@ pub use line::Window;
 pub use solve::Solver;
 use vectors::{Lanes, ZEROS, flat, load, multiply};
 
-use super::{Targets, Weighting};
+use super::{Contribution, Predictions, Targets, Weighting};
 use crate::collect::Neighbors;
 use crate::data::{Matrix, with_values};
 use crate::prelude::*;
@@ -45,6 +45,24 @@ struct Scratch {
     robustness: Vec<Lanes>,
     query: Vec<f64>,
     fit: Fit,
+}
+
+impl Scratch {
+    /// Those of the last fit, to its last target, given its members and their distances.
+    #[cold]
+    fn contributions(
+        &self,
+        members: impl ExactSizeIterator<Item = (u32, f64)>,
+    ) -> Result<Vec<Contribution>> {
+        let mut list = Vec::new();
+        list.try_reserve(members.len())?;
+        list.extend(
+            members
+                .enumerate()
+                .map(|(at, (row, distance))| (row, distance, self.fit.coefficient(at))),
+        );
+        Ok(list)
+    }
 }
 
 /// The rows of a neighbourhood.
@@ -115,25 +133,33 @@ impl LocalModel<'_> {
         &self,
         search: Search,
         queries: Matrix,
-        out: &mut [f64],
+        (out, lists): Predictions,
         job: &Job,
     ) -> Result<()> {
         let cost = self.nanoseconds(search.goal().k().unwrap_or(200));
-        let write =
-            |query, found: Neighbors, out: &mut [f64], _: &mut [()], scratch: &mut Scratch| {
-                let voters = found.voters();
-                let (distances, members) =
-                    (&found.distances()[..voters], Members::Listed(&found.rows[..voters]));
-                let (Some(&nearest), Some(&reach)) = (distances.first(), distances.last()) else {
-                    out.fill(f64::NAN);
-                    return Ok(());
-                };
-                scratch.query.resize(self.units.len(), 0.0);
-                queries.read(query, &mut scratch.query);
-                Members::Run(0, voters).gather(distances, 1, &mut scratch.weights, |_, d| d)?;
-                self.fit(members, nearest, reach, out, scratch, job)
+        let write = |query,
+                     found: Neighbors,
+                     out: &mut [f64],
+                     list: &mut [Vec<_>],
+                     scratch: &mut Scratch| {
+            let voters = found.voters();
+            let (distances, members) =
+                (&found.distances()[..voters], Members::Listed(&found.rows[..voters]));
+            let (Some(&nearest), Some(&reach)) = (distances.first(), distances.last()) else {
+                out.fill(f64::NAN);
+                return Ok(());
             };
-        search.costing(cost).fill(out, &mut [], job, |_| (), write)
+            scratch.query.resize(self.units.len(), 0.0);
+            queries.read(query, &mut scratch.query);
+            Members::Run(0, voters).gather(distances, 1, &mut scratch.weights, |_, d| d)?;
+            self.fit(members, nearest, reach, out, scratch, job)?;
+            if let [list] = list {
+                *list = scratch
+                    .contributions(found.rows.iter().copied().zip(distances.iter().copied()))?;
+            }
+            Ok(())
+        };
+        search.costing(cost).fill(out, lists, job, |_| (), write)
     }
 
     /// Fits round `scratch.query`, given the members' distances in `scratch.weights`. A member at
