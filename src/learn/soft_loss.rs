@@ -6,12 +6,11 @@
 
 use std::f64::consts::LOG2_E;
 
+use super::Loss;
 use crate::data::Matrix;
 use crate::predict::Targets;
 use crate::prelude::*;
 
-/// Added to the share of the right class, so that one mislabelled row can't dominate the loss.
-const DOUBT: f64 = 0.05;
 /// Fixed, so that the sums don't depend on the number of threads.
 const TASK_ANCHORS: usize = 128;
 
@@ -19,8 +18,7 @@ const TASK_ANCHORS: usize = 128;
 pub struct SoftLoss<'a> {
     pub rows: Matrix<'a>,
     pub targets: Targets<'a>,
-    /// Whether targets are numbers of classes, scored by log loss, rather than by squared error.
-    pub are_classes: bool,
+    pub loss: Loss,
     pub anchors: &'a [i64],
     /// The same number of rows for each anchor.
     pub lists: &'a [i64],
@@ -90,15 +88,12 @@ impl SoftLoss<'_> {
         for output in 0..self.targets.outputs {
             let own = self.targets.of(anchor, output);
             let value = |row: i64| match self.targets.of(row as u32, output) {
-                value if self.are_classes => f64::from(value == own),
+                value if self.loss.has_classes() => f64::from(value == own),
                 value => value - own,
             };
             let fit: f64 =
                 list.iter().zip(shares.iter()).map(|(&row, share)| share * value(row)).sum();
-            let (cost, slope) = match self.are_classes {
-                true => (libm::log((1.0 + DOUBT) / (fit + DOUBT)), -(fit + DOUBT).recip()),
-                false => (fit * fit, 2.0 * fit),
-            };
+            let (cost, slope) = self.loss.cost_and_slope(fit);
             loss += cost;
             for ((out, &row), share) in slopes.iter_mut().zip(list).zip(shares.iter()) {
                 *out += slope * share * (value(row) - fit);

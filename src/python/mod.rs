@@ -5,6 +5,7 @@ mod arrays;
 mod build;
 mod call;
 mod index;
+mod learn;
 mod local;
 mod merge;
 mod metric;
@@ -82,13 +83,14 @@ mod _knnrs {
         build::{flat_index, function_index, precomputed_index, prefers_tree, tree_index},
         call::Options,
         index::PyIndex,
+        learn::{PyEmbedding, component_objective, descend, sample_losses, soft_loss},
         local::PyLocalModel,
         merge::merge,
         metric::{PyMetric, idf, metrics},
-        predict::{PySummary, PyWeighting, predict},
+        predict::{PySummary, PyWeighting, contributions, predict},
         simd_level, simd_levels,
         sparse::PySparse,
-        tuning::{losses, soft_loss},
+        tuning::losses,
     };
 
     #[pymodule_export]

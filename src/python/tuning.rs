@@ -1,4 +1,4 @@
-//! What cross-validation and feature weighting need.
+//! What cross-validation needs.
 
 use pyo3::prelude::*;
 
@@ -8,8 +8,7 @@ use super::index::PyIndex;
 use super::predict::{PySummary, PyWeighting};
 use super::{Array, Object};
 use crate::collect::Goal;
-use crate::learn::SoftLoss;
-use crate::predict::{self, Series, Targets, Truth};
+use crate::predict::{self, Series, Truth};
 
 /// See [`predict::losses`]. Each series is a weighting, a summary and its ascending values of `k`.
 #[pyfunction]
@@ -33,27 +32,4 @@ pub fn losses(
         Truth { values: slice(truth)?, outputs: table.width(), weights: optional(py, &weights)? };
     let sums = options.run(py, |job| predict::losses(search, &all, truth, job))?;
     Fresh::of(py, sums.into_iter())
-}
-
-/// See [`SoftLoss`]. `point` is the scales, then the sharpness. Returns the losses and the
-/// gradient.
-#[pyfunction]
-pub fn soft_loss(
-    rows: &Object,
-    targets: &Object,
-    are_classes: bool,
-    anchors: &Object,
-    lists: &Object,
-    point: &Object,
-    options: &Options,
-) -> PyResult<(Array, Array)> {
-    let (py, rows, point) = (rows.py(), matrix(rows)?, slice::<f64>(point)?);
-    check_rows("scales", point.len(), rows.width() + 1)?;
-    let targets = Targets { values: slice(targets)?, outputs: matrix(targets)?.width() };
-    let (scales, sharpness) = (&point[..rows.width()], point[rows.width()]);
-    let (anchors, lists, mut gradient) = (slice(anchors)?, slice(lists)?, Vec::new());
-    let loss = SoftLoss { rows, targets, are_classes, anchors, lists, scales, sharpness };
-    let losses = options
-        .fill(py, &[anchors.len()], |out, job| loss.evaluate(out, job).map(|all| gradient = all))?;
-    Ok((losses, Fresh::of(py, gradient.into_iter())?))
 }
