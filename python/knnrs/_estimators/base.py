@@ -16,6 +16,7 @@ from .. import _knnrs
 from .._index import INDEXES, Index, build_index
 from .._index.by_name import AUTOMATIC, option_names
 from .._input import Rows, aligned, check_length, column_names, is_frame, is_sparse, refuse_lazy
+from .._input.row_labels import RowLabels, loaded_labels, stored_labels
 from .._metrics import PRECOMPUTED, Metric, Space, fit_space, traits_of
 from .._metrics.catalog import CATALOG
 from .._metrics.mixed import as_cells
@@ -26,7 +27,7 @@ from .._runtime import as_n_jobs, warn, writing
 from .._sklearn_compat import HasMethods, Interval, StrOptions
 from .fitted import Fitted, column_attributes, detached, publish
 from .migration import Versioned
-from .targets import RowWeights, check_target_given
+from .targets import RowWeights, check_target_given, group_labels, group_numbers
 
 Constraints = dict[str, list[Any]]
 
@@ -187,10 +188,15 @@ class IndexedEstimator(Versioned):
     ) -> dict[str, Any]:
         """The attributes that hold these rows, with an index that is planned for `k` neighbours.
 
-        `parts` are further fields of `Fitted`.
+        `parts` are further fields of `Fitted`. A model that has `groups` among them predicts.
         """
         (X, rows, space, earlier), attributes = training, {}
         k, weights = k or getattr(self, "n_neighbors", None), weights or RowWeights()
+        if "groups" in parts:
+            parts["groups"] = group_labels(parts["groups"], len(rows), earlier)
+            before = (earlier.n_rows, earlier.row_labels) if earlier else ()
+            parts["row_labels"] = RowLabels.of(X, *before)
+        groups = group_numbers(parts.get("groups"))
         if earlier:
             index, at_choice = self._grown_index(earlier, X, k)
         else:
@@ -198,7 +204,7 @@ class IndexedEstimator(Versioned):
             metric, params = self._effective_metric()
             attributes = column_attributes(X, rows)
             attributes.update(effective_metric_=metric, effective_metric_params_=params)
-        source = Source(index, weights.excluded, self.n_jobs, self.verbose)
+        source = Source(index, weights.excluded, self.n_jobs, self.verbose, groups)
         fitted = Fitted(source, len(index), at_choice, weights, **parts)
         return {**attributes, "_fitted": fitted, "index_": index, "n_samples_fit_": fitted.n_rows}
 
@@ -258,6 +264,14 @@ class IndexedEstimator(Versioned):
         queries = None if X is None else checked_rows(self, X, source.space, source.encode)
         return source.search(queries), predictor
 
+    def _calibration(self, make: Callable[[], Any]) -> Any:
+        """What `make` gives, kept for as long as the fit and the parameters stay the same."""
+        ready, cache = self._ready(), self._fitted.cache
+        made_for, calibration = cache.get("calibration", (None, None))
+        if made_for is not ready:
+            cache["calibration"] = ready, (calibration := make())
+        return calibration
+
     def _variant(self, params: dict[str, Any], **source: Any) -> Any:
         """A copy that shares the fit, with other checked parameters and fields of its `Source`."""
         fitted = replace(self._fitted, source=self._fitted.source._replace(**source))
@@ -275,9 +289,10 @@ class IndexedEstimator(Versioned):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if fitted := state.get("_fitted"):
-            names = "rows_at_choice", "target_form", "expects_more"
+            names = "rows_at_choice", "target_form", "expects_more", "groups"
             state["_fitted"] = {
                 **{name: getattr(fitted, name) for name in names},
+                "row_labels": stored_labels(fitted.row_labels, fitted.n_rows),
                 "weights": fitted.weights._asdict(),
                 "learnt": fitted.learnt and fitted.learnt._asdict(),
             }
@@ -289,8 +304,9 @@ class IndexedEstimator(Versioned):
                 kind and kind(**{name: aligned(value) for name, value in stored[key].items()})
                 for key, kind in [("weights", RowWeights), ("learnt", self._learnt_type)]
             )
-            source, parts = Source(state["index_"], weights.excluded), {"learnt": learnt}
-            parts["weights"] = weights
+            groups, labels = group_numbers(stored.get("groups")), stored.get("row_labels")
+            source = Source(state["index_"], weights.excluded, groups=groups)
+            parts = {"learnt": learnt, "weights": weights, "row_labels": loaded_labels(labels)}
             state["_fitted"] = Fitted(source, state["n_samples_fit_"], **{**stored, **parts})
         return state
 

@@ -4,21 +4,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.metaestimators import available_if
 from typing_extensions import Self
 
-from .._input import Array, computed
+from .._input import Array, Floats, computed
 from .._metrics import Metric
+from .._predict.calibration import LeftOut, check_coverage
 from .._predict.labels import Labels
+from .._predict.sets import Sets, remoteness
+from .._predict.source import Search
 from .._predict.vote import Vote
 from .._predict.weighting import Weighting, Weights
-from .._runtime import warn
 from .._sklearn_compat import StrOptions
 from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator, can_grow
-from .fitted import Fitted
+from .explaining import Supervised
+from .fitted import Fitted, detached
 from .searches import KNeighborsMixin
-from .targets import as_targets, check_outputs, row_weights, target_form, with_labels
+from .targets import check_outputs, class_targets, row_weights, target_form, with_labels
 
 
 def class_attributes(labels: Labels) -> dict[str, Any]:
@@ -26,7 +28,23 @@ def class_attributes(labels: Labels) -> dict[str, Any]:
     return {"outputs_2d_": is_2d, "classes_": labels.classes if is_2d else labels.classes[0]}
 
 
-class Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
+def _evidence(vote: Vote, found: Search) -> Floats:
+    """For each query, the shares of all the classes, and then its `remoteness`."""
+    shares = vote.shares(found, fills=False)
+    return np.hstack([*(shares if vote.n_outputs > 1 else [shares]), remoteness(found)])
+
+
+def _sets(vote: Vote, found: Search) -> list[Sets]:
+    """Those of each output."""
+    numbers = vote.labels.numbers
+    rows = LeftOut.of(found.source, vote.weighting.planned_k, numbers)
+    counted = rows.distinct(found.source.candidates())
+    table = rows.predict(lambda others: _evidence(vote, others))[counted]
+    own_shares = np.take_along_axis(table, numbers[counted], axis=1)
+    return [Sets.of(shares, table[:, -2:]) for shares in own_shares.T]
+
+
+class Classifier(ClassifierMixin, MultiOutputMixin, Supervised):
     """What the classifiers share, however they choose their neighbours."""
 
     _parameter_constraints: ClassVar[Constraints] = {
@@ -37,7 +55,7 @@ class Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
     }
     _learnt_type = Labels
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Build the index and keep the labels.
 
         Parameters
@@ -46,29 +64,27 @@ class Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
         y : array-like of shape (n,) or (n, n_outputs)
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's vote. A row of weight 0 keeps its number, but is no neighbour.
+        groups : array-like of shape (n,), optional
+            Rows of one group, such as one customer, never stand in for each other: when a row is
+            left out, its whole group is.
         """
-        return self._fit(X, y, sample_weight, None)
+        return self._fit(X, y, sample_weight, groups, None)
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         """Add rows. With exact search, the result equals a fit on all the rows so far.
 
         New classes may come at any time. `classes` puts them in `classes_` before they do.
         """
-        return self._partial_fit(X, y, sample_weight, classes)
+        return self._partial_fit(X, y, sample_weight, groups, classes)
 
     def _learn(self, earlier: Fitted | None, is_partial: bool, *data: Any) -> dict[str, Any]:
-        (X, y, sample_weight), classes = computed(*data[:3]), data[3]
+        (X, y, sample_weight, groups), classes = computed(*data[:4]), data[4]
         training = self._training(earlier, X, y)
-        given, y = y, as_targets(y, len(training.rows), None)
+        given, y = y, class_targets(y, len(training.rows))
         check_outputs(given, earlier.target_form if earlier else None)
-        if y.shape[1:] == (1,):
-            warn(
-                "A column-vector y was passed when a 1d array was expected. Please change the "
-                "shape of y to (n_samples,), for example using ravel().",
-                DataConversionWarning,
-            )
-            y = y.ravel()
         weights = row_weights(earlier, sample_weight, len(y), is_partial)
         labels = earlier.learnt if earlier else Labels.none(y.size // len(y))
         if classes is not None:
@@ -77,7 +93,12 @@ class Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
         own = None if weights.values is None else weights.values[-len(y) :]
         labels = with_labels(labels, y, own)
         form = earlier.target_form if earlier else target_form(given)
-        parts = {"learnt": labels, "target_form": form, "expects_more": is_partial}
+        parts = {
+            "learnt": labels,
+            "target_form": form,
+            "expects_more": is_partial,
+            "groups": groups,
+        }
         return {**self._indexed(training, None, weights, **parts), **class_attributes(labels)}
 
     def _predictor(self, fitted: Fitted) -> Vote:
@@ -98,6 +119,22 @@ class Classifier(ClassifierMixin, MultiOutputMixin, IndexedEstimator):
         """
         found, vote = self._search(X)
         return vote.shares(found)
+
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+        """For each query, a set of classes that holds the true one with probability `coverage`.
+
+        It has the classes whose share of the vote reaches a threshold, which is calibrated by
+        leaving out each training row, with its group or its copies. So where the classifier is
+        right more often than `coverage`, the least certain queries get an empty set.
+
+        Returns booleans of shape (m, n_classes), or a list with one array for each output.
+        """
+        found, vote = (model := detached(self))._search(X)
+        check_coverage(coverage)
+        sets, table = model._calibration(lambda: _sets(vote, found)), _evidence(vote, found)
+        each = zip(sets, vote.labels.outputs, strict=True)
+        members = [own.members(table[:, part], table[:, -2:], coverage) for own, part in each]
+        return members if len(members) > 1 else members[0]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,7 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._input import Rows, column_names, is_frame
+from .._input import Array, Rows, column_names, is_frame
+from .._input.row_labels import RowLabels
 from .._predict.source import Source
 from .._runtime import writing
 from .targets import RowWeights
@@ -32,6 +33,9 @@ class Fitted:
     target_form: dict[str, Any] | None = None
     # Whether it came from `partial_fit`, so that more classes may follow.
     expects_more: bool = False
+    row_labels: RowLabels | None = None
+    # Each row's group, as it was given.
+    groups: Array | None = None
     # What follows from this and the parameters. It is neither stored nor copied.
     cache: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 

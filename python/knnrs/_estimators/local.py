@@ -10,20 +10,22 @@ from typing_extensions import Self
 
 from .._input import Floats, computed
 from .._metrics import Metric
+from .._predict.calibration import LeftOut
+from .._predict.intervals import Intervals
 from .._predict.local import LocalFit, LocalTable
 from .._predict.source import Search, Source
 from .._predict.weighting import Weights
 from .._sklearn_compat import Interval, StrOptions
 from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator
 from .fitted import Fitted
-from .regression import NumericTargets
+from .regression import IntervalRegressor
 from .targets import RowWeights, numeric_targets, target_form
 
 # Each fit holds terms x rows values, and takes time in proportion to terms² x rows.
 _MOST_TERMS = 10_000
 
 
-class LocallyWeightedRegressor(NumericTargets):
+class LocallyWeightedRegressor(IntervalRegressor):
     """Fit a weighted polynomial round each query: LOWESS, loess and Nadaraya-Watson.
 
     Parameters
@@ -138,7 +140,7 @@ class LocallyWeightedRegressor(NumericTargets):
             return None
         return min(rows, max(10 * coefficients, int(3 * rows**0.4)))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Build the index, keep the data, and run any robustness iterations.
 
         Parameters
@@ -147,11 +149,14 @@ class LocallyWeightedRegressor(NumericTargets):
         y : array-like of shape (n,) or (n, n_outputs)
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's weight. A row of weight 0 is no neighbour.
+        groups : array-like of shape (n,), optional
+            Rows of one group, such as one customer, never stand in for each other: when a row is
+            left out, its whole group is.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, groups)
 
     def _learn(self, earlier: Fitted | None, is_partial: bool, *data: Any) -> dict[str, Any]:
-        X, y, sample_weight = computed(*data)
+        X, y, sample_weight, groups = computed(*data)
         training = self._training(None, X, y)
         (count, width), form = training.rows.shape, target_form(y)
         targets, weights = numeric_targets(y, count), RowWeights.of(sample_weight, count)
@@ -159,7 +164,7 @@ class LocallyWeightedRegressor(NumericTargets):
         k = self._neighborhood_size(count - excluded, width, excluded)
         # The table holds the weights, in its own order.
         exclusions = weights._replace(values=None)
-        attributes = self._indexed(training, k or 100, exclusions, target_form=form)
+        attributes = self._indexed(training, k or 100, exclusions, target_form=form, groups=groups)
         source = attributes["_fitted"].source
         table = LocalTable.of(source, targets, weights.values, not self.index_params)
         fitted, robustness = replace(attributes["_fitted"], learnt=table), None
@@ -187,10 +192,29 @@ class LocallyWeightedRegressor(NumericTargets):
     def n_neighbors_(self) -> Any:
         return self._ready().predictor.k
 
+    def _sized(self, local: LocalFit, found: Search) -> LocalFit:
+        """The fit for a search that may leave rows out, and then has fewer to choose from."""
+        if not found.leaves_out:
+            return replace(local, k=min(local.k, found.n_candidates)) if local.k else local
+        k = self._size(found.source, 1)
+        is_derived = k and self.n_neighbors is None
+        return replace(local, k=min(k or 0, max(found.source.most_others, 1)) if is_derived else k)
+
+    def _search(self, X: Any) -> tuple[Search, LocalFit]:
+        found, local = super()._search(X)
+        return found, self._sized(local, found) if found.leaves_out else local
+
     def _fits(self, X: Any, extra: str) -> tuple[Floats, LocalTable, Search]:
         found, local = self._search(X)
-        local = replace(local, k=self._size(found.source, 1)) if found.leaves_out else local
         return local.fits(found, extra), local.table, found
+
+    def _intervals(self, source: Source, local: LocalFit) -> Intervals:
+        table = local.table.unsorted(len(source.index_))
+        targets = table.targets.reshape(-1, *table.target_shape)
+        # A local fit may span most of the rows, which would hide how the noise varies.
+        rows = LeftOut.of(source, 0, targets)
+        fits = rows.predict(lambda found: self._sized(local, found).values(found))
+        return Intervals.of(rows, targets, fits, table.row_weights)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The fit at each row of `X`; for `None`, at each training row without itself.

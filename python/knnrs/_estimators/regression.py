@@ -7,14 +7,17 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from typing_extensions import Self
 
-from .._input import Floats, as_real, computed
+from .._input import Floats, computed
 from .._metrics import Metric
 from .._predict.average import Average
+from .._predict.calibration import LeftOut, check_coverage
 from .._predict.growing import appended
 from .._predict.intervals import Intervals
+from .._predict.source import Source
 from .._predict.weighting import Weighting, Weights
 from .._sklearn_compat import StrOptions
 from .base import COUNT, KERNEL_CONSTRAINTS, Constraints, IndexedEstimator, can_grow
+from .explaining import Supervised
 from .fitted import Fitted, detached
 from .searches import KNeighborsMixin
 from .targets import numeric_targets, row_weights, target_form
@@ -24,18 +27,38 @@ class Targets(NamedTuple):
     values: Floats
 
 
-class NumericTargets(RegressorMixin, MultiOutputMixin, IndexedEstimator):
+class NumericTargets(RegressorMixin, MultiOutputMixin):
     """Scores in the unit of the targets at fit."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of the predictions for `X`."""
         X, y, sample_weight = computed(X, y, sample_weight)
         predictions = self.predict(X)
-        truth = numeric_targets(y, len(predictions), self._fitted.target_form)
+        truth = numeric_targets(y, len(predictions), self._target_form)
         return float(r2_score(truth, predictions, sample_weight=sample_weight))
 
 
-class Regressor(NumericTargets):
+class IntervalRegressor(NumericTargets, Supervised):
+    """A regressor whose `_intervals` are calibrated on its training rows."""
+
+    @property
+    def _target_form(self) -> Any:
+        return self._fitted.target_form
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """An interval `(low, high)` that holds a new target with probability `coverage`.
+
+        Its width follows the leave-one-out residuals of the 50 nearest rows, and is calibrated on
+        those of all rows. A row is left out together with its group, or else its copies. The first
+        call after a fit searches the training rows twice.
+        """
+        found, predictor = (model := detached(self))._search(X)
+        check_coverage(coverage)
+        intervals: Intervals = model._calibration(lambda: model._intervals(found.source, predictor))
+        return intervals.around(predictor.values(found), found, coverage)
+
+
+class Regressor(IntervalRegressor):
     """What the regressors share, however they choose their neighbours."""
 
     _parameter_constraints: ClassVar[Constraints] = {
@@ -45,7 +68,7 @@ class Regressor(NumericTargets):
     }
     _learnt_type = Targets
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Build the index and keep the targets.
 
         Parameters
@@ -54,18 +77,23 @@ class Regressor(NumericTargets):
         y : array-like of shape (n,) or (n, n_outputs)
         sample_weight : array-like of shape (n,), optional
             Multiplies each row's weight. A row of weight 0 keeps its number, but is no neighbour.
+        groups : array-like of shape (n,), optional
+            Rows of one group, such as one customer, never stand in for each other: when a row is
+            left out, its whole group is.
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, groups)
 
     @available_if(can_grow)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, classes: None = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: None = None, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         """Add rows. With exact search, the result equals a fit on all the rows so far."""
         if classes is not None:
             raise ValueError("a regressor has no classes: give sample_weight by name")
-        return self._partial_fit(X, y, sample_weight)
+        return self._partial_fit(X, y, sample_weight, groups)
 
     def _learn(self, earlier: Fitted | None, is_partial: bool, *data: Any) -> dict[str, Any]:
-        X, y, sample_weight = computed(*data)
+        X, y, sample_weight, groups = computed(*data)
         training, form = self._training(earlier, X, y), earlier.target_form if earlier else None
         targets = numeric_targets(y, len(training.rows), form)
         weights = row_weights(earlier, sample_weight, len(targets), is_partial)
@@ -75,7 +103,8 @@ class Regressor(NumericTargets):
                 raise ValueError(f"y has {targets[0].size} outputs, but had {known[0].size}")
             targets = appended(known, targets.reshape(-1, *known.shape[1:]))
         form = form if earlier else target_form(y)
-        return self._indexed(training, None, weights, learnt=Targets(targets), target_form=form)
+        parts = {"learnt": Targets(targets), "target_form": form, "groups": groups}
+        return self._indexed(training, None, weights, **parts)
 
     def _predictor(self, fitted: Fitted) -> Average:
         near = self._neighborhood()
@@ -108,20 +137,11 @@ class Regressor(NumericTargets):
         found, average = self._search(X)
         return Average.quantiles(average, found, q)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Floats, Floats]:
-        """An interval `(low, high)` that holds a new target with probability `coverage`.
-
-        Its width follows the leave-one-out residuals of the 50 nearest rows, and is calibrated on
-        those of all rows. A row is left out together with its copies. The first call after a
-        fit searches the training rows twice.
-        """
-        found, average = (model := detached(self))._search(X)
-        if not 0 < as_real(coverage, "coverage") < 1:
-            raise ValueError(f"coverage must be between 0 and 1, such as 0.9, not {coverage}")
-        intervals = (cache := model._fitted.cache).get("intervals")
-        if not intervals or intervals.average is not average:
-            intervals = cache["intervals"] = Intervals.calibrated(average, found.source)
-        return intervals.around(found, coverage)
+    def _intervals(self, source: Source, average: Any) -> Intervals:
+        targets, weighting = average.targets, average.weighting
+        rows = LeftOut.of(source, weighting.planned_k, targets)
+        fits = rows.predict(lambda found: average.values(found, fills=False))
+        return Intervals.of(rows, targets, fits, weighting.row_weights)
 
 
 class KNeighborsRegressor(Regressor, KNeighborsMixin):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
@@ -15,6 +16,7 @@ from .._input.precision import exact_type
 from .._predict.growing import appended
 from .._predict.labels import Labels
 from .._predict.source import Excluded, excluding
+from .._runtime import warn
 
 # Beyond this, a weighted sum of squares could overflow.
 _LARGEST_TARGET = 1e100
@@ -106,12 +108,42 @@ def numeric_targets(y: Any, rows: int, form: dict[str, Any] | None = None) -> Fl
     return targets
 
 
-def group_numbers(groups: Any, rows: int) -> Integers:
-    """The groups' labels as numbers from 0."""
-    labels = as_array(groups, "groups")
+def group_labels(groups: Any, rows: int, earlier: Any = None) -> Array | None:
+    """The group of each row, once these have joined any `earlier` fit."""
+    if earlier and (groups is None) != (earlier.groups is None):
+        raise ValueError("groups must be given for all of a model's rows, or for none")
+    if groups is None:
+        return None
+    labels = np.array(as_array(groups, "groups"))
     if labels.shape != (rows,) or not is_present(labels).all():
         raise ValueError(f"groups must have a label for each of the {rows} rows")
-    return np.unique(labels, return_inverse=True)[1].astype(np.int64)
+    if not earlier:
+        return labels
+    common = exact_type(earlier.groups, labels)
+    return np.concatenate([earlier.groups.astype(common), labels.astype(common)])
+
+
+def group_numbers(labels: Array | None) -> Integers | None:
+    """The groups as numbers from 0."""
+    try:
+        return (
+            labels if labels is None else np.unique(labels, return_inverse=True)[1].astype(np.int64)
+        )
+    except TypeError as error:
+        raise TypeError(f"groups must have labels of one kind: {error}") from None
+
+
+def class_targets(y: Any, rows: int) -> Array:
+    """`as_targets` for labels, of which one column is a vector."""
+    labels = as_targets(y, rows, None)
+    if labels.shape[1:] != (1,):
+        return labels
+    warn(
+        "A column-vector y was passed when a 1d array was expected. Please change the shape of y "
+        "to (n_samples,), for example using ravel().",
+        DataConversionWarning,
+    )
+    return labels.ravel()
 
 
 def checked_sample_weight(sample_weight: Any, rows: int) -> Floats:

@@ -1,16 +1,17 @@
 """Regression from the neighbours' targets."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import Floats
+from .._input import Floats, Integers
 from .._runtime import warn
-from .source import Neighbors
+from .contributions import Contributions
+from .source import Neighbors, Search
 from .weighting import Weighting, Within, warn_of_no_voter
 
 
@@ -53,6 +54,22 @@ class Average:
         signed = self.aggregate == "mean"
         table, incomplete = found.summarise(self.weighting, self._usual_summary, signed)
         return self._shaped(table, incomplete and fills)[:, 0]
+
+    def contributions(self, found: Search) -> Contributions:
+        return found.contributions(self.weighting, self._usual_summary, self.aggregate == "mean")
+
+    def explained(self, found: Search, rows: Integers) -> tuple[Any, Floats]:
+        """The first query's prediction, and the targets of some rows."""
+        return self.values(found)[0], self.targets[rows]
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.targets[0].size)
+
+    shares_weights = True
+
+    def of_output(self, output: int) -> "Average":
+        return replace(self, targets=self.targets.reshape(len(self.targets), -1)[:, output].copy())
 
     def with_spread(self, found: Neighbors) -> tuple[Floats, Floats]:
         summary = self._summary(f"{self.aggregate} and spread")

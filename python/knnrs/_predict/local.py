@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _knnrs
-from .._input import Array, Floats
+from .._input import Array, Floats, Integers
 from .._metrics import Space
 from .._metrics.mixed import UNSEEN
+from .contributions import Contributions
 from .source import Search, Source
 from .weighting import Nearest, Weighting, Weights, checked_weights, warn_of_no_voter
 
@@ -113,11 +114,15 @@ class LocalFit:
         table, starts = distances[None], np.array([0, len(distances)])
         return checked_weights(kernel(table.copy()), table, starts, False)
 
-    def fits(self, found: Search, extra: str = "nothing") -> Floats:
-        """For each query and output, the value and then the `extra`: "std" or "slopes"."""
-        table, k, queries, source = self.table, self.k, found.queries, found.source
-        if found.leaves_out and source.groups is not None:
-            table = table.unsorted(found.n_rows)
+    def _table_for(self, found: Search) -> LocalTable:
+        """Sorted rows can't be filtered, so a search that does that gets them unsorted."""
+        order, drops_groups = self.table.order, found.leaves_out and found.source.groups is not None
+        if order is not None and (drops_groups or found.n_candidates < len(order)):
+            return self.table.unsorted(found.n_rows)
+        return self.table
+
+    def _run(self, found: Search, extra: str) -> Any:
+        table, k, queries, source = self._table_for(found), self.k, found.queries, found.source
         weighting = Weighting(Nearest(k), self.kernel, self.bandwidth, table.row_weights).core
         custom = self._called_weights if callable(self.kernel) else None
         parts = {**table._asdict(), **vars(self), "weighting": weighting, "custom": custom}
@@ -132,12 +137,44 @@ class LocalFit:
         radii = None if k else weighting.radii(np.nan_to_num(found.nearest(1)[0]))
         points = table.rows if queries is None else _coordinates(source.space, queries)
         with found.options() as options:
-            fits = model.predict((found.core, queries, k, radii), points, options)
+            return model.predict((found.core, queries, k, radii), points, options)
+
+    def fits(self, found: Search, extra: str = "nothing") -> Floats:
+        """For each query and output, the value and then the `extra`: "std" or "slopes"."""
+        fits: Floats = self._run(found, extra)
         if (lonely := np.isnan(fits[:, 0, 0])).any():
             warn_of_no_voter(lonely.sum(), "mean")
             fits[lonely, :, 1:] = 0 if extra == "slopes" else np.nan
-            fits[lonely, :, 0] = np.average(table.targets, 0, table.row_weights)
+            fits[lonely, :, 0] = np.average(self.table.targets, 0, self.table.row_weights)
         return fits
+
+    def values(self, found: Search) -> Floats:
+        return np.reshape(self.fits(found), (len(found), *self.table.target_shape))
+
+    def contributions(self, found: Search) -> Contributions:
+        lists, order = (
+            Contributions(*self._run(found, "contributions")),
+            self._table_for(found).order,
+        )
+        return lists if order is None else lists._replace(rows=order[lists.rows])
+
+    def explained(self, found: Search, rows: Integers) -> tuple[Any, Floats]:
+        """The first query's prediction, and the targets of some rows."""
+        targets = self.table.by_row(self.table.targets, found.n_rows, 0)[rows]
+        return self.values(found)[0], targets.reshape(len(rows), *self.table.target_shape)
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.table.targets.shape[1])
+
+    # Each output is shrunk, and has its outliers discounted, in a way of its own.
+    shares_weights = False
+
+    def of_output(self, output: int) -> LocalFit:
+        table, robustness = self.table, self.table.robustness
+        robustness = None if robustness is None else robustness[:, [output]]
+        own = {"targets": table.targets[:, [output]], "robustness": robustness, "target_shape": ()}
+        return replace(self, table=table._replace(**own))  # type: ignore[arg-type]
 
     def robust_table(self, source: Source, iterations: int) -> LocalTable:
         """The table with the robustness weights of so many rounds."""

@@ -16,6 +16,7 @@ from .._knnrs import Summary
 from .._metrics import Space
 from .._runtime import core_options
 from .._sparse import same_rows
+from .contributions import Contributions
 from .weighting import Nearest, Weighting, checked_weights, list_starts
 
 # A flag for each row that is nobody's neighbour, and the number of those.
@@ -54,6 +55,12 @@ class Source(NamedTuple):
     def candidates(self) -> Integers:
         """The numbers of the rows that can be neighbours."""
         return np.flatnonzero(~self.excluded[0]) if self.excluded else np.arange(len(self.index_))
+
+    @property
+    def most_others(self) -> int:
+        """The number of neighbours that every row has when it is left out."""
+        own = 1 if self.groups is None else np.bincount(self.groups[self.candidates()]).max()
+        return int(len(self.candidates()) - own)
 
     def search(self, queries: Rows | None) -> Search:
         """`None` stands for the training rows, each without itself."""
@@ -132,6 +139,19 @@ class Search:
 
     def summarise(self, weighting: Weighting, summary: Summary, signed: bool = True) -> Table:
         """Votes and means are `signed`: like scikit-learn's, they take negative weights."""
+        found = self._voters(weighting, signed)[0]
+        with self.options() as options:
+            return _knnrs.predict(found, weighting.core, summary, options)
+
+    def contributions(self, weighting: Weighting, summary: Summary, signed: bool) -> Contributions:
+        """What `summarise` makes the first output from."""
+        found, distances = self._voters(weighting, signed)
+        with self.options() as options:
+            lists = Contributions(*_knnrs.contributions(found, weighting.core, summary, options))
+        return lists if distances is None else lists._replace(distances=distances.ravel())
+
+    def _voters(self, weighting: Weighting, signed: bool) -> tuple[Any, Floats | None]:
+        """How the core gets each query's voters; and their distances, if they are found here."""
         near, kernel, k, radii = weighting.neighborhood, weighting.kernel, None, None
         if isinstance(near, Nearest):
             k = near.k
@@ -140,14 +160,8 @@ class Search:
             k = self._checked(k)
         else:
             radii = as_radii(near.radius)
-        found: Any = self.core, self.queries, k, radii
-        if callable(kernel):
-            found = self._weighed(kernel, k, radii, signed)
-        with self.options() as options:
-            return _knnrs.predict(found, weighting.core, summary, options)
-
-    def _weighed(self, kernel: Any, k: int | None, radii: Any, signed: bool) -> tuple[Array, ...]:
-        """The lists' rows end to end, the weights that a callable gives them, and their starts."""
+        if not callable(kernel):
+            return (self.core, self.queries, k, radii), None
         if k:
             distances, rows = self.nearest(k)
             returned, starts = kernel(distances.copy()), list_starts(*rows.shape)
@@ -155,7 +169,7 @@ class Search:
             distances, rows, starts = self.within(radii, True, True)
             returned = kernel(_knnrs.split(distances.copy(), starts))
             returned = None if returned is None else np.concatenate([np.ravel(w) for w in returned])
-        return rows, checked_weights(returned, distances, starts, signed), starts
+        return (rows, checked_weights(returned, distances, starts, signed), starts), distances
 
 
 class Lists(NamedTuple):

@@ -1,17 +1,18 @@
 """Classification by the neighbours' vote."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
-from .._input import Array, Floats
+from .._input import Array, Floats, Integers
 from .._input.precision import exact_type
 from .._runtime import warn
+from .contributions import Contributions
 from .labels import Labels
-from .source import Neighbors
+from .source import Neighbors, Search
 from .weighting import Weighting, warn_of_no_voter
 
 
@@ -47,13 +48,40 @@ class Vote:
             winners = names[numbers.astype(np.intp)]
         return winners if len(self.labels.classes) > 1 else winners[:, 0]
 
-    def shares(self, found: Neighbors) -> Any:
+    def shares(self, found: Neighbors, fills: bool = True) -> Any:
+        """Unless it `fills` them, queries without a voter get no shares."""
         summary = self._summary("shares", found.leaves_out)
         table, incomplete = found.summarise(self.weighting, summary)
         shares = [np.ascontiguousarray(table[:, part]) for part in self.labels.outputs]
-        if incomplete:
+        if incomplete and fills:
             self._fill_shares(shares, np.transpose([~output.any(axis=1) for output in shares]))
         return shares if len(shares) > 1 else shares[0]
+
+    def contributions(self, found: Search) -> Contributions:
+        return found.contributions(self.weighting, self.point_summary(found.leaves_out), True)
+
+    def explained(self, found: Search, rows: Integers) -> tuple[Any, Array]:
+        """The first query's prediction, and the labels of some rows."""
+        labels = self.labels.names[self.labels.numbers[rows]]
+        return self.winners(found)[0], labels if labels.shape[1] > 1 else labels[:, 0]
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.labels.classes)
+
+    @property
+    def shares_weights(self) -> bool:
+        """Whether the neighbours are sure to have the same weights in every output."""
+        return self.class_weight is None
+
+    def of_output(self, output: int) -> "Vote":
+        labels, weight, part = self.labels, self.class_weight, self.labels.outputs[output]
+        numbers = labels.numbers[:, [output]] - np.uint32(part.start)
+        own = Labels([labels.classes[output]], numbers, labels.names[part], labels.totals[part])
+        weight = weight[output] if isinstance(weight, list) else weight
+        return replace(
+            self, labels=own, class_weight=weight, class_factors=self.class_factors[part]
+        )
 
     def _fill_winners(self, winners: Array, missing: Array) -> Array:
         """Gives a label to each query and output that has no voter."""
@@ -90,6 +118,10 @@ class RadiusVote(Vote):
     """A query without a voter gets the outlier label."""
 
     outlier_labels: list[Any] | None = None
+
+    def of_output(self, output: int) -> Vote:
+        labels = self.outlier_labels and [self.outlier_labels[output]]
+        return Vote.of_output(replace(self, outlier_labels=labels), output)
 
     def _required_labels(self, missing: Array) -> list[Any]:
         labels = self.outlier_labels

@@ -31,6 +31,11 @@ class Weighting:
     bandwidth: float | None = None
     row_weights: Floats | None = None
 
+    @property
+    def planned_k(self) -> int:
+        """The number of neighbours, or 0 if a radius sets it."""
+        return getattr(self.neighborhood, "k", None) or 0
+
     @cached_property
     def core(self) -> _knnrs.Weighting:
         """The kernel and the rows' weights. A callable kernel is applied elsewhere."""

@@ -73,11 +73,13 @@ def _score(has_classes: bool, form: Any, predictions: Array, y: Array, weights: 
 class _Sharded:
     """Replaces a local estimator's fit and searches, and keeps its parameters."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: None = None) -> Self:
         """Build an index on each block of `X`, and keep that block's targets beside it.
 
         `y` and `sample_weight` may be Dask collections, divided in any way, or arrays.
         """
+        if groups is not None:
+            raise ValueError("knnrs.dask can't leave groups out: fit it without groups")
         publish(self, detached(self)._learn_shards(X, y, sample_weight))
         return self
 
@@ -152,9 +154,13 @@ class _Sharded:
 
     @property
     def _absent(self) -> Any:
-        raise AttributeError("knnrs.dask has no partial_fit, predict_interval or kneighbors_graph")
+        raise AttributeError(
+            "knnrs.dask has no partial_fit, predict_interval, predict_set, neighbor_weights, "
+            "explain or kneighbors_graph"
+        )
 
-    partial_fit = predict_interval = kneighbors_graph = _absent
+    partial_fit = predict_interval = predict_set = _absent
+    neighbor_weights = explain = kneighbors_graph = _absent
 
 
 def _outline(X: Any, width: int) -> Any:
