@@ -37,15 +37,26 @@ if TYPE_CHECKING:
         radius_neighbors_graph,
     )
     from ._estimators.imputer import KNNImputer
-    from ._tuning import FeatureWeighter, NeighborsSearchCV
+    from ._learn import (
+        AutoNeighborsClassifier,
+        AutoNeighborsRegressor,
+        FeatureWeighter,
+        MetricLearner,
+        NeighborhoodComponentsAnalysis,
+    )
+    from ._predict.explanation import Explanation
+    from ._tuning import NeighborsSearchCV
 
 __all__ = [
     "LSH",
     "VALID_METRICS",
     "VALID_METRICS_SPARSE",
+    "AutoNeighborsClassifier",
+    "AutoNeighborsRegressor",
     "BallTree",
     "BruteForce",
     "Diagnosis",
+    "Explanation",
     "FeatureWeighter",
     "Finding",
     "Index",
@@ -57,7 +68,9 @@ __all__ = [
     "KNeighborsTransformer",
     "LocalOutlierFactor",
     "LocallyWeightedRegressor",
+    "MetricLearner",
     "NearestNeighbors",
+    "NeighborhoodComponentsAnalysis",
     "NeighborsSearchCV",
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
@@ -79,7 +92,11 @@ simd_level()  # A bad KNNRS_SIMD fails here, not in the first search.
 # scikit-learn takes most of a second to import, so each of its parts waits until it is wanted.
 _HOMES = {
     **dict.fromkeys(["Diagnosis", "Finding", "diagnose"], "._diagnose"),
-    **dict.fromkeys(["FeatureWeighter", "NeighborsSearchCV"], "._tuning"),
+    **dict.fromkeys(["AutoNeighborsClassifier", "AutoNeighborsRegressor"], "._learn"),
+    **dict.fromkeys(["FeatureWeighter", "MetricLearner"], "._learn"),
+    "NeighborhoodComponentsAnalysis": "._learn",
+    "Explanation": "._predict.explanation",
+    "NeighborsSearchCV": "._tuning",
     "KNNImputer": "._estimators.imputer",
     "sort_graph_by_row_values": "sklearn.neighbors",
 }

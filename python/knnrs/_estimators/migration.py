@@ -8,6 +8,7 @@ import sys
 from functools import cache
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 VERSION = 2
@@ -28,11 +29,27 @@ _LEARNT = {
 _DERIVED = ("_changed", "_class_weights", "_calibration", "_n_features_out", "outlier_label_")
 
 
+def _weighter_from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It took numbers alone, kept nothing to fill gaps with, and its largest importance was 1."""
+    weights, importances = state["weights_"], state["feature_importances_"]
+    kept = np.flatnonzero(weights).tolist()
+    number = {"kind": "number", "knots": np.empty(0), "size": 1, "gap": 0}
+    encoding: dict[str, Any] = {"columns": [{"kind": "number"}] * len(weights)}
+    encoding["names"] = state.get("_names")
+    encoding["features"] = [{"column": column, **number} for column in kept]
+    parts = [
+        {"feature": at, "place": None, "fill": np.nan, "scale": weights[column]}
+        for at, column in enumerate(kept)
+    ]
+    learnt = {"encoding": encoding, "parts": parts}
+    return {**state, "_learnt": learnt, "feature_importances_": importances / importances.sum()}
+
+
 def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     if "add_indicator" in state:  # An imputer, which has gained these.
         return {"aggregate": "mean", "metric_params": None, "_names": None, "_types": None, **state}
     if "_rows_at_choice" not in state:  # It is not fitted, or it has no index.
-        return {"_names": None, **state} if "weights_" in state else state
+        return _weighter_from_version_1(state) if "weights_" in state else state
     fields = next((fields for key, fields in _LEARNT.items() if key in state), {})
     learnt = {name: state[key] for name, key in fields.items()}
     if "_labels" in state:

@@ -1,4 +1,3 @@
-"""Choosing parameters and column scales."""
+"""Choosing parameters by cross-validation."""
 
-from .feature_weighter import FeatureWeighter
 from .search import NeighborsSearchCV

@@ -16,13 +16,13 @@ from sklearn.preprocessing import RobustScaler, StandardScaler
 
 from .._estimators import LocallyWeightedRegressor
 from .._input import as_rows, is_frame, is_sparse
+from .._learn import FeatureWeighter, MetricLearner
 from .._metrics import traits_of
 from .._metrics.choice import fitting_metric
 from .._predict.weighting import KERNELS
 from .._robust import has_wild_scale
 from .._sklearn_compat import _num_features
 from .candidates import FREE
-from .feature_weighter import FeatureWeighter
 from .pipelines import final_step
 
 _USUAL_K = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 75, 100)
@@ -32,7 +32,7 @@ _FURTHER, _MOST_K = (1.5, 2, 3, 5), 2500
 
 def _learns_scales(step: Any) -> bool:
     parts = step.get_params().values() if hasattr(step, "get_params") else ()
-    learners = FeatureWeighter, NeighborhoodComponentsAnalysis
+    learners = FeatureWeighter, MetricLearner, NeighborhoodComponentsAnalysis
     return any(isinstance(part, learners) for part in (step, *parts))
 
 
