@@ -30,10 +30,10 @@ def can_split(model: Any, metadata: set[str]) -> bool:
 
 
 def with_step_names(model: Any, fit_params: dict[str, Any]) -> dict[str, Any]:
-    """Sends a bare `sample_weight` to the last step of a pipeline."""
+    """Sends a bare `sample_weight` or `groups` to the last step of a pipeline."""
     if not isinstance(model, Pipeline) or is_routing():
         return fit_params
-    last = {"sample_weight": f"{model.steps[-1][0]}__sample_weight"}
+    last = {name: f"{model.steps[-1][0]}__{name}" for name in ("sample_weight", "groups")}
     return {last.get(name, name): value for name, value in fit_params.items()}
 
 
@@ -59,6 +59,18 @@ class _Recorder(BaseEstimator):
 
     def get_metadata_routing(self) -> Any:
         return get_routing_for_object(self.final)
+
+
+def transformed(model: Any, X: Any) -> Any:
+    """The rows as the last step of a fitted model gets them."""
+    if X is None or not isinstance(model, Pipeline):
+        return X
+    return with_final_step(model, _Recorder(final_step(model)).fit(None)).predict(X)
+
+
+def keeps_rows(model: Any) -> bool:
+    """Whether the last step is fitted on the rows that the model was given."""
+    return not any(hasattr(step, "fit_resample") for _, step in getattr(model, "steps", ()))
 
 
 def fit_earlier_steps(pipeline: Any, X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, Any]:

@@ -13,13 +13,14 @@ from typing_extensions import Self
 from .. import _sklearn_compat as compat
 from .._estimators.base import Constraints
 from .._estimators.migration import Versioned
-from .._estimators.targets import check_target_given, group_numbers
+from .._estimators.targets import check_target_given, group_labels, group_numbers
 from .._input import computed
 from .._sklearn_compat import BaseSearchCV, StrOptions
 from .candidates import Candidate, grouped
 from .default_grid import DefaultGrid
 from .fold import Fold, Part
-from .pipelines import final_step, with_step_names
+from .forwarding import Forwarding
+from .pipelines import final_step, is_routing, keeps_rows, with_step_names
 from .progress import Progress
 
 
@@ -31,11 +32,13 @@ class _Task(NamedTuple):
     groups: Any
 
 
-class NeighborsSearchCV(Versioned, BaseSearchCV):
+class NeighborsSearchCV(Forwarding, Versioned, BaseSearchCV):
     """A stand-in for `GridSearchCV` that searches for neighbours once in each fold.
 
     Candidates that share a fold, their preprocessing and a metric are all scored from one search at
-    their largest k. Any other candidate is fitted and scored in the ordinary way.
+    their largest k. Any other candidate is fitted and scored in the ordinary way. Once
+    fitted, it has the best estimator's methods, such as `explain` and `kneighbors`, and takes their
+    queries through any preprocessing.
 
     Parameters
     ----------
@@ -154,12 +157,14 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
         """Score every candidate on every split, then fit the best on all the rows.
 
         `params` are `groups` for the splitter, and the estimator's own, such as `sample_weight`.
+        The best estimator is given the groups too.
         """
         check_target_given(self, y)
         X, y = indexable(*computed(X, y))
         params, groups = compat._check_method_params(X, params), None
-        if isinstance(self.cv, str) and (given := params.pop("groups", None)) is not None:
-            groups = group_numbers(given, compat._num_samples(X))
+        if (given := params.get("groups")) is not None and isinstance(self.cv, str):
+            del params["groups"]
+            groups = group_numbers(group_labels(given, compat._num_samples(X)))
         routed = self._get_routed_params_for_fit(params)
         splits = self._splits(X, y, routed.splitter.split)
         task = _Task(X, y, routed, splits, groups)
@@ -171,7 +176,7 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
             if self.refit:
                 model = self._model(self.best_params_, default)
                 with progress.refit(model):
-                    self._refit(model, X, y, routed.estimator.fit)
+                    self._refit(model, X, y, routed.estimator.fit, given)
             scorer = self._get_scorers()[0]
             self.cv_results_, self.n_splits_ = results, len(splits)
             self.scorer_ = getattr(scorer, "_scorers", scorer)
@@ -229,10 +234,15 @@ class NeighborsSearchCV(Versioned, BaseSearchCV):
             if not callable(self.refit):
                 self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
 
-    def _refit(self, model: Any, X: Any, y: Any, fit_params: Any) -> None:
-        start = time.perf_counter()
+    def _refit(self, model: Any, X: Any, y: Any, fit_params: Any, groups: Any) -> None:
+        start, final = time.perf_counter(), final_step(model)
+        # Where metadata is routed, a pipeline's steps get only what they have asked for.
+        is_reachable = final is model or (keeps_rows(model) and not is_routing())
+        if groups is not None and is_reachable and hasattr(final, "neighbor_weights"):
+            fit_params = {**fit_params, "groups": groups}
         model.fit(X, y, **with_step_names(model, fit_params))
         self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+        self._remember_frame(X, model)
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(model, "feature_names_in_"):
             self.feature_names_in_ = model.feature_names_in_
