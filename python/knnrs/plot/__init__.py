@@ -7,8 +7,17 @@ except ImportError as error:
 
 from ._boundary import decision_boundary
 from ._dimensionality import dimensionality
+from ._explanation import explanation, importances
 from ._partition import partition
 from ._regression import regression
 from ._validation import validation_curve
 
-__all__ = ["decision_boundary", "dimensionality", "partition", "regression", "validation_curve"]
+__all__ = [
+    "decision_boundary",
+    "dimensionality",
+    "explanation",
+    "importances",
+    "partition",
+    "regression",
+    "validation_curve",
+]
