@@ -39,6 +39,14 @@ class Row:
     prepare: Callable[[], Contest]
 
 
+@dataclass
+class Report:
+    """A table of its own. `show` prints it, and returns whether it meets its targets."""
+
+    name: str
+    show: Callable[[], bool]
+
+
 def best_time(work: Callable[[], Any]) -> tuple[float, Any]:
     time.sleep(SETTLE_SECONDS)
     best, deadline = float("inf"), time.perf_counter() + LEAST_SECONDS

@@ -50,7 +50,8 @@ def main():
         return 0
     print(f"{cpu_name()}, {os.cpu_count()} cores, {knnrs.simd_level()}\n")
     print("| work | knnrs | fastest peer | ratio | target | others |\n" + "|---" * 6 + "|")
-    missed = [row.name for row in rows if not harness.run(row)]
+    missed = [row for row in rows if isinstance(row, harness.Row) and not harness.run(row)]
+    missed += [row for row in rows if isinstance(row, harness.Report) and not row.show()]
     print(f"\n{len(rows) - len(missed)} of {len(rows)} targets met")
     return 1 if missed else 0
 

@@ -360,6 +360,8 @@ def table(name: str = "credit") -> Table:
     frame = _mlbench_frame(own) if package == "mlbench" else _rdataset(source)
     frame = frame.dropna(subset=target).reset_index(drop=True)
     y = frame.pop(target)
+    if "arrival_date" in frame:
+        frame["arrival_date"] = frame["arrival_date"].astype("datetime64[s]")
     if kind == "class":
         return frame, y.to_numpy(str)
     return frame, np.log(_floats(y)) if kind == "log" else _floats(y)
