@@ -13,7 +13,8 @@ import sklearn.neighbors
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import load_digits, load_wine
-from sklearn.metrics import r2_score
+from sklearn.metrics import balanced_accuracy_score, r2_score
+from sklearn.utils.class_weight import compute_sample_weight
 
 import knnrs
 from knnrs import diagnose
@@ -344,3 +345,69 @@ def test_without_y_numpy_is_enough(run_python):
 def test_copies_do_not_give_their_targets_away(rng):
     X, y = rng.random((400, 5)), rng.integers(2, size=400)
     assert knnrs.diagnose(X.repeat(12, axis=0), y.repeat(12)).score == knnrs.diagnose(X, y).score
+
+
+def balanced_reference(X, y, k=10):
+    rows = sklearn.neighbors.NearestNeighbors(n_neighbors=k).fit(X).kneighbors()[1]
+    classes, weights = np.unique(y), compute_sample_weight("balanced", y)
+    votes = [(weights[rows] * (y[rows] == label)).sum(axis=1) for label in classes]
+    return balanced_accuracy_score(y, classes[np.argmax(votes, axis=0)])
+
+
+def with_rare_class(rng, n, size, shift):
+    y = rng.permutation(n) < size
+    return rng.standard_normal((n, 3)) + shift * y[:, None], y
+
+
+def test_balanced_accuracy_is_scikit_learns(rng):
+    y = rng.permutation(np.repeat(["usual", "odd", "rare"], [811, 157, 23]))
+    X = rng.standard_normal((len(y), 3)) + (y[:, None] == ["odd", "rare", ""])
+    report = diagnose(X, pd.Categorical(y, ["unused", "usual", "odd", "rare"]))
+    assert report.balanced_score == pytest.approx(balanced_reference(X, y))
+    assert report.balanced_baseline == pytest.approx(1 / 3)
+    plain = sklearn.neighbors.KNeighborsClassifier(10).fit(X, y).score(None, y)
+    assert report.score == pytest.approx(plain, abs=0.01)
+    assert report.baseline == 811 / 991
+    both = np.column_stack([y == "odd", y == "rare"])
+    expected = np.mean([balanced_reference(X, output) for output in both.T])
+    assert diagnose(X, both).balanced_score == pytest.approx(expected)
+    assert diagnose(X, X[:, 0] > 0).balanced_score is diagnose(X, X[:, 0]).balanced_score is None
+
+
+def test_signal_in_a_rare_class_shows_where_accuracy_hides_it(rng):
+    report = diagnose(*with_rare_class(rng, 2000, 40, 1.2))
+    assert report.score < report.baseline + 0.005
+    assert report.balanced_score > 0.65
+    assert "score" not in names(report)
+
+
+def test_no_signal_does_not_pass_for_a_score(rng):
+    reports = [diagnose(*with_rare_class(rng, 600, 12, 0)) for _ in range(20)]
+    assert min(report.score for report in reports) > 0.97
+    assert np.mean([report.balanced_score for report in reports]) == pytest.approx(0.5, abs=0.05)
+    assert sum("score" in names(report) for report in reports) >= 18
+
+
+def test_a_class_that_the_sample_would_miss_is_scored(rng):
+    X, y = with_rare_class(rng, 60_000, 30, 2)
+    expected = balanced_reference(X, y)
+    for seed in range(2):
+        assert diagnose(X, y, random_state=seed).balanced_score == pytest.approx(expected, abs=0.01)
+
+
+def test_copies_do_not_flatter_the_balanced_score(rng):
+    X, y = with_rare_class(rng, 500, 21, 0)
+    times = np.where(y, 5, 1)
+    report = diagnose(X.repeat(times, axis=0), y.repeat(times))
+    assert report.balanced_score == pytest.approx(balanced_reference(X, y))
+
+
+def test_a_report_pickled_without_the_later_fields_prints(rng):
+    report = diagnose(rng.random((50, 2)), np.arange(50) % 2)
+    fields = list(vars(report))
+    old = object.__new__(knnrs.Diagnosis)
+    vars(old).update({name: vars(report)[name] for name in fields[: fields.index("findings") + 1]})
+    loaded = pickle.loads(pickle.dumps(old))
+    assert (loaded.balanced_score, loaded.findings) == (None, report.findings)
+    assert f"{report.score:.3f}" in str(loaded)
+    assert f"{report.score:.3f}" in loaded._repr_html_()

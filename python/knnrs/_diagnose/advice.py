@@ -1,13 +1,15 @@
 """Which measurements are cause for worry, and what to do about each."""
 
-import math
 from collections.abc import Iterator
 
 from .._metrics import Space
 from .report import Diagnosis, Finding, listing, percent
+from .scores import Score
 
 
-def findings(report: Diagnosis, asked_k: int, space: Space) -> Iterator[Finding]:
+def findings(
+    report: Diagnosis, asked_k: int, space: Space, score: Score | None
+) -> Iterator[Finding]:
     """Causes come before their symptoms."""
     if asked_k > report.k:
         yield Finding(
@@ -17,7 +19,7 @@ def findings(report: Diagnosis, asked_k: int, space: Space) -> Iterator[Finding]
         )
     yield from _of_values(report, space)
     yield from _of_geometry(report, space)
-    yield from _of_targets(report, space)
+    yield from _of_targets(report, space, score)
 
 
 def _of_values(report: Diagnosis, space: Space) -> Iterator[Finding]:
@@ -88,7 +90,7 @@ def _of_geometry(report: Diagnosis, space: Space) -> Iterator[Finding]:
         yield Finding("hubness", problem, advice if is_norm else _reduction(space))
 
 
-def _of_targets(report: Diagnosis, space: Space) -> Iterator[Finding]:
+def _of_targets(report: Diagnosis, space: Space, score: Score | None) -> Iterator[Finding]:
     if classes := report.rare_classes:
         subject = "Class {} has" if len(classes) == 1 else "Classes {} have"
         yield Finding(
@@ -98,17 +100,12 @@ def _of_targets(report: Diagnosis, space: Space) -> Iterator[Finding]:
             "Use class_weight='balanced' or weights='distance', or lower n_neighbors to "
             f"{min(classes.values())}.",
         )
-    if report.score is None or report.baseline is None:
-        return
-    noise = 0.0
-    if report.task == "classification":
-        noise = math.sqrt(report.baseline * (1 - report.baseline) / report.n_queries)
-    if report.score <= report.baseline + 2 * noise:
-        is_classes = report.task == "classification"
-        balance = " If one class is most of y, score by 'balanced_accuracy'." * is_classes
+    if score and score.is_chance:
+        constant = "its commonest class" if report.task == "classification" else "its mean"
+        balance = ", with class_weight='balanced' and scoring='balanced_accuracy'"
+        balance *= report.balanced_score is not None
         yield Finding(
             "score",
-            "The neighbours predict y no better than "
-            f"{'its commonest class' if is_classes else 'its mean'} does, within noise.",
-            f"Tune k and the kernel with NeighborsSearchCV.{balance} {_reduction(space)}",
+            f"The neighbours predict y no better than {constant} does, within noise.",
+            f"Tune k and the kernel with NeighborsSearchCV{balance}. {_reduction(space)}",
         )

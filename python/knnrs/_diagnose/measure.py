@@ -14,6 +14,7 @@ from . import cube, geometry, scans
 from .advice import findings
 from .data import Data
 from .report import Diagnosis
+from .scores import Votes, balanced_score, plain_score, with_small_classes
 
 _MOST_QUERIES = 2000
 _MOST_HUB_ROWS = 20_000
@@ -79,7 +80,8 @@ def diagnose(
     ----------
     X : array-like, data frame or sparse matrix of shape (n, d)
     y : array-like of shape (n,) or (n, outputs), optional
-        Adds a leave-one-out score, and the check for rare classes.
+        Adds a leave-one-out score, and the check for rare classes. Imbalanced classes are judged
+        by balanced accuracy.
     k : int, default=10
         The number of neighbours that you mean to use.
     metric : str or callable, optional
@@ -133,15 +135,18 @@ def diagnose(
     dominant: dict[Any, float] | None = scans.dominant_columns(data)
     if dominant and (names := data.space.names):
         dominant = {names[column]: share for column, share in dominant.items()}
-    score = baseline = None
+    plain = balanced = None
     if targets:
-        kept = np.arange(n) if distinct is data else targets.without_copies(data.table)
-        if 1 < len(kept) < n:
+        votes = Votes.of(queries, distances[:, :k], rows[:, :k])
+        scored, truth = data, targets
+        if distinct is not data and 1 < len(kept := targets.without_copies(data.table)) < n:
+            scored, truth = data.part(kept), targets.part(kept)
             asked_rows = _sample(rng, len(kept), _query_count(data, k))
-            far, near = data.part(kept).neighbors(k, asked_rows)
-            score, baseline = targets.scores(kept[asked_rows], far, kept[near])
-        else:
-            score, baseline = targets.scores(queries, distances[:, :k], rows[:, :k])
+            votes = Votes.of(asked_rows, *scored.neighbors(k, asked_rows))
+        plain = plain_score(truth, votes)
+        if targets.is_imbalanced:
+            votes = with_small_classes(votes, scored, truth, k, rng)
+            balanced = balanced_score(truth, votes)
     has_columns = not data.space.spec.is_precomputed
     report = Diagnosis(
         n_rows=n,
@@ -162,7 +167,9 @@ def diagnose(
         dominant_columns=dominant,
         task=targets.task if targets else None,
         rare_classes=targets.rare_classes(k) if targets and targets.classes else None,
-        score=score,
-        baseline=baseline,
+        score=plain.value if plain else None,
+        baseline=plain.baseline if plain else None,
+        balanced_score=balanced.value if balanced else None,
+        balanced_baseline=balanced.baseline if balanced else None,
     )
-    return replace(report, findings=tuple(findings(report, asked, data.space)))
+    return replace(report, findings=tuple(findings(report, asked, data.space, balanced or plain)))

@@ -89,6 +89,10 @@ class Diagnosis:
         The leave-one-out accuracy or R² of k equal votes, and that of the best constant.
     findings : tuple of Finding
         Empty if all is well.
+    balanced_score, balanced_baseline : float
+        If a class has at least three times the rows of another: the leave-one-out balanced
+        accuracy of k votes that each weigh the inverse of their class's size, and that of any
+        constant. The report then goes by these, and not by `score`.
     """
 
     n_rows: int
@@ -112,6 +116,18 @@ class Diagnosis:
     score: float | None
     baseline: float | None
     findings: tuple[Finding, ...] = ()
+    # Older pickles lack the fields from here on, and read these defaults from the class.
+    balanced_score: float | None = None
+    balanced_baseline: float | None = None
+
+    def _scores(self) -> list[tuple[str, float, float | None]]:
+        """Each measure with its value and baseline. The one to go by is first."""
+        plain = "accuracy" if self.task == "classification" else "R2"
+        scores = [
+            ("balanced accuracy", self.balanced_score, self.balanced_baseline),
+            (plain, self.score, self.baseline),
+        ]
+        return [(name, value, baseline) for name, value, baseline in scores if value is not None]
 
     def _heading(self) -> str:
         count = self.n_columns
@@ -131,6 +147,9 @@ class Diagnosis:
             return f"{len(items):,}"
 
         two_places, three_places = "{:.2f}".format, "{:.3f}".format
+        for place, (name, score, baseline) in enumerate(self._scores()):
+            meaning = f"leave-one-out; the best constant gets {baseline:.3f}"
+            add("" if place else "score", f"{name}{sampled}", score, three_places, meaning)
         evenly = "if the rows filled a cube evenly"
         add("", "neighbourhood side", self.side, "{:.3g}".format, f"of each column, {evenly}")
         add("", "near an edge", self.edge_share, percent, f"within {MARGIN:.0%} of one, {evenly}")
@@ -150,16 +169,14 @@ class Diagnosis:
         if self.rare_classes is not None:
             meaning = listing(self.rare_classes) or f"classes of fewer than {self.k} rows"
             add("rare_classes", "rare classes", self.rare_classes, count, meaning)
-        if self.score is not None:
-            name = "accuracy" if self.task == "classification" else "R2"
-            meaning = f"leave-one-out; the best constant gets {self.baseline:.3f}"
-            add("score", f"{name}{sampled}", self.score, three_places, meaning)
         return lines
 
     def _notes(self) -> list[str]:
         notes = []
         if self.n_queries < self.n_rows:
             notes.append(f"* From the neighbours, among all rows, of {self.n_queries:,} at random.")
+            if self.balanced_score is not None:
+                notes[-1] += " Balanced accuracy takes more rows of the small classes."
         return notes if self.findings else [*notes, "No problems found."]
 
     def __repr__(self) -> str:
@@ -176,7 +193,8 @@ class Diagnosis:
             + textwrap.fill(f"  -> {finding.advice}", _WIDTH, subsequent_indent="     ")
             for finding in self.findings
         ]
-        return "\n\n".join([self._heading(), table, *self._notes(), *advice])
+        notes = [textwrap.fill(note, _WIDTH) for note in self._notes()]
+        return "\n\n".join([self._heading(), table, *notes, *advice])
 
     def _repr_html_(self) -> str:
         def tag(name: str, text: str, style: str = "text-align:left") -> str:

@@ -1,15 +1,15 @@
-"""What the targets say: rare classes, and whether neighbours predict them."""
+"""The targets: whether they are classes, and how large each class is."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._copies import originals
 from .._estimators.targets import as_targets, numeric_targets
-from .._input import Array, Floats, Integers
+from .._input import Array, Integers
 
 
 def _holds_classes(y: Any, values: Array) -> bool:
@@ -74,25 +74,11 @@ class Targets:
         """The rows to score on. A copy would give its original's target away."""
         return np.unique(originals(table, np.column_stack(self.outputs)))
 
-    def scores(self, queries: Integers, distances: Floats, rows: Integers) -> list[Any]:
-        """The accuracy or R² of the neighbours, and of the best constant: means over outputs."""
-        voters = [own[votes] for own, votes in zip(rows, np.isfinite(distances), strict=True)]
-        scores = []
-        for values in self.outputs:
-            truth = values[queries]
-            if (truth == truth[0]).all():
-                continue
-            summary: Any = _commonest if self.classes else np.mean
-            constant = summary(values)
-            guesses = np.array([summary(values[own]) if len(own) else constant for own in voters])
-            if self.classes:
-                scores.append((np.mean(guesses == truth), np.mean(truth == constant)))
-            else:
-                unit = np.ptp(truth)
-                error = np.mean(((guesses - truth) / unit) ** 2)
-                scores.append((1 - error / np.var(truth / unit), 0))
-        return list(np.mean(scores, axis=0).tolist()) if scores else [None, None]
+    @property
+    def is_imbalanced(self) -> bool:
+        """Whether some class has at least three times the rows of another."""
+        sizes = map(np.bincount, self.outputs if self.classes else ())
+        return any(size.max() >= 3 * size.min() for size in sizes)
 
-
-def _commonest(codes: Integers) -> int:
-    return int(np.bincount(codes).argmax())
+    def part(self, numbers: Integers) -> Targets:
+        return replace(self, outputs=[values[numbers] for values in self.outputs])
