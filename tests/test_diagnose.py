@@ -24,6 +24,14 @@ def names(report):
     return [finding.name for finding in report.findings]
 
 
+def parsed(report):
+    """The tags and the texts of the HTML."""
+    tags, texts, parser = set(), [], html.parser.HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
+    parser.feed(report._repr_html_())
+    return tags, texts
+
+
 def others(table):
     """Each row's distances to the others, ascending, and those rows."""
     table = table + np.diag(np.full(len(table), np.inf))
@@ -323,9 +331,7 @@ def test_users_names_stay_text(rng):
     column, label = "<script>$a$</script>", "<img src=x>\x1b[2J\n"
     X = pd.DataFrame({column: 1000 * rng.random(100), "b": rng.random(100)})
     report = diagnose(X, [label] + ["other"] * 99)
-    tags, texts, parser = set(), [], html.parser.HTMLParser()
-    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
-    parser.feed(report._repr_html_())
+    tags, texts = parsed(report)
     assert tags == {"div", "p", "table", "tr", "td", "ul", "li", "b"}
     assert {repr(column), repr(label)} <= set(texts)
     assert all(finding.advice in "".join(texts) for finding in report.findings)
@@ -411,3 +417,19 @@ def test_a_report_pickled_without_the_later_fields_prints(rng):
     assert (loaded.balanced_score, loaded.findings) == (None, report.findings)
     assert f"{report.score:.3f}" in str(loaded)
     assert f"{report.score:.3f}" in loaded._repr_html_()
+
+
+def test_the_report_opens_with_the_score(rng):
+    X = rng.random((400, 2))
+    for y, words in [
+        (X[:, 0], "with R2 {0.score:.3f}, against 0.000 for its mean."),
+        (X[:, 0] > 0.5, "with accuracy {0.score:.3f}, against {0.baseline:.3f} for its commonest"),
+        (X[:, 0] > 0.9, "with balanced accuracy {0.balanced_score:.3f}, against 0.500"),
+        (rng.random(400), "That is no better"),
+        (np.ones(400), "There is no score"),
+    ]:
+        report = diagnose(X, y)
+        opening = str(report).split("\n\n")[0].replace("\n", " ")
+        assert words.format(report) in opening
+        assert parsed(report)[1][0] == opening
+    assert str(diagnose(X)).startswith("400 rows")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._metrics import Space
-from .report import Diagnosis, Finding, listing, percent
+from .report import Diagnosis, Finding, best_constant, listing, percent
 from .scores import Score
 
 
@@ -101,7 +101,7 @@ def _of_targets(report: Diagnosis, space: Space, score: Score | None) -> Iterato
             f"{min(classes.values())}.",
         )
     if score and score.is_chance:
-        constant = "its commonest class" if report.task == "classification" else "its mean"
+        constant = best_constant(report.task)
         balance = ", with class_weight='balanced' and scoring='balanced_accuracy'"
         balance *= report.balanced_score is not None
         yield Finding(

@@ -80,8 +80,8 @@ def diagnose(
     ----------
     X : array-like, data frame or sparse matrix of shape (n, d)
     y : array-like of shape (n,) or (n, outputs), optional
-        Adds a leave-one-out score, and the check for rare classes. Imbalanced classes are judged
-        by balanced accuracy.
+        Adds a leave-one-out score, with which the report opens, and the check for rare classes.
+        Imbalanced classes are judged by balanced accuracy.
     k : int, default=10
         The number of neighbours that you mean to use.
     metric : str or callable, optional

@@ -26,6 +26,10 @@ def listing(names: Collection[Any]) -> str:
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
+def best_constant(task: str | None) -> str:
+    return "its commonest class" if task == "classification" else "its mean"
+
+
 @dataclass(frozen=True)
 class Finding:
     """Something that will hurt nearest neighbours on the data.
@@ -129,6 +133,19 @@ class Diagnosis:
         ]
         return [(name, value, baseline) for name, value, baseline in scores if value is not None]
 
+    def _verdict(self) -> list[str]:
+        """How well the neighbours predict, if there is a y."""
+        if not (scores := self._scores()):
+            return ["There is no score: y has one value in the rows tried."] if self.task else []
+        name, score, baseline = scores[0]
+        against = f"against {baseline:.3f} for {best_constant(self.task)}"
+        text = f"Neighbours predict y with {name} {score:.3f}, {against}."
+        if any(finding.name == "score" for finding in self.findings):
+            text += " That is no better, within noise."
+        if self.balanced_score is not None:
+            text += " The classes are imbalanced, so votes are weighted: class_weight='balanced'."
+        return [text]
+
     def _heading(self) -> str:
         count = self.n_columns
         columns = f", {count:,} column{'s' * (count > 1)}" if count else ""
@@ -194,7 +211,8 @@ class Diagnosis:
             for finding in self.findings
         ]
         notes = [textwrap.fill(note, _WIDTH) for note in self._notes()]
-        return "\n\n".join([self._heading(), table, *notes, *advice])
+        verdict = [textwrap.fill(text, _WIDTH) for text in self._verdict()]
+        return "\n\n".join([*verdict, self._heading(), table, *notes, *advice])
 
     def _repr_html_(self) -> str:
         def tag(name: str, text: str, style: str = "text-align:left") -> str:
@@ -205,6 +223,7 @@ class Diagnosis:
             f"{tag('td', value, 'text-align:right')}{tag('td', meaning)}</tr>"
             for flag, measure, value, meaning in self._lines()
         )
+        verdict = "".join(tag("p", text, "font-weight:bold") for text in self._verdict())
         notes = "".join(tag("p", note) for note in self._notes())
         items = "".join(
             f"<li>{tag('b', finding.problem)} {html.escape(finding.advice)}</li>"
@@ -212,6 +231,6 @@ class Diagnosis:
         )
         # The classes stop MathJax from reading dollar signs in names as formulas.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{tag("p", self._heading())}'
+            f'<div class="tex2jax_ignore mathjax_ignore">{verdict}{tag("p", self._heading())}'
             f"<table>{rows}</table>{notes}<ul>{items}</ul></div>"
         )
