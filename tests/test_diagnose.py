@@ -433,3 +433,63 @@ def test_the_report_opens_with_the_score(rng):
         assert words.format(report) in opening
         assert parsed(report)[1][0] == opening
     assert str(diagnose(X)).startswith("400 rows")
+
+
+@pytest.mark.parametrize("n", [60, 3000])
+@pytest.mark.parametrize("Frame", [pd.DataFrame, pl.DataFrame])
+def test_ids_are_named_and_other_columns_are_not(Frame, n, rng):
+    count = np.arange(n)
+    days = np.datetime64("2001-01-01") + count
+    ids = {
+        "row": count,
+        "shuffled": rng.permutation(n) + 50_000.0,
+        "tens": 10 * count + 3,
+        "thinned": rng.choice(3 * n // 2, n, replace=False),
+        "skipping": np.cumsum(rng.integers(20, 90, n)),
+        "batches": count + 10**6 * (count > n // 2),
+        "holed": [None if row % 9 == 0 else row for row in range(n)],
+        "billion": 10**9 + count,
+        "huge": 2**60 + count,
+        "customerId": rng.choice(10**8, n, replace=False),
+        "email": [None, *(f"{row}@example.org" for row in count[1:])],
+    }
+    ordinary = {
+        "height": rng.normal(170, 9, n),
+        "grid": count / 7,
+        "paid": rng.lognormal(12, 0.5, n).round(),
+        "sorted price": np.sort(rng.integers(10**5, 10**7, n)),
+        "round price": 500 * rng.integers(100, 5000, n),
+        "age": rng.integers(18, 90, n),
+        "year": 1960 + count % 61,
+        "day": days.astype("M8[ms]"),
+        "day as text": days.astype(str).tolist(),
+        "day as digits": [int(day.replace("-", "")) for day in days.astype(str)],
+        "seconds": days.astype("M8[s]").astype(np.int64),
+        "shop_id": rng.integers(0, 30, n),
+        "city": rng.choice(["Oslo", "Rome"], n).tolist(),
+        "blank": np.full(n, np.nan),
+    }
+    report = diagnose(Frame({**ordinary, **ids}))
+    assert report.id_columns == tuple(ids)
+    assert report.findings[0].problem.startswith("Columns 'row', 'shuffled'")
+    assert "ids" not in names(diagnose(Frame(ordinary)))
+
+
+@pytest.mark.parametrize("n", [20, 50, 300])
+def test_whole_measurements_are_not_ids_by_chance(n, rng):
+    assert (
+        diagnose(rng.integers(0, np.geomspace(n, n**3, 600).astype(int), (n, 600))).id_columns == ()
+    )
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, scipy.sparse.csr_array])
+def test_ids_in_arrays_are_numbered_despite_copies(form, rng):
+    X = np.column_stack([rng.random(300), rng.permutation(300)])
+    assert diagnose(form(X.repeat(2, axis=0))).id_columns == (1,)
+
+
+def test_ids_that_the_distance_ignores_are_not_flagged(rng):
+    X = pd.DataFrame({"code": pd.Categorical(range(99)), "size": rng.random(99)})
+    assert diagnose(X).id_columns == ("code",)
+    assert diagnose(X, metric="gower", metric_params={"w": [0, 1]}).id_columns == ()
+    assert diagnose(1 - np.eye(30), metric="precomputed").id_columns is None

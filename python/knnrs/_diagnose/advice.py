@@ -23,6 +23,15 @@ def findings(
 
 
 def _of_values(report: Diagnosis, space: Space) -> Iterator[Finding]:
+    if ids := report.id_columns:
+        subject = "Column {} looks like an id" if len(ids) == 1 else "Columns {} look like ids"
+        leak = " If ids follow the order of y, they also flatter the score." * bool(report.task)
+        yield Finding(
+            "ids",
+            f"{subject.format(listing(ids))}: a value of its own for each row, which adds to "
+            f"distances without saying which rows are alike.{leak}",
+            "Drop ids from X, and diagnose again.",
+        )
     if columns := report.dominant_columns:
         subject = "Column {} holds" if len(columns) == 1 else "Columns {} hold"
         scaler = "MaxAbsScaler" if space.is_sparse else "StandardScaler"

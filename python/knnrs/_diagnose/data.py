@@ -72,6 +72,10 @@ class Data:
         width = 1 if spec.is_precomputed else self.rows.shape[1]
         return (5e10 if is_screened else 3e9) / (width + 4)
 
+    def name_of(self, column: int) -> Any:
+        """The column's label, or else its number."""
+        return self.space.names[column] if self.space.names else column
+
     def _as_rows(self, table: Any) -> Rows:
         if isinstance(table, np.ndarray):
             return np.ascontiguousarray(table)

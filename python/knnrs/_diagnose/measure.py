@@ -13,6 +13,7 @@ from .._runtime import as_n_jobs
 from . import cube, geometry, scans
 from .advice import findings
 from .data import Data
+from .ids import id_columns
 from .report import Diagnosis
 from .scores import Votes, balanced_score, plain_score, with_small_classes
 
@@ -133,8 +134,8 @@ def diagnose(
     hubness, hubness_rows = _hubness(distinct, k, rng)
 
     dominant: dict[Any, float] | None = scans.dominant_columns(data)
-    if dominant and (names := data.space.names):
-        dominant = {names[column]: share for column, share in dominant.items()}
+    if dominant:
+        dominant = {data.name_of(column): share for column, share in dominant.items()}
     plain = balanced = None
     if targets:
         votes = Votes.of(queries, distances[:, :k], rows[:, :k])
@@ -171,5 +172,6 @@ def diagnose(
         baseline=plain.baseline if plain else None,
         balanced_score=balanced.value if balanced else None,
         balanced_baseline=balanced.baseline if balanced else None,
+        id_columns=id_columns(distinct),
     )
     return replace(report, findings=tuple(findings(report, asked, data.space, balanced or plain)))

@@ -37,8 +37,8 @@ class Finding:
     Attributes
     ----------
     name : str
-        "k", "scale", "duplicates", "ties", "dimension", "contrast", "hubness", "rare_classes" or
-        "score".
+        "k", "ids", "scale", "duplicates", "ties", "dimension", "contrast", "hubness",
+        "rare_classes" or "score".
     problem, advice : str
         What is wrong, and what to do about it.
     """
@@ -97,6 +97,8 @@ class Diagnosis:
         If a class has at least three times the rows of another: the leave-one-out balanced
         accuracy of k votes that each weigh the inverse of their class's size, and that of any
         constant. The report then goes by these, and not by `score`.
+    id_columns : tuple
+        The counters, and the text or categories that hardly ever repeat, by name or number.
     """
 
     n_rows: int
@@ -123,6 +125,7 @@ class Diagnosis:
     # Older pickles lack the fields from here on, and read these defaults from the class.
     balanced_score: float | None = None
     balanced_baseline: float | None = None
+    id_columns: tuple[Any, ...] | None = None
 
     def _scores(self) -> list[tuple[str, float, float | None]]:
         """Each measure with its value and baseline. The one to go by is first."""
@@ -183,6 +186,7 @@ class Diagnosis:
         add("ties", f"ties{sampled}", self.tie_share, percent, meaning)
         columns = self.dominant_columns
         add("scale", "dominant columns", columns, count, listing(columns or ()))
+        add("ids", "id columns", self.id_columns, count, listing(self.id_columns or ()))
         if self.rare_classes is not None:
             meaning = listing(self.rare_classes) or f"classes of fewer than {self.k} rows"
             add("rare_classes", "rare classes", self.rare_classes, count, meaning)
