@@ -493,3 +493,61 @@ def test_ids_that_the_distance_ignores_are_not_flagged(rng):
     assert diagnose(X).id_columns == ("code",)
     assert diagnose(X, metric="gower", metric_params={"w": [0, 1]}).id_columns == ()
     assert diagnose(1 - np.eye(30), metric="precomputed").id_columns is None
+
+
+def customers(rng, n=400):
+    return pd.DataFrame(
+        {
+            "age": np.where(rng.random(n) < 0.1, np.nan, rng.uniform(18, 90, n)),
+            "joined": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.random(n) * 900, "D"),
+            "city": rng.choice(["Oslo", "Rome", "Lima", None], n),
+            "size": pd.Categorical.from_codes(rng.integers(0, 3, n), ["S", "M", "L"], ordered=True),
+            "spend": rng.random(n),
+            "fee": 5.0,
+        }
+    )
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1, 1, 1, 1], [3, 1, 0.2, 0, 2, 1]])
+def test_gower_shares_follow_the_definition(weights, rng):
+    X = customers(rng)
+    numbers = [X.age, (X.joined - X.joined[0]).dt.total_seconds(), X["size"].cat.codes, X.spend]
+    terms = [
+        np.abs(np.subtract.outer(*[v.to_numpy(float)] * 2)) / (v.max() - v.min()) for v in numbers
+    ]
+    cities = X.city.map({"Oslo": 0, "Rome": 1, "Lima": 2}).to_numpy(float)
+    terms.insert(2, np.sign(np.abs(cities - cities[:, None])))
+    terms = np.dstack([*terms, np.zeros((400, 400))])
+    terms = np.nan_to_num(terms * weights) / (~np.isnan(terms) * weights).sum(axis=2)[..., None]
+    options = {"metric": "gower", "metric_params": {"w": weights}}
+    assert np.allclose(terms.sum(axis=2), knnrs.pairwise_distances(X, **options))
+    near = terms[np.arange(400)[:, None], others(terms.sum(axis=2))[1][:, :5]]
+    report = diagnose(X, k=5, **options)
+    for shares, pairs, error in (
+        (report.column_shares, near, 1e-9),
+        (report.random_shares, terms, 0.02),
+    ):
+        expected = dict(zip(X, pairs.sum(axis=(0, 1)) / pairs.sum(), strict=True))
+        assert shares == pytest.approx(expected, abs=error)
+        assert list(shares.values()) == sorted(shares.values(), reverse=True)
+    assert all(repr(name) in str(report) for name in X)
+
+
+def test_columns_that_dominate_gower_are_named(rng):
+    X = customers(rng)
+    assert "shares" not in names(diagnose(X))
+    assert "shares" not in names(diagnose(X[["spend", "city", "size"]]))
+    name = "<b>street</b>\n"
+    X[name] = rng.integers(0, 300, 400).astype(str)
+    report = diagnose(X)
+    assert names(report)[0] == "shares"
+    assert report.findings[0].problem.startswith(f"Column {name!r} makes up")
+    assert repr(name) in parsed(report)[1]
+
+
+def test_shares_of_wide_equal_and_plain_tables(rng):
+    report = diagnose(rng.random((400, 300)), metric="gower")
+    assert report.column_shares == pytest.approx(dict.fromkeys(range(300), 1 / 300), rel=0.15)
+    assert "292 more" in str(report)
+    assert diagnose([["a", 1]] * 30).column_shares == {0: 0, 1: 0}
+    assert diagnose(rng.random((30, 2))).column_shares is None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from .._metrics import Space
 from .report import Diagnosis, Finding, best_constant, listing, percent
 from .scores import Score
+from .shares import heavy_columns
 
 
 def findings(
@@ -41,6 +42,15 @@ def _of_values(report: Diagnosis, space: Space) -> Iterator[Finding]:
             f"{subject.format(listing(columns))} {percent(sum(columns.values()))} of the "
             "variance, so the others hardly affect who is a neighbour.",
             f"Unless that is meant, put {scaler}() before the estimator in a pipeline.{search}",
+        )
+    if heavy := heavy_columns(report.column_shares or {}, report.random_shares or {}):
+        subject = "Column {} makes" if len(heavy) == 1 else "Columns {} make"
+        yield Finding(
+            "shares",
+            f"{subject.format(listing(heavy))} up {percent(sum(heavy.values()))} of the distance "
+            "to a neighbour, which dominates what the other columns add.",
+            "Unless that is meant, set weights with metric_params={'w': ...}, merge rare "
+            "categories, or convert numbers and dates that are held as text.",
         )
     if report.n_duplicates and report.n_duplicates >= 0.01 * report.n_rows:
         yield Finding(

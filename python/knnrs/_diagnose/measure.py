@@ -16,6 +16,7 @@ from .data import Data
 from .ids import id_columns
 from .report import Diagnosis
 from .scores import Votes, balanced_score, plain_score, with_small_classes
+from .shares import column_shares
 
 _MOST_QUERIES = 2000
 _MOST_HUB_ROWS = 20_000
@@ -173,5 +174,7 @@ def diagnose(
         balanced_score=balanced.value if balanced else None,
         balanced_baseline=balanced.baseline if balanced else None,
         id_columns=id_columns(distinct),
+        column_shares=column_shares(data, queries, rows[:, :k]),
+        random_shares=column_shares(data, queries, rng.integers(n, size=(len(queries), 10))),
     )
     return replace(report, findings=tuple(findings(report, asked, data.space, balanced or plain)))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .cube import MARGIN
 
 _WIDTH = 88
+_MOST_SHARES = 8
 
 
 def percent(share: float) -> str:
@@ -37,7 +38,7 @@ class Finding:
     Attributes
     ----------
     name : str
-        "k", "ids", "scale", "duplicates", "ties", "dimension", "contrast", "hubness",
+        "k", "ids", "scale", "shares", "duplicates", "ties", "dimension", "contrast", "hubness",
         "rare_classes" or "score".
     problem, advice : str
         What is wrong, and what to do about it.
@@ -53,6 +54,15 @@ class _Line(NamedTuple):
     measure: str
     value: str
     meaning: str
+
+
+def _aligned(lines: list[_Line]) -> str:
+    left = max(len(line.measure) for line in lines)
+    right = max(len(line.value) for line in lines)
+    return "\n".join(
+        f"{'!' if flag else ' '} {measure:{left}}  {value:>{right}}  {meaning}".rstrip()
+        for flag, measure, value, meaning in lines
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,6 +109,9 @@ class Diagnosis:
         constant. The report then goes by these, and not by `score`.
     id_columns : tuple
         The counters, and the text or categories that hardly ever repeat, by name or number.
+    column_shares, random_shares : dict
+        Under "gower", each column's share of the distances to the k nearest neighbours, and of
+        those to random rows, by name or number and largest first.
     """
 
     n_rows: int
@@ -126,6 +139,8 @@ class Diagnosis:
     balanced_score: float | None = None
     balanced_baseline: float | None = None
     id_columns: tuple[Any, ...] | None = None
+    column_shares: dict[Any, float] | None = None
+    random_shares: dict[Any, float] | None = None
 
     def _scores(self) -> list[tuple[str, float, float | None]]:
         """Each measure with its value and baseline. The one to go by is first."""
@@ -192,6 +207,25 @@ class Diagnosis:
             add("rare_classes", "rare classes", self.rare_classes, count, meaning)
         return lines
 
+    def _share_lines(self) -> list[_Line]:
+        near, far = self.column_shares, self.random_shares
+        if not (near and far):
+            return []
+        # A column on which all neighbours match matters as much as one on which they differ.
+        names = sorted(near, key=lambda name: -max(near[name], far[name]))
+        shown = sorted(names[:_MOST_SHARES], key=lambda name: -near[name])
+        groups = [(listing([name]), [name]) for name in shown]
+        if rest := names[_MOST_SHARES:]:
+            groups.append((f"{len(rest):,} more", rest))
+        lines = [_Line(False, "share of the distance", "to neighbours", "to random rows")]
+        for label, group in groups:
+            shares = (percent(sum(each[name] for name in group)) for each in (near, far))
+            lines.append(_Line(False, label, *shares))
+        return lines
+
+    def _tables(self) -> list[list[_Line]]:
+        return [lines for lines in (self._lines(), self._share_lines()) if lines]
+
     def _notes(self) -> list[str]:
         notes = []
         if self.n_queries < self.n_rows:
@@ -201,13 +235,7 @@ class Diagnosis:
         return notes if self.findings else [*notes, "No problems found."]
 
     def __repr__(self) -> str:
-        lines = self._lines()
-        left = max(len(line.measure) for line in lines)
-        right = max(len(line.value) for line in lines)
-        table = "\n".join(
-            f"{'!' if flag else ' '} {measure:{left}}  {value:>{right}}  {meaning}".rstrip()
-            for flag, measure, value, meaning in lines
-        )
+        tables = map(_aligned, self._tables())
         advice = [
             textwrap.fill(f"! {finding.problem}", _WIDTH, subsequent_indent="  ")
             + "\n"
@@ -216,17 +244,21 @@ class Diagnosis:
         ]
         notes = [textwrap.fill(note, _WIDTH) for note in self._notes()]
         verdict = [textwrap.fill(text, _WIDTH) for text in self._verdict()]
-        return "\n\n".join([*verdict, self._heading(), table, *notes, *advice])
+        return "\n\n".join([*verdict, self._heading(), *tables, *notes, *advice])
 
     def _repr_html_(self) -> str:
         def tag(name: str, text: str, style: str = "text-align:left") -> str:
             return f'<{name} style="{style}">{html.escape(text)}</{name}>'
 
-        rows = "".join(
-            f"<tr{' style=font-weight:bold' * flag}>{tag('td', '!' * flag)}{tag('td', measure)}"
-            f"{tag('td', value, 'text-align:right')}{tag('td', meaning)}</tr>"
-            for flag, measure, value, meaning in self._lines()
-        )
+        def table(lines: list[_Line]) -> str:
+            rows = "".join(
+                f"<tr{' style=font-weight:bold' * flag}>{tag('td', '!' * flag)}{tag('td', measure)}"
+                f"{tag('td', value, 'text-align:right')}{tag('td', meaning)}</tr>"
+                for flag, measure, value, meaning in lines
+            )
+            return f"<table>{rows}</table>"
+
+        tables = "".join(map(table, self._tables()))
         verdict = "".join(tag("p", text, "font-weight:bold") for text in self._verdict())
         notes = "".join(tag("p", note) for note in self._notes())
         items = "".join(
@@ -236,5 +268,5 @@ class Diagnosis:
         # The classes stop MathJax from reading dollar signs in names as formulas.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore">{verdict}{tag("p", self._heading())}'
-            f"<table>{rows}</table>{notes}<ul>{items}</ul></div>"
+            f"{tables}{notes}<ul>{items}</ul></div>"
         )

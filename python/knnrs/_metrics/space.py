@@ -179,6 +179,15 @@ class Space:
         arrays = [(name, np.array(value, np.float64, order="C")) for name, value in values.items()]
         return _knnrs.Metric(spec.name, width, arrays)
 
+    def gower_terms(self, first: Floats, second: Floats) -> Floats:
+        """What each column adds to the distance between each two rows. The core gives only sums."""
+        assert self.columns
+        tables = _gower_tables(self.columns, {**self.spec.params, **self.learnt}, first.shape[1])
+        gaps = np.abs(first - second)
+        terms = np.nan_to_num(np.minimum(gaps * tables["scales"], tables["caps"]))
+        weights = np.where(np.isnan(gaps), 0, tables["w"]).sum(axis=1, keepdims=True)
+        return np.asarray(terms / np.where(weights > 0, weights, 1))
+
 
 def _gower_tables(columns: Columns, known: Mapping[str, Any], width: int) -> dict[str, Any]:
     """For each column: the factor for its gaps, the most that they count, and its weight."""
