@@ -551,3 +551,32 @@ def test_shares_of_wide_equal_and_plain_tables(rng):
     assert "292 more" in str(report)
     assert diagnose([["a", 1]] * 30).column_shares == {0: 0, 1: 0}
     assert diagnose(rng.random((30, 2))).column_shares is None
+
+
+def test_the_automatic_models_are_suggested_with_the_reason(rng):
+    X = rng.random((400, 2))
+    y, mixed = X.sum(axis=1), customers(rng)
+    for table, target, words in [
+        (mixed, mixed.spend > 0.5, "AutoNeighborsClassifier, since the table is mixed"),
+        (X * [1, 1000], y, "AutoNeighborsRegressor, since the columns count unevenly"),
+        (np.column_stack([X, np.arange(400)]), y, "there are ids"),
+        (np.hstack([X, rng.random((400, 4))]), y > 1, "since many columns may be noise."),
+        (X, y + rng.normal(0, 0.6, 400), "since the score is weak."),
+    ]:
+        report = diagnose(table, target)
+        assert words in report.suggestion
+        assert " ".join(str(report).split()).endswith(report.suggestion)
+        assert parsed(report)[1][-1] == report.suggestion
+
+
+def test_the_automatic_models_are_not_suggested_without_a_reason(rng):
+    X, noise = rng.random((400, 2)), rng.random(400)
+    for report in [
+        diagnose(X, X.sum(axis=1) + 0.5 * noise),
+        diagnose(*load_digits(return_X_y=True)),
+        diagnose(customers(rng)),
+        diagnose(cdist(X, X), noise, metric="precomputed"),
+        diagnose(scipy.sparse.csr_array(X), noise),
+    ]:
+        assert report.suggestion is None
+        assert "AutoNeighbors" not in str(report)

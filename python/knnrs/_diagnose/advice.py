@@ -128,3 +128,26 @@ def _of_targets(report: Diagnosis, space: Space, score: Score | None) -> Iterato
             f"The neighbours predict y no better than {constant} does, within noise.",
             f"Tune k and the kernel with NeighborsSearchCV{balance}. {_reduction(space)}",
         )
+
+
+def suggestion(report: Diagnosis, space: Space, score: Score, unrelated: float) -> str | None:
+    """The automatic model, if there is a reason to expect more of it."""
+    found = {finding.name for finding in report.findings}
+    is_mixed = space.columns and not space.columns.kinds("number", "empty").all()
+    is_noisy = unrelated >= 0.5 or found & {"dimension", "contrast"}
+    causes = {
+        "the table is mixed": is_mixed,
+        "the columns count unevenly": found & {"scale", "shares"},
+        "there are ids": "ids" in found,
+        "many columns may be noise": is_noisy and score.skill < 0.9 and report.n_columns != 1,
+        "the score is weak": score.is_chance or score.skill < 0.5,
+    }
+    reasons = [reason for reason, holds in causes.items() if holds]
+    if not reasons:
+        return None
+    model = "Classifier" if report.task == "classification" else "Regressor"
+    because = " and ".join(filter(None, [", ".join(reasons[:-1]), reasons[-1]]))
+    return (
+        f"Try knnrs.AutoNeighbors{model}, since {because}. It takes X as it is, with no "
+        "preprocessing, and learns the distance from y."
+    )

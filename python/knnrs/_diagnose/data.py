@@ -52,6 +52,11 @@ class Data:
         """Whether only some of the distances are known."""
         return self.space.is_graph
 
+    @property
+    def is_plain_table(self) -> bool:
+        """Whether the rows are dense columns that a learnt distance could compare as well."""
+        return self.space.has_coordinates and not self.space.spec.is_function
+
     @cached_property
     def most_neighbors(self) -> int:
         """How many neighbours every row has."""

@@ -11,9 +11,10 @@ from .._input import Floats, Integers, as_count, as_seed
 from .._metrics import Metric
 from .._runtime import as_n_jobs
 from . import cube, geometry, scans
-from .advice import findings
+from .advice import findings, suggestion
 from .data import Data
 from .ids import id_columns
+from .relevance import unrelated_share
 from .report import Diagnosis
 from .scores import Votes, balanced_score, plain_score, with_small_classes
 from .shares import column_shares
@@ -76,7 +77,8 @@ def diagnose(
     """Measure whether nearest neighbours will work on this data, and say what to do if not.
 
     Up to 2,000 sampled rows are searched for among all the rows, so a million rows take seconds,
-    and distances and ties are those of the whole data.
+    and distances and ties are those of the whole data. The report also names id columns, shows
+    which columns drive a "gower" distance, and says when an automatic model would help.
 
     Parameters
     ----------
@@ -177,4 +179,9 @@ def diagnose(
         column_shares=column_shares(data, queries, rows[:, :k]),
         random_shares=column_shares(data, queries, rng.integers(n, size=(len(queries), 10))),
     )
-    return replace(report, findings=tuple(findings(report, asked, data.space, balanced or plain)))
+    score = balanced or plain
+    report = replace(report, findings=tuple(findings(report, asked, data.space, score)))
+    if score and len(truth.outputs) == 1 and data.is_plain_table:
+        unrelated = unrelated_share(scored, truth.outputs[0], votes.queries)
+        report = replace(report, suggestion=suggestion(report, data.space, score, unrelated))
+    return report

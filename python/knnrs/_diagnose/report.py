@@ -112,6 +112,8 @@ class Diagnosis:
     column_shares, random_shares : dict
         Under "gower", each column's share of the distances to the k nearest neighbours, and of
         those to random rows, by name or number and largest first.
+    suggestion : str
+        Why to try `AutoNeighborsClassifier` or `AutoNeighborsRegressor`, if there is a reason.
     """
 
     n_rows: int
@@ -141,6 +143,7 @@ class Diagnosis:
     id_columns: tuple[Any, ...] | None = None
     column_shares: dict[Any, float] | None = None
     random_shares: dict[Any, float] | None = None
+    suggestion: str | None = None
 
     def _scores(self) -> list[tuple[str, float, float | None]]:
         """Each measure with its value and baseline. The one to go by is first."""
@@ -243,8 +246,9 @@ class Diagnosis:
             for finding in self.findings
         ]
         notes = [textwrap.fill(note, _WIDTH) for note in self._notes()]
+        closing = [textwrap.fill(self.suggestion, _WIDTH)] if self.suggestion else []
         verdict = [textwrap.fill(text, _WIDTH) for text in self._verdict()]
-        return "\n\n".join([*verdict, self._heading(), *tables, *notes, *advice])
+        return "\n\n".join([*verdict, self._heading(), *tables, *notes, *advice, *closing])
 
     def _repr_html_(self) -> str:
         def tag(name: str, text: str, style: str = "text-align:left") -> str:
@@ -265,8 +269,9 @@ class Diagnosis:
             f"<li>{tag('b', finding.problem)} {html.escape(finding.advice)}</li>"
             for finding in self.findings
         )
+        closing = tag("p", self.suggestion) if self.suggestion else ""
         # The classes stop MathJax from reading dollar signs in names as formulas.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore">{verdict}{tag("p", self._heading())}'
-            f"{tables}{notes}<ul>{items}</ul></div>"
+            f"{tables}{notes}<ul>{items}</ul>{closing}</div>"
         )

@@ -28,6 +28,11 @@ class Score(NamedTuple):
     def is_chance(self) -> bool:
         return self.value <= self.baseline + 2 * self.noise
 
+    @property
+    def skill(self) -> float:
+        """How much of the way from the baseline to a perfect score it goes."""
+        return (self.value - self.baseline) / (1 - self.baseline)
+
 
 @dataclass(frozen=True)
 class Votes:
