@@ -25,6 +25,8 @@ _LADDER = (3, 1, 0.33, 0.11)
 # The steps on the first rung, on each later one, and at the end. Large tables get more.
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 200, 120, 300
 _RATE = 0.05
+# Fewer rows than this get no stronger penalties, which would shrink every distance to 0.
+_LEAST_EVIDENCE = 100
 # The rows that a step predicts, and the sample that it predicts them from.
 _QUERIES, _SAMPLE = 128, 1024
 # The rows that a fold is predicted from, and that statistics of the points are taken on.
@@ -119,6 +121,7 @@ class Learner:
         examples, half = self.examples, int(steps * self.effort / 2)
         # The rows of a group tell less than as many separate rows would.
         evidence = np.sqrt((examples.groups.max() + 1) / len(examples.rows)) * len(pools[0])
+        evidence = max(evidence, _LEAST_EVIDENCE)
         for slowing in (1, 0.7):
             unit = (np.sqrt(progress.loss) if examples.are_classes else progress.loss) / evidence
             descent = SimpleNamespace(
