@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.optimize
+from raw_tables import USEFUL, customers, regression
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import knnrs
 from knnrs import FeatureWeighter
-from knnrs._tuning.feature_weighter import _Objective
+from knnrs._learn.scales import Objective
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -25,7 +26,7 @@ def test_the_loss_and_its_gradient_match_numpy(rng, are_classes):
         rng.integers(3, size=(300, 2)) * 1.0,
         np.array([1, 0.2, 3, 0.5, 7]),
     )
-    objective, anchors = _Objective(X, y, are_classes, 9, None), np.arange(0, 300, 2)
+    objective, anchors = Objective(X, y, are_classes, 9, None), np.arange(0, 300, 2)
     lists = objective.lists(anchors, point)
 
     def expected(point):
@@ -66,7 +67,9 @@ def test_useless_columns_in_any_units_get_exactly_0(rng, target, n):
     assert model.score(scaled[n:], y[n:]) > clean - 0.015
 
 
-def test_a_lone_useful_column_survives_heavy_noise(rng):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_useful_column_survives_heavy_noise(seed):
+    rng = np.random.default_rng(seed)
     X = rng.random((8000, 4))
     assert (
         FeatureWeighter()
@@ -100,11 +103,12 @@ def test_the_same_seed_gives_the_same_scales_on_any_threads(rng):
 
 
 @pytest.mark.parametrize(
-    ("X", "message"), [([[1, 2], [1, 2]], "constant"), ([[1, 2], [1, np.nan]], "row 1, column 1")]
+    ("X", "message"),
+    [([[1, 2], [1, 2]], "constant"), ([[1, 2], [1, np.inf], [1, 3]], "row 1, column 1")],
 )
 def test_bad_rows(X, message):
     with pytest.raises(ValueError, match=message):
-        FeatureWeighter().fit(X, [0, 1])
+        FeatureWeighter().fit(X, np.arange(len(X)))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -127,6 +131,15 @@ def test_a_fault_in_the_training_rows_leaves_the_useful_column(seed, fault):
 
 @pytest.mark.parametrize("cell", [np.nan, "text", np.datetime64("2020")])
 def test_its_advice_names_no_metric(cell):
-    with pytest.raises((TypeError, ValueError), match="encode and impute") as caught:
+    with pytest.raises((TypeError, ValueError), match="no usable column") as caught:
         knnrs.FeatureWeighter().fit([[cell], [cell]], [0, 1])
     assert "metric" not in str(caught.value)
+
+
+def test_a_raw_frame():
+    (X, y), (Q, truth) = regression(1500), customers(1000, 1)
+    model = make_pipeline(knnrs.FeatureWeighter(), knnrs.KNeighborsRegressor(10)).fit(X, y)
+    shares = dict(zip(X, model[0].feature_importances_, strict=True))
+    assert sum(shares[name] for name in USEFUL) > 0.9
+    assert {"age", "city=Oslo", "time hour"} <= set(model[0].get_feature_names_out())
+    assert model.score(Q, truth) > 0.8

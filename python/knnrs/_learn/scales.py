@@ -97,12 +97,13 @@ class Objective:
         """
         losses = self.losses(anchors, point)
         order = np.argsort(point[:-1], kind="stable")
-        groups = [order[point[order] > 0][:-1]]
+        # Where one column does all the work, a useless one may have drifted to the largest scale.
+        groups = [order[-1:], order[point[order] > 0][:-1]]
         for _ in range(_MOST_TRIALS):
-            if not groups or not len(group := groups.pop()):
+            if not groups or np.count_nonzero(point[:-1]) == 1:
                 break
             trial = point.copy()
-            trial[group] = 0
+            trial[group := groups.pop()] = 0
             harm = (trial_losses := self.losses(anchors, trial)) - losses
             # A small scale is easily fitted to chance, so it must show its worth more clearly.
             errors = np.interp(np.sqrt(point[group].max()), [0.15, 0.5], [4, 1.5])
@@ -112,4 +113,4 @@ class Objective:
                 losses = min(losses, trial_losses, key=np.mean)
             elif len(group) > 1:
                 groups += np.array_split(group, 2)[::-1]
-        return point
+        return np.append(point[:-1] / point[:-1].max(), point[-1])
