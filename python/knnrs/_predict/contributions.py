@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import scipy.sparse
-
 from .._input import Floats, Integers
 
 
@@ -17,6 +15,8 @@ class Contributions(NamedTuple):
 
     def matrix(self, n_rows: int) -> Any:
         """The weights as a CSR array, of queries by rows."""
+        import scipy.sparse
+
         shape = len(self.starts) - 1, n_rows
         weights = scipy.sparse.csr_array((self.weights, self.rows, self.starts), shape, copy=True)
         weights.eliminate_zeros()
