@@ -110,7 +110,7 @@ class _Sharded:
         attributes = column_attributes(outline, np.empty((0, index.shape[1])))
         attributes.update(index_=index, n_samples_fit_=len(index), _overall=overall)
         attributes.update(effective_metric_=metric, effective_metric_params_=params)
-        attributes["_target_form"] = {**checks.target_form(getattr(y, "_meta", y)), "names": None}
+        attributes["_form_of_y"] = {**checks.target_form(getattr(y, "_meta", y)), "names": None}
         return attributes | dict(self._describe(overall))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -150,7 +150,7 @@ class _Sharded:
         blocks, columns = aligned(X, size, False, y=y, sample_weight=sample_weight)
         predictions = model.predict(blocks._replace(is_lazy=True)).to_delayed(optimize_graph=False)
         whole = (task(_joined, *parts) for parts in (predictions.ravel(), *columns.values()))
-        return float(task(_score, is_classifier(model), model._target_form, *whole).compute())
+        return float(task(_score, is_classifier(model), model._form_of_y, *whole).compute())
 
     @property
     def _absent(self) -> Any:
