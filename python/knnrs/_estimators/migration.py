@@ -48,6 +48,8 @@ def _weighter_from_version_1(state: dict[str, Any]) -> dict[str, Any]:
 def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     if "add_indicator" in state:  # An imputer, which has gained these.
         return {"aggregate": "mean", "metric_params": None, "_names": None, "_types": None, **state}
+    if "cv_results_" in state:  # A search, which now remembers the frame that it was given.
+        return {"_frame": None, **state}
     if "_rows_at_choice" not in state:  # It is not fitted, or it has no index.
         return _weighter_from_version_1(state) if "weights_" in state else state
     fields = next((fields for key, fields in _LEARNT.items() if key in state), {})
