@@ -67,7 +67,10 @@ def test_each_example_draws_a_labelled_figure_of_its_own(name):
     ax = example.globs["ax"]
     ax.figure.savefig(io.BytesIO(), dpi=30)
     assert ax is plt.gca()
-    assert all([ax.get_xlabel(), ax.get_ylabel(), legend(ax)])
+    if name in ("explanation", "importances"):  # Each bar is named where it stands.
+        assert all([ax.get_xlabel(), *(label.get_text() for label in ax.get_yticklabels())])
+    else:
+        assert all([ax.get_xlabel(), ax.get_ylabel(), legend(ax)])
 
 
 def test_a_missing_extra_gives_the_install_command(run_python):
@@ -340,3 +343,23 @@ def test_a_radius_classifiers_outliers_get_a_region(rng):
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1", "-1"]
     with pytest.raises(ValueError, match="give the model an outlier_label"):
         knnrs.plot.decision_boundary(knnrs.RadiusNeighborsClassifier().fit(X, y), X, y)
+
+
+def test_an_explanation_has_a_bar_for_each_row_and_one_for_the_rest(ax):
+    X = pd.DataFrame({"x": [1.0, 2, 4, 4]}, index=[AWKWARD, "b", "c", "d"])
+    model = knnrs.KNeighborsClassifier(4, weights="distance").fit(X, [AWKWARD, "no", "no", "yes"])
+    plot.explanation(model, [0], most=2, ax=ax).figure.savefig(io.BytesIO())
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx([0.5, 0.25, 0.25])
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert names == [f"row {AWKWARD}", "row b", "2 more rows"]
+    assert [text.get_text() for text in ax.texts] == [AWKWARD, "no"]
+
+
+def test_importances_come_largest_first(ax, rng):
+    X = pd.DataFrame(rng.random((300, 3)), columns=["a", AWKWARD, "c"])
+    model = make_pipeline(knnrs.MetricLearner(), knnrs.KNeighborsRegressor()).fit(X, X[AWKWARD])
+    plot.importances(model, ax=ax).figure.savefig(io.BytesIO())
+    assert ax.get_yticklabels()[0].get_text() == AWKWARD
+    assert [bar.get_width() for bar in ax.patches] == sorted(model[0].feature_importances_)[::-1]
+    with pytest.raises(TypeError, match="no feature_importances_"):
+        plot.importances(model[1])

@@ -10,10 +10,12 @@ import pytest
 import sklearn.neighbors
 import workloads
 from hard_data import COPIES, with_copies
+from scipy.stats import gmean
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from suites import learnt
 
 import knnrs
 
@@ -160,3 +162,34 @@ def test_shrinking_local_fits_keeps_their_accuracy_on_diamonds():
     shrunk = model.score(Q, truth)
     assert shrunk > 0.84
     assert shrunk > model.set_params(extrapolate=True).score(Q, truth)
+
+
+@pytest.mark.parametrize(
+    "tables", [public_data.TABLES, public_data.UNSEEN_TABLES], ids=["first", "unseen"]
+)
+def test_the_automatic_models_match_boosting_and_cover(tables):
+    errors, covered = [], []
+    for name in tables:
+        X, y = public_data.table(name)
+        (ours, boosting), numeric = learnt.rivals(y), learnt.for_boosting(X)
+        ratios, hits = [], []
+        for seed in range(learnt.SPLITS):
+            (train, (Q, truth)), (plain, (P, _)) = (
+                learnt.split(own, y, seed) for own in (X, numeric)
+            )
+            own = learnt.error(ours.fit(*train), learnt.predict(ours, Q), truth)
+            ratios.append(
+                own / learnt.error(boosting.fit(*plain), learnt.predict(boosting, P), truth)
+            )
+            if hasattr(ours, "classes_"):
+                hits += [*(ours.predict_set(Q) & (truth[:, None] == ours.classes_)).any(axis=1)]
+            else:
+                low, high = ours.predict_interval(Q)
+                hits += [*(low <= truth) & (truth <= high)]
+        errors.append(gmean(ratios))
+        covered.append(np.mean(hits))
+        # A small table's own test rows are too few to measure 0.02.
+        assert abs(covered[-1] - 0.9) < max(0.02, 0.9 / np.sqrt(len(hits))), name
+    assert gmean(errors) <= learnt.MEAN_ERROR
+    assert max(errors) <= learnt.WORST_ERROR
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.01)

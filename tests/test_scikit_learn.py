@@ -15,7 +15,7 @@ import knnrs
 
 PLUGIN = Path(__file__).parent / "scikit_learn"
 ROOT = Path(sklearn.__file__).parent
-NEIGHBORS = "neighbors ball_tree kd_tree neighbors_tree lof graph neighbors_pipeline"
+NEIGHBORS = "neighbors ball_tree kd_tree neighbors_tree lof graph neighbors_pipeline nca"
 FILES = [f"neighbors/tests/test_{name}.py" for name in NEIGHBORS.split()]
 FILES.append("impute/tests/test_knn.py")
 

@@ -38,6 +38,13 @@ def for_boosting(X):
     return X
 
 
+def rivals(y):
+    """Our model and default boosting, for this kind of target."""
+    if y.dtype.kind == "U":
+        return knnrs.AutoNeighborsClassifier(), HistGradientBoostingClassifier(random_state=0)
+    return knnrs.AutoNeighborsRegressor(), HistGradientBoostingRegressor(random_state=0)
+
+
 def predict(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
 
@@ -78,10 +85,7 @@ def tuned_error(boosting, train, test):
 def compare(name, with_tuning):
     """Over default boosting's: our error, tuned boosting's, and our two times. Then our fit's."""
     X, y = public_data.table(name)
-    has_classes, numeric = y.dtype.kind == "U", for_boosting(X)
-    ours = knnrs.AutoNeighborsClassifier() if has_classes else knnrs.AutoNeighborsRegressor()
-    boosting = HistGradientBoostingClassifier if has_classes else HistGradientBoostingRegressor
-    boosting, tuned = boosting(random_state=0), np.nan
+    (ours, boosting), numeric, tuned = rivals(y), for_boosting(X), np.nan
     own = np.array([measure(ours, *split(X, y, seed)) for seed in range(SPLITS)])
     theirs = np.array([measure(boosting, *split(numeric, y, seed)) for seed in range(SPLITS)])
     if with_tuning:

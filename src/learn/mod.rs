@@ -8,6 +8,8 @@ mod loss;
 mod real;
 mod sample;
 mod soft_loss;
+#[cfg(test)]
+mod tests;
 
 pub use components::component_objective;
 pub use descent::{Descent, Penalties};
