@@ -96,7 +96,7 @@ class _Automatic(Explaining, TableLearner):
             order,
             distance.encoding.places(numbers)[order],
             *(own if own is None else own[order] for own in (weights, groups)),
-            min(int(kernel.k * min(copies, _MOST_COPIES)), count),
+            min(kernel.k * min(round(copies), _MOST_COPIES), count),
             kernel.bandwidth,
             np.argsort(order)[examples.rows[held_out.held]],
             kernel.outcomes,

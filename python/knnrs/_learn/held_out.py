@@ -21,7 +21,8 @@ from .examples import Examples
 from .training import Fold
 
 # The numbers of neighbours to choose from. The least is taken that costs at most this much loss.
-_COUNTS, _TOLERANCE = (16, 32, 64, 128, 256), 0.002
+# More gain nothing measurable, and take three times as long to find.
+_COUNTS, _TOLERANCE = (16, 32, 64, 128), 0.002
 _BANDWIDTHS = (0.1, 4.0)
 
 
@@ -106,7 +107,7 @@ class HeldOut(NamedTuple):
     def best_kernel(self, losses: Callable[[int, float], Floats]) -> tuple[int, float, float]:
         """The number of neighbours and the bandwidth that give the least mean loss, and that."""
         found = scipy.optimize.minimize_scalar(
-            lambda power: self.mean(losses(_COUNTS[-2], np.exp(power))),
+            lambda power: self.mean(losses(_COUNTS[-1], np.exp(power))),
             bounds=np.log(_BANDWIDTHS),
             options={"xatol": 0.08},
         )

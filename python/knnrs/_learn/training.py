@@ -31,8 +31,8 @@ _LEAST_EVIDENCE = 100
 _QUERIES, _SAMPLE = 128, 1024
 # The rows that a fold is predicted from, and that statistics of the points are taken on.
 _JUDGING_SAMPLE, SPREAD_SAMPLE = 4096, 2048
-# Axes are dropped while their variances add up to less than this.
-_NEGLIGIBLE = 0.002
+# Axes are dropped while their variances add up to less than this, and than this share of them all.
+_NEGLIGIBLE, _NEGLIGIBLE_SHARE = 0.1, 0.005
 # The number of times that `train` calls `on_stage`, at most.
 STAGES = len(_LADDER) + 1
 
@@ -200,9 +200,8 @@ class Learner:
             parameters, variances = self._merged(
                 self._descend(start, [pool], self.factor, _LAST_STEPS, 0.6 * _RATE)
             )
-        axes = (
-            self.axes if keeps_axes else max(1, int((variances[::-1].cumsum() > _NEGLIGIBLE).sum()))
-        )
+        are_used = variances[::-1].cumsum() > min(_NEGLIGIBLE, _NEGLIGIBLE_SHARE * variances.sum())
+        axes = self.axes if keeps_axes else max(1, int(are_used.sum()))
         vectors = self.embedding.vectors(parameters)
         vectors[:, axes : axes + len(self.units)] = vectors[
             :, self.axes : self.axes + len(self.units)
