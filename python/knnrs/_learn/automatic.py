@@ -154,7 +154,7 @@ class AutoNeighborsClassifier(ClassifierMixin, _Automatic):
     Parameters
     ----------
     n_jobs : int, optional
-        The number of threads; by default, one for each core. Learning uses up to four.
+        The number of threads; by default, one for each core. Learning uses up to eight.
     random_state : int, RandomState or None, default=0
         The same seed gives the same model, on any number of threads.
     verbose : bool, default=False

@@ -60,7 +60,7 @@ class Feature(NamedTuple):
             return feature._replace(size=levels + has_gaps, gap=levels * has_gaps)
         if not len(finite := np.sort(values[np.isfinite(values)])):
             return feature
-        knots = _knots(finite, int(np.clip(len(numbers) ** (1 / 3), 2, _MOST_STEPS)))
+        knots = _knots(finite, int(np.clip(2 * len(numbers) ** (1 / 3), 2, _MOST_STEPS)))
         middle = np.interp(finite[len(finite) // 2], knots, np.arange(len(knots)))
         gap = len(knots) if has_gaps else float(middle)
         return feature._replace(knots=knots, size=len(knots) + has_gaps, gap=gap)

@@ -34,7 +34,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableLear
     target : {"auto", "classes", "numeric"}, default="auto"
         "auto" takes text, booleans and whole numbers of few kinds for classes.
     n_jobs : int, optional
-        The number of threads; by default, one for each core. Learning uses up to four.
+        The number of threads; by default, one for each core. Learning uses up to eight.
     random_state : int, RandomState or None, default=0
         The same seed gives the same model, on any number of threads.
     verbose : bool, default=False

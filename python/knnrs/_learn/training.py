@@ -19,15 +19,16 @@ from .._knnrs import Options
 from .distance import STRIP, LearntDistance, embedding_of, knot_ranges
 from .examples import Examples
 
-_MEMBERS = 4
+# Small tables get more members, so that each does without fewer rows.
+_MEMBERS, _MORE_MEMBERS, _SMALL_TABLE = 4, 8, 20_000
 # The factors of the penalties, in the order in which they are tried.
-_LADDER = (3, 1, 0.33, 0.11)
+_LADDER = (1, 0.33, 0.11, 0.035, 0.01)
 # The steps on the first rung, on each later one, and at the end. Large tables get more.
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 200, 120, 300
 _RATE = 0.05
 # Fewer rows than this get no stronger penalties, which would shrink every distance to 0.
 _LEAST_EVIDENCE = 100
-# The rows that a step predicts, and the sample that it predicts them from.
+# The rows that a step predicts, and the largest sample that it predicts them from.
 _QUERIES, _SAMPLE = 128, 1024
 # The rows that a fold is predicted from, and that statistics of the points are taken on.
 _JUDGING_SAMPLE, SPREAD_SAMPLE = 4096, 2048
@@ -46,7 +47,8 @@ class Fold(NamedTuple):
 
 def _folds(groups: Integers, rng: np.random.Generator) -> list[Fold]:
     count, most = groups.max() + 1, int(np.clip(len(groups) / 50, 1000, 5000))
-    members, ranks = min(_MEMBERS, count), rng.permutation(count)[groups]
+    wanted = _MORE_MEMBERS if len(groups) < _SMALL_TABLE else _MEMBERS
+    members, ranks = min(wanted, count), rng.permutation(count)[groups]
     folds = np.where(ranks < members * most, ranks % members, -1)
     sides = ((folds == member, folds != member) for member in range(members))
     each = (map(np.flatnonzero, pair) for pair in sides)
@@ -82,7 +84,10 @@ class Learner:
         self.axes = axes or self.width - len(self.units)
         self.folds, self.repeats = _folds(examples.groups, self.rng), _repeats(examples)
         self.embedding = embedding_of(examples.encoding.features, self.width)
+        # A sample that held most of the rows would teach each to rely on its very nearest one.
+        self.sample = int(np.clip(len(examples.rows) / 4, _QUERIES, _SAMPLE))
         self.effort = float(np.clip(np.sqrt(len(examples.rows) / 12_000), 1, 8))
+        self.effort *= min(1.5, _SAMPLE / self.sample)
         self.core = SimpleNamespace(
             **{name: getattr(examples, name) for name in ("places", "targets", "are_classes")},
             embedding=self.embedding,
@@ -126,11 +131,11 @@ class Learner:
             unit = (np.sqrt(progress.loss) if examples.are_classes else progress.loss) / evidence
             descent = SimpleNamespace(
                 queries=_QUERIES,
-                sample=_SAMPLE,
+                sample=self.sample,
                 rate=rate * slowing,
                 averaging=1.25 / half,
                 # Of features, of knots, of squares, of the trends' squares, and of bends.
-                penalties=unit * np.array([6, 2, 0.03, 60 / np.sqrt(factor), 0.1]) * factor,
+                penalties=unit * np.array([6, 2, 0.03, 35 / np.sqrt(factor), 0.2]) * factor,
                 done=progress.steps,
                 steps=half,
             )
