@@ -335,9 +335,6 @@ TABLES = {
     "spam": ("DAAG/spam7", "yesno", "class"),
     "taxi": ("modeldata/taxi", "tip", "class"),
     "vehicle": ("mlbench/Vehicle", "Class", "class"),
-}
-# More of the same. No setting of the automatic models was chosen by a result on these.
-UNSEEN_TABLES = {
     "alzheimer": ("modeldata/ad_data", "Class", "class"),
     "boston": ("Ecdat/Hedonic", "mv", "number"),
     "checks": ("modeldata/check_times", "check_time", "log"),
@@ -351,6 +348,22 @@ UNSEEN_TABLES = {
     "soybean": ("mlbench/Soybean", "Class", "class"),
     "texas": ("ggplot2/txhousing", "median", "log"),
 }
+# More of the same. No setting of the automatic models was chosen by a result on these.
+UNSEEN_TABLES = {
+    "cars": ("modeldata/car_prices", "Price", "log"),
+    "carseats": ("ISLR/Carseats", "Sales", "number"),
+    "doctor": ("AER/DoctorVisits", "visits", "number"),
+    "education": ("AER/CollegeDistance", "education", "number"),
+    "insurance": ("AER/HealthInsurance", "insurance", "class"),
+    "ionosphere": ("mlbench/Ionosphere", "Class", "class"),
+    "juice": ("ISLR/OJ", "Purchase", "class"),
+    "quakes": ("datasets/quakes", "mag", "number"),
+    "shuttle": ("mlbench/Shuttle", "Class", "class"),
+    "telco": ("modeldata/wa_churn", "churn", "class"),
+    "vowel": ("mlbench/Vowel", "Class", "class"),
+    "windsor": ("Ecdat/Housing", "price", "log"),
+}
+_DATES = {"hotels": "arrival_date", "email": "time"}
 
 
 def table(name: str = "credit") -> Table:
@@ -360,8 +373,8 @@ def table(name: str = "credit") -> Table:
     frame = _mlbench_frame(own) if package == "mlbench" else _rdataset(source)
     frame = frame.dropna(subset=target).reset_index(drop=True)
     y = frame.pop(target)
-    if "arrival_date" in frame:
-        frame["arrival_date"] = frame["arrival_date"].astype("datetime64[s]")
+    if dates := _DATES.get(name):
+        frame[dates] = frame[dates].astype(str).str.rstrip("Z").astype("datetime64[s]")
     if kind == "class":
         return frame, y.to_numpy(str)
     return frame, np.log(_floats(y)) if kind == "log" else _floats(y)
