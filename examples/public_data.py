@@ -358,7 +358,7 @@ UNSEEN_TABLES = {
     "ionosphere": ("mlbench/Ionosphere", "Class", "class"),
     "juice": ("ISLR/OJ", "Purchase", "class"),
     "quakes": ("datasets/quakes", "mag", "number"),
-    "shuttle": ("mlbench/Shuttle", "Class", "class"),
+    "sonar": ("mlbench/Sonar", "Class", "class"),
     "telco": ("modeldata/wa_churn", "churn", "class"),
     "vowel": ("mlbench/Vowel", "Class", "class"),
     "windsor": ("Ecdat/Housing", "price", "log"),
