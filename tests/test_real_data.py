@@ -173,7 +173,7 @@ def test_the_automatic_models_match_boosting_and_cover(tables):
         X, y = public_data.table(name)
         (ours, boosting), numeric = learnt.rivals(y), learnt.for_boosting(X)
         ratios, hits = [], []
-        for seed in range(learnt.SPLITS):
+        for seed in learnt.seeds(y):
             (train, (Q, truth)), (plain, (P, _)) = (
                 learnt.split(own, y, seed) for own in (X, numeric)
             )

@@ -15,9 +15,14 @@ from sklearn.preprocessing import scale
 
 import knnrs
 
-SPLITS, MOST_ROWS = 3, 16_000
+MOST_ROWS = 16_000
 MEAN_ERROR, WORST_ERROR, FIT_TIME, FREE_SECONDS, PREDICT_TIME = 0.96, 1.10, 10, 2, 3
 BOOSTING_GRID = {"max_leaf_nodes": [4, 12, 40], "min_samples_leaf": [5, 30]}
+
+
+def seeds(y):
+    """One for each split. A small table gets more, because each has so few test rows."""
+    return range(np.clip(3000 // len(y), 3, 12))
 
 
 def split(X, y, seed):
@@ -86,8 +91,8 @@ def compare(name, with_tuning):
     """Over default boosting's: our error, tuned boosting's, and our two times. Then our fit's."""
     X, y = public_data.table(name)
     (ours, boosting), numeric, tuned = rivals(y), for_boosting(X), np.nan
-    own = np.array([measure(ours, *split(X, y, seed)) for seed in range(SPLITS)])
-    theirs = np.array([measure(boosting, *split(numeric, y, seed)) for seed in range(SPLITS)])
+    own = np.array([measure(ours, *split(X, y, seed)) for seed in seeds(y)])
+    theirs = np.array([measure(boosting, *split(numeric, y, seed)) for seed in seeds(y)])
     if with_tuning:
         tuned = tuned_error(boosting, *split(numeric, y, 0)) / theirs[0, 0]
     times = np.median(own, axis=0)[1:] / np.median(theirs, axis=0)[1:]
