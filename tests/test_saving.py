@@ -83,14 +83,25 @@ ESTIMATORS = {
     "intervals": (knnrs.KNeighborsRegressor(weights="gaussian"), X, "predict"),
     "grown": (knnrs.KNeighborsClassifier(), X, "predict_proba"),
 }
+# Those that came later, and so were never stored in version 1.
+LATER_ESTIMATORS = {
+    "automatic_classifier": (knnrs.AutoNeighborsClassifier(), FRAME, "predict_proba"),
+    "automatic_regressor": (knnrs.AutoNeighborsRegressor(), FRAME, "predict_interval"),
+    "metric_learner": (knnrs.MetricLearner(3), FRAME, "transform"),
+    "components": (knnrs.NeighborhoodComponentsAnalysis(2, max_iter=5), X, "transform"),
+    "mixed_weighter": (knnrs.FeatureWeighter(), FRAME, "transform"),
+    "grouped": (knnrs.KNeighborsRegressor(), NAMED[::-1], "predict_interval"),
+}
 PINNED = Path(__file__).parent / "saved" / "format-1"
 
 
 def fitted(name):
-    model, rows, _ = ESTIMATORS[name]
+    model, rows, _ = (ESTIMATORS | LATER_ESTIMATORS)[name]
     model, two = clone(model), np.column_stack([Y, Y[::-1]])
     if name == "grown":
         return model.fit(X[:140], two[:140], WEIGHTS[:140]).partial_fit(X[140:], two[140:])
+    if name in ("grouped", "automatic_regressor"):
+        return model.fit(rows, X[:, 0], WEIGHTS, np.arange(150) // 3)
     if name == "intervals":
         model.fit(rows, two, WEIGHTS).predict_interval(Q)  # It keeps its calibration.
         return model
@@ -98,7 +109,7 @@ def fitted(name):
 
 
 def output(name, model):
-    _, rows, method = ESTIMATORS[name]
+    _, rows, method = (ESTIMATORS | LATER_ESTIMATORS)[name]
     found = getattr(model, method)(rows[:12])
     if isinstance(found, pd.DataFrame):
         return np.column_stack([found["x"], found["kind"] == "a", found.iloc[:, -1]])
@@ -110,10 +121,10 @@ def write_pinned(folder):
     for name, (build, queries) in INDEXES.items():
         build().save(folder / f"{name}.npz")
         answers[name] = np.array(build().query(queries, 3))[:, :12]
-    for name in [*ESTIMATORS, "lsh", "gower"]:
-        thing = fitted(name) if name in ESTIMATORS else INDEXES[name][0]()
+    for name in [*ESTIMATORS, *LATER_ESTIMATORS, "lsh", "gower"]:
+        thing = INDEXES[name][0]() if name in INDEXES else fitted(name)
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(thing, 4))
-    answers.update({name: output(name, fitted(name)) for name in ESTIMATORS})
+    answers.update({name: output(name, fitted(name)) for name in ESTIMATORS | LATER_ESTIMATORS})
     np.savez_compressed(folder / "answers.npz", **answers)
 
 
@@ -152,6 +163,22 @@ def test_a_migrated_estimator_is_as_one_fitted_today(name):
     if name == "grown":
         more = X[:9] + 0.01, np.column_stack([Y, Y])[:9], None, np.arange(9)
         assert_same(*([output(name, each.partial_fit(*more))] for each in (old, new)))
+
+
+@pytest.mark.parametrize("name", LATER_ESTIMATORS)
+def test_pinned_estimators_of_version_2_load_and_answer(name):
+    folder = PINNED.with_name("estimators-2")
+    stored = (folder / f"{name}.pickle").read_bytes()
+    assert b"knnrs._" not in stored
+    with np.load(folder / "answers.npz") as answers:
+        # A learnt point is a sum in float32, whose last bits depend on the instruction set.
+        np.testing.assert_allclose(output(name, pickle.loads(stored)), answers[name], 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("name", LATER_ESTIMATORS)
+def test_a_later_estimator_comes_back_whole(name, round_trip):
+    model = fitted(name)
+    np.testing.assert_array_equal(output(name, round_trip(model)), output(name, model))
 
 
 def test_an_estimator_from_a_later_release_is_refused():
