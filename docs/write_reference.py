@@ -9,6 +9,8 @@ import knnrs.dask
 import knnrs.plot
 
 PAGE = Path(__file__).with_name("reference.md")
+# Classes that users are given, and never construct.
+RESULTS = ("Index", "Diagnosis", "Explanation", "Finding")
 HEAD = """# Reference
 
 Every public name, from its docstring. `python docs/write_reference.py` writes this page.
@@ -34,7 +36,7 @@ def entries(module, prefix):
         thing = getattr(module, name)
         if not callable(thing) or not thing.__module__.startswith("knnrs"):
             continue
-        is_made = not inspect.isclass(thing) or name not in ("Index", "Diagnosis", "Finding")
+        is_made = not inspect.isclass(thing) or name not in RESULTS
         call = f"`{signature(name, thing)}`\n\n" if is_made else ""
         yield f"## {prefix}{name}\n\n{call}{markdown(inspect.getdoc(thing))}"
         shared = []
