@@ -190,8 +190,10 @@ class AutoNeighborsClassifier(ClassifierMixin, _Automatic):
             own, squares = rows.shares(k, bandwidth, labels)
             return squares - 2 * own + 1
 
-        k, bandwidth, _loss = rows.best_kernel(brier_scores)
-        own, priors = rows.shares(k, bandwidth, labels)[0], labels.totals / labels.totals.sum()
+        # A list that seldom reaches a rare class would give most queries the same chance of it.
+        priors = labels.totals / labels.totals.sum()
+        k, bandwidth, _loss = rows.best_kernel(brier_scores, 0.5 / priors[priors > 0].min())
+        own = rows.shares(k, bandwidth, labels)[0]
         part = rows.best_smoothing(own, priors[rows.classes])
         parts = {"classes": labels.names, "numbers": labels.numbers[order], "smoothing": part}
         return _Kernel(k, bandwidth, (1 - part) * own + part * priors[rows.classes], 1, parts)

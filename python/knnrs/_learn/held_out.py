@@ -26,13 +26,19 @@ _COUNTS, _TOLERANCE = (16, 32, 64, 128), 0.002
 _BANDWIDTHS = (0.1, 4.0)
 
 
+def _counts(examples: Examples) -> tuple[int, ...]:
+    """The rows of a group may be alike, so a mean over as many groups can need more of them."""
+    has_groups = examples.groups.max() + 1 < len(examples.groups) / 2
+    return (*_COUNTS, 256, 512) if has_groups else _COUNTS
+
+
 def _lists(
     examples: Examples, fold: Fold, member: LearntDistance, n_jobs: Any
 ) -> tuple[Floats, Integers, Floats]:
     """For each held row: the distances to its nearest rows in other groups, and those rows. For
     each of those, its target as it is moved along the trend, less the held row's own target."""
     points, trends = member.embed(examples.places, Options(n_jobs))
-    most, groups = _COUNTS[-1], examples.groups[fold.held]
+    most, groups = _counts(examples)[-1], examples.groups[fold.held]
     rest = BruteForce(points[fold.rest], copy=False, n_jobs=n_jobs)
     distances, rows = rest.query(points[fold.held], min(most, len(rest)))
     rows = fold.rest[rows]
@@ -104,17 +110,23 @@ class HeldOut(NamedTuple):
     def mean(self, losses: Floats) -> float:
         return float(np.average(losses, weights=self.examples.weights[self.held]))
 
-    def best_kernel(self, losses: Callable[[int, float], Floats]) -> tuple[int, float, float]:
-        """The number of neighbours and the bandwidth that give the least mean loss, and that."""
+    def best_kernel(
+        self, losses: Callable[[int, float], Floats], least: float = 0
+    ) -> tuple[int, float, float]:
+        """The number of neighbours and the bandwidth that give the least mean loss, and that.
+
+        There are at `least` so many neighbours, if that is among the choices.
+        """
         found = scipy.optimize.minimize_scalar(
             lambda power: self.mean(losses(_COUNTS[-1], np.exp(power))),
             bounds=np.log(_BANDWIDTHS),
             options={"xatol": 0.08},
         )
         bandwidth = float(np.exp(found.x))
-        means = np.array([self.mean(losses(k, bandwidth)) for k in _COUNTS])
+        counts = [k for k in _counts(self.examples) if k >= min(least, _COUNTS[-1])]
+        means = np.array([self.mean(losses(k, bandwidth)) for k in counts])
         chosen = int(np.argmax(means <= means.min() * (1 + _TOLERANCE) + 1e-12))
-        return _COUNTS[chosen], bandwidth, means[chosen]
+        return counts[chosen], bandwidth, means[chosen]
 
     def best_smoothing(self, own_shares: Floats, own_priors: Floats) -> float:
         """The part of the vote that should go to the prior, by log loss."""

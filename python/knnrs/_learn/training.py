@@ -23,6 +23,7 @@ from .examples import Examples
 _MEMBERS, _MORE_MEMBERS, _SMALL_TABLE = 4, 8, 20_000
 # The factors of the penalties, in the order in which they are tried.
 _LADDER = (1, 0.33, 0.11, 0.035, 0.01)
+_TINY_TABLE = 1000
 # The steps on the first rung, on each later one, and at the end. Large tables get more.
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 200, 120, 300
 _RATE = 0.05
@@ -35,7 +36,7 @@ _JUDGING_SAMPLE, SPREAD_SAMPLE = 4096, 2048
 # Axes are dropped while their variances add up to less than this, and than this share of them all.
 _NEGLIGIBLE, _NEGLIGIBLE_SHARE = 0.1, 0.005
 # The number of times that `train` calls `on_stage`, at most.
-STAGES = len(_LADDER) + 1
+STAGES = 2 * len(_LADDER) - 1
 
 
 class Fold(NamedTuple):
@@ -124,8 +125,8 @@ class Learner:
         self, progress: _Progress, pools: list[Array], factor: float, steps: int, rate: float
     ) -> _Progress:
         examples, half = self.examples, int(steps * self.effort / 2)
-        # The rows of a group tell less than as many separate rows would.
-        evidence = np.sqrt((examples.groups.max() + 1) / len(examples.rows)) * len(pools[0])
+        # The rows of a group may tell no more than one row would.
+        evidence = (examples.groups.max() + 1) / len(examples.rows) * len(pools[0])
         evidence = max(evidence, _LEAST_EVIDENCE)
         for slowing in (1, 0.7):
             unit = (np.sqrt(progress.loss) if examples.are_classes else progress.loss) / evidence
@@ -157,20 +158,29 @@ class Learner:
                 (self._pool(fold.held) for fold in self.folds), pools, strict=True
             )
         ]
-        best, least = self._fresh([self._start() for _ in pools]), np.inf
-        for factor in _LADDER:
+        # What a strong penalty drops seldom comes back, so a small table also tries a weak start.
+        ladders = [_LADDER, _LADDER[2:]][: 1 + (len(self.repeats) < _TINY_TABLE)]
+        climbs = (self._climb(ladder, pools, judges, on_stage) for ladder in ladders)
+        _, self.factor, best = min(climbs, key=lambda climb: climb[0])
+        self.progress = self._descend(best, pools, self.factor, _LAST_STEPS, 0.6 * _RATE)
+        on_stage()
+
+    def _climb(
+        self, ladder: Any, pools: list[Array], judges: list[Any], on_stage: Callable[[], Any]
+    ) -> tuple[float, float, _Progress]:
+        """The least loss on the folds, with the factor and the progress that reached it."""
+        best, least, chosen = self._fresh([self._start() for _ in pools]), np.inf, ladder[0]
+        for factor in ladder:
             steps = _LATER_STEPS if best.steps else _FIRST_STEPS
             progress = self._descend(best, pools, factor, steps, _RATE)
-            samples = [
-                (*own, table) for own, table in zip(judges, self._vectors(progress), strict=True)
-            ]
+            each = zip(judges, self._vectors(progress), strict=True)
+            samples = [(rows, count, table) for (rows, count), table in each]
             loss = float(np.mean(_knnrs.sample_losses(self.core, samples, self.options)))
             on_stage()
             if loss > 0.998 * least:
                 break
-            best, least, self.factor = progress, loss, factor
-        self.progress = self._descend(best, pools, self.factor, _LAST_STEPS, 0.6 * _RATE)
-        on_stage()
+            best, least, chosen = progress, loss, factor
+        return least, chosen, best
 
     def _distance(self, vectors: Array, axes: int) -> LearntDistance:
         return LearntDistance(self.examples.encoding, vectors, axes, self.units)
