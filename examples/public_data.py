@@ -348,7 +348,7 @@ TABLES = {
     "soybean": ("mlbench/Soybean", "Class", "class"),
     "texas": ("ggplot2/txhousing", "median", "log"),
 }
-# More of the same. No setting of the automatic models was chosen by a result on these.
+# More of the same, picked after the settings of the automatic models had been chosen on those.
 UNSEEN_TABLES = {
     "cars": ("modeldata/car_prices", "Price", "log"),
     "carseats": ("ISLR/Carseats", "Sales", "number"),
