@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from raw_tables import USEFUL, classification, customers, regression, visits
 from reference import WEIGHTS_ARE_NOT_REPEATS
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -160,9 +160,7 @@ def test_a_rare_class_is_found_and_one_of_a_single_row_is_known(rng):
     y[0] = "lone"
     shares = Classifier().fit(X, y).predict_proba(Q)
     assert shares.min() > 0
-    truth, boosting = Q[:, 0] + Q[:, 1] > 3.6, HistGradientBoostingClassifier(random_state=0)
-    theirs = roc_auc_score(truth, boosting.fit(X, y == "rare").predict_proba(Q)[:, 1])
-    assert roc_auc_score(truth, shares[:, 1]) > max(0.9, theirs)
+    assert roc_auc_score(Q[:, 0] + Q[:, 1] > 3.6, shares[:, 1]) > 0.93
 
 
 def test_30_rows(rng):

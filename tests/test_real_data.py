@@ -12,7 +12,7 @@ import workloads
 from hard_data import COPIES, with_copies
 from scipy.stats import gmean
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.model_selection import GridSearchCV, GroupKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from suites import learnt
@@ -193,3 +193,14 @@ def test_the_automatic_models_match_boosting_and_cover(tables):
     assert gmean(errors) <= learnt.MEAN_ERROR
     assert max(errors) <= learnt.WORST_ERROR
     assert np.mean(covered) == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "group"), [("males", "nr"), ("nox", "julday")])
+def test_intervals_cover_new_people_and_days(name, group):
+    X, y = public_data.table(name)
+    groups, hits = X.pop(group).to_numpy(), []
+    for train, test in GroupKFold(5, shuffle=True, random_state=0).split(X, y, groups):
+        model = knnrs.AutoNeighborsRegressor().fit(X.iloc[train], y[train], groups=groups[train])
+        low, high = model.predict_interval(X.iloc[test])
+        hits += [*(low <= y[test]) & (y[test] <= high)]
+    assert np.mean(hits) == pytest.approx(0.9, abs=0.02)
