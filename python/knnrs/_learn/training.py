@@ -19,12 +19,14 @@ from .._knnrs import Options
 from .distance import STRIP, LearntDistance, embedding_of, knot_ranges
 from .examples import Examples
 
-# Small tables get more members, so that each does without fewer rows.
+# Each member holds out one fold. Small tables get more members, so each holds out fewer rows.
 _MEMBERS, _MORE_MEMBERS, _SMALL_TABLE = 4, 8, 20_000
 # The factors of the penalties, in the order in which they are tried.
 _LADDER = (1, 0.33, 0.11, 0.035, 0.01)
+# A table with fewer rows is learnt a second time, from the third factor on. What a strong penalty
+# has dropped seldom comes back, and so few rows are quick to learn from.
 _TINY_TABLE = 1000
-# The steps on the first rung, on each later one, and at the end. Large tables get more.
+# The steps under the first factor, under each later one, and at the end. Large tables get more.
 _FIRST_STEPS, _LATER_STEPS, _LAST_STEPS = 200, 120, 300
 _RATE = 0.05
 # Fewer rows than this get no stronger penalties, which would shrink every distance to 0.
@@ -125,7 +127,7 @@ class Learner:
         self, progress: _Progress, pools: list[Array], factor: float, steps: int, rate: float
     ) -> _Progress:
         examples, half = self.examples, int(steps * self.effort / 2)
-        # The rows of a group may tell no more than one row would.
+        # Penalties weaken as rows are added. A group counts as one row, since its rows may be alike.
         evidence = (examples.groups.max() + 1) / len(examples.rows) * len(pools[0])
         evidence = max(evidence, _LEAST_EVIDENCE)
         for slowing in (1, 0.7):
@@ -158,8 +160,8 @@ class Learner:
                 (self._pool(fold.held) for fold in self.folds), pools, strict=True
             )
         ]
-        # What a strong penalty drops seldom comes back, so a small table also tries a weak start.
-        ladders = [_LADDER, _LADDER[2:]][: 1 + (len(self.repeats) < _TINY_TABLE)]
+        is_tiny = len(self.examples.rows) < _TINY_TABLE
+        ladders = [_LADDER, _LADDER[2:]] if is_tiny else [_LADDER]
         climbs = (self._climb(ladder, pools, judges, on_stage) for ladder in ladders)
         _, self.factor, best = min(climbs, key=lambda climb: climb[0])
         self.progress = self._descend(best, pools, self.factor, _LAST_STEPS, 0.6 * _RATE)
