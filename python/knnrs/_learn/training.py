@@ -23,7 +23,7 @@ from .examples import Examples
 _MEMBERS, _MORE_MEMBERS, _SMALL_TABLE = 4, 8, 20_000
 # The factors of the penalties, in the order in which they are tried.
 _LADDER = (1, 0.33, 0.11, 0.035, 0.01)
-# A table with fewer rows is learnt a second time, from the third factor on. What a strong penalty
+# A table with fewer rows is learnt again, from the third factor on. What a strong penalty
 # has dropped seldom comes back, and so few rows are quick to learn from.
 _TINY_TABLE = 1000
 # The steps under the first factor, under each later one, and at the end. Large tables get more.
@@ -127,7 +127,7 @@ class Learner:
         self, progress: _Progress, pools: list[Array], factor: float, steps: int, rate: float
     ) -> _Progress:
         examples, half = self.examples, int(steps * self.effort / 2)
-        # Penalties weaken as rows are added. A group counts as one row, since its rows may be alike.
+        # Penalties weaken as rows are added. A group counts once, since its rows may be alike.
         evidence = (examples.groups.max() + 1) / len(examples.rows) * len(pools[0])
         evidence = max(evidence, _LEAST_EVIDENCE)
         for slowing in (1, 0.7):
