@@ -1,5 +1,6 @@
 """A classifier and a regressor that learn their own distance, and need no tuning."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ class _Kernel(NamedTuple):
 
     k: int
     bandwidth: float
-    outcomes: Floats
+    # How each of some rows is predicted: its errors, or the share of its own class.
+    measure: Callable[[HeldOut], Floats]
     # How much of the targets' variance the neighbours explain, beyond any trend.
     gain: float
     # Further fields of the model.
@@ -90,6 +92,7 @@ class _Automatic(Explaining, TableLearner):
             held_out = HeldOut.of(examples, learner.folds, learner.members(), n_jobs)
             distance = learner.distance()
             kernel: _Kernel = self._kernel(held_out, distance, known, order)
+            outcomes = held_out.outcomes(kernel.measure, distance, n_jobs)
         copies = (count if weights is None else np.count_nonzero(weights)) / len(examples.rows)
         model = self._learnt_type(
             distance,
@@ -99,7 +102,7 @@ class _Automatic(Explaining, TableLearner):
             min(kernel.k * min(round(copies), _MOST_COPIES), count),
             kernel.bandwidth,
             np.argsort(order)[examples.rows[held_out.held]],
-            kernel.outcomes,
+            outcomes,
             RowLabels.of(X),
             **kernel.parts,
         )
@@ -193,10 +196,14 @@ class AutoNeighborsClassifier(ClassifierMixin, _Automatic):
         # A list that seldom reaches a rare class would give most queries the same chance of it.
         priors = labels.totals / labels.totals.sum()
         k, bandwidth, _loss = rows.best_kernel(brier_scores, 0.5 / priors[priors > 0].min())
-        own = rows.shares(k, bandwidth, labels)[0]
-        part = rows.best_smoothing(own, priors[rows.classes])
+        part = rows.best_smoothing(rows.shares(k, bandwidth, labels)[0], priors[rows.classes])
+
+        def own_shares(rows: HeldOut) -> Floats:
+            votes = rows.shares(k, bandwidth, labels)[0]
+            return np.asarray((1 - part) * votes + part * priors[rows.classes])
+
         parts = {"classes": labels.names, "numbers": labels.numbers[order], "smoothing": part}
-        return _Kernel(k, bandwidth, (1 - part) * own + part * priors[rows.classes], 1, parts)
+        return _Kernel(k, bandwidth, own_shares, 1, parts)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class for each row of `X`; for `None`, each training row without itself."""
@@ -268,7 +275,9 @@ class AutoNeighborsRegressor(NumericTargets, _Automatic):
         trends = distance.embed(examples.places[rows.held], rows.options)[1] / examples.units
         gain = (examples.targets[rows.held] - trends).var(axis=0).sum() - loss
         parts = known | {"targets": known["targets"][order]}
-        return _Kernel(k, bandwidth, rows.errors(k, bandwidth) * examples.units, gain, parts)
+        return _Kernel(
+            k, bandwidth, lambda rows: rows.errors(k, bandwidth) * examples.units, gain, parts
+        )
 
     @property
     def _target_form(self) -> Any:
