@@ -83,7 +83,11 @@ impl<'a> QueryState<'a> {
         let outs = out[start..].chunks_mut(GROUP).zip((block.rows.start + start..).step_by(GROUP));
         for ((sums, sizes), (out, first)) in groups.zip(outs) {
             let found = self.distances(simd, sums, sizes, first_lanes(out.len()), |at| first + at);
-            out.copy_from_slice(&found[..out.len()]);
+            match out.first_chunk_mut() {
+                // A copy of a fixed length needs no call.
+                Some(whole) => *whole = found,
+                None => out.copy_from_slice(&found[..out.len()]),
+            }
             *sums = [0.0; GROUP];
         }
     }
