@@ -1,6 +1,5 @@
 """A classifier and a regressor that learn their own distance, and need no tuning."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +30,7 @@ from .distance import LearntDistance
 from .examples import Examples, Table
 from .held_out import HeldOut
 from .models import ClassModel, NumberModel, Queries
+from .outcomes import Measure, expected_errors, expected_shares
 from .training import SPREAD_SAMPLE, STAGES, Learner
 
 # Copies of a row take up places in a list of neighbours, which may grow this many times for them.
@@ -42,8 +42,7 @@ class _Kernel(NamedTuple):
 
     k: int
     bandwidth: float
-    # How each of some rows is predicted: its errors, or the share of its own class.
-    measure: Callable[[HeldOut], Floats]
+    measure: Measure
     # How much of the targets' variance the neighbours explain, beyond any trend.
     gain: float
     # Further fields of the model.
@@ -89,10 +88,13 @@ class _Automatic(Explaining, TableLearner):
         order = np.random.default_rng(seed).permutation(count)
         with self._bar(STAGES + 1) as on_stage:
             learner.train(on_stage)
-            held_out = HeldOut.of(examples, learner.folds, learner.members(), n_jobs)
-            distance = learner.distance()
+            members, distance = learner.members(), learner.distance()
+            held_out = HeldOut.of(examples, learner.folds, members, n_jobs)
             kernel: _Kernel = self._kernel(held_out, distance, known, order)
-            outcomes = held_out.outcomes(kernel.measure, distance, n_jobs)
+            if are_classes:
+                outcomes = expected_shares(held_out, kernel.measure, [*members, distance], n_jobs)
+            else:
+                outcomes = expected_errors(held_out, kernel.measure, distance, n_jobs)
         copies = (count if weights is None else np.count_nonzero(weights)) / len(examples.rows)
         model = self._learnt_type(
             distance,
