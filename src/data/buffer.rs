@@ -1,32 +1,75 @@
 //! Large allocations, which fail with an error rather than abort.
 
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
 use bytemuck::Pod;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid};
 
 const CACHE_LINE: usize = 64;
 
-/// A slice that starts on a cache line and, if large, lies on huge pages.
-#[derive(Default)]
+/// Values of our own, or values that are lent to us, such as those of a mapped file.
 pub struct Buffer<T> {
-    storage: Vec<T>,
-    start: usize,
-    len: usize,
+    values: NonNull<[T]>,
+    owner: Owner<T>,
 }
 
+/// Keeps a buffer's values alive and in place.
+#[allow(dead_code)]
+enum Owner<T> {
+    Own(Vec<T>),
+    Lender(Box<dyn Send + Sync>),
+}
+
+// SAFETY: a buffer is used as a `Vec<T>` would be, or else as a `&[T]`.
+unsafe impl<T: Send + Sync> Send for Buffer<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send + Sync> Sync for Buffer<T> {}
+
 impl<T: Pod> Buffer<T> {
+    /// It starts on a cache line and, if large, lies on huge pages.
     pub fn zeroed(len: usize) -> Result<Self> {
         let padded = len.checked_add(CACHE_LINE.div_ceil(size_of::<T>())).ok_or(Error::Memory)?;
         let mut storage: Vec<T> = bytemuck::try_zeroed_vec(padded).map_err(|()| Error::Memory)?;
         advise_huge_pages(&mut storage);
         let start = storage.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<T>();
-        Ok(Self { storage, start, len })
+        Ok(Self { values: (&mut storage[start..start + len]).into(), owner: Owner::Own(storage) })
+    }
+
+    /// A buffer that can only be read.
+    ///
+    /// # Safety
+    ///
+    /// `lender` must keep `values` alive and in place.
+    pub unsafe fn lent(values: &[T], lender: impl Send + Sync + 'static) -> Self {
+        Self { values: values.into(), owner: Owner::Lender(Box::new(lender)) }
+    }
+
+    /// The same bytes as values of another type, which can only be read.
+    pub fn cast<U: Pod>(self) -> Result<Buffer<U>>
+    where
+        T: Send + Sync,
+    {
+        let cast = if self.is_empty() { Ok(&[][..]) } else { bytemuck::try_cast_slice(&self) };
+        let values = cast.map_err(|_| invalid("an array is cut or out of line"))?.into();
+        Ok(Buffer { values, owner: Owner::Lender(Box::new(self)) })
     }
 
     pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
+        self.values = NonNull::slice_from_raw_parts(self.values.cast(), self.len().min(len));
+    }
+}
+
+impl<T> From<Vec<T>> for Buffer<T> {
+    fn from(mut storage: Vec<T>) -> Self {
+        Self { values: (&mut storage[..]).into(), owner: Owner::Own(storage) }
+    }
+}
+
+impl<T> Default for Buffer<T> {
+    fn default() -> Self {
+        Vec::new().into()
     }
 }
 
@@ -35,14 +78,17 @@ impl<T> Deref for Buffer<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        &self.storage[self.start..self.start + self.len]
+        // SAFETY: the owner keeps the values alive, and moving it does not move them.
+        unsafe { self.values.as_ref() }
     }
 }
 
 impl<T> DerefMut for Buffer<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.storage[self.start..self.start + self.len]
+        assert!(matches!(self.owner, Owner::Own(_)), "lent values can only be read");
+        // SAFETY: as above, and nothing else can reach values of our own.
+        unsafe { self.values.as_mut() }
     }
 }
 
