@@ -10,6 +10,7 @@ const LARGEST: f64 = 1e12;
 const SAMPLE: usize = 64;
 
 /// Puts most coordinates between -1 and 1. A poor fit costs speed, never exactness.
+#[derive(Clone)]
 pub struct Normalization {
     centre: Vec<f64>,
     scale: f64,

@@ -57,6 +57,21 @@ impl Panels {
         Ok(panels)
     }
 
+    /// The codes at some ascending places. Copying them is several times quicker than packing.
+    pub fn only(&self, places: &[u32], job: &Job) -> Result<Self> {
+        let (rows, depth) = ((places.len() + TILE_ROWS).next_multiple_of(TILE_ROWS), self.depth);
+        let (mut words, mut notes) = (Buffer::zeroed(rows * depth)?, Buffer::zeroed(rows * 3)?);
+        let size = ((1 << 17) / depth).max(1).next_multiple_of(TILE_ROWS);
+        let tasks = words.chunks_mut(size * depth).zip(notes.chunks_mut(size * 3));
+        let threads = job.threads_for((rows * depth) as f64);
+        job.for_each(threads, tasks.zip(places.chunks(size)), |((words, notes), places)| {
+            copy_lanes(&self.words, depth, places, words);
+            copy_lanes(&self.notes, 3, places, notes);
+            Ok(())
+        })?;
+        Ok(Self { words, notes, depth })
+    }
+
     /// Packs some rows over the first ones here.
     pub fn refill(
         &mut self,
@@ -75,6 +90,19 @@ impl Panels {
         Stripe {
             lines: bytemuck::cast_slice(&self.words[start * self.depth..end * self.depth]),
             notes: bytemuck::cast_slice(&self.notes[start * 3..end * 3]),
+        }
+    }
+}
+
+/// Moves the rows at some places from one set of panels, each of `depth` lines, into another.
+fn copy_lanes<T: Copy>(from: &[T], depth: usize, places: &[u32], to: &mut [T]) {
+    let (from, to) = (from.as_chunks::<PANEL_ROWS>().0, to.as_chunks_mut::<PANEL_ROWS>().0);
+    for (panel, places) in to.chunks_mut(depth).zip(places.chunks(PANEL_ROWS)) {
+        for (lane, &place) in (0..PANEL_ROWS).zip(places) {
+            let source = &from[place as usize / PANEL_ROWS * depth..][..depth];
+            for (line, source) in panel.iter_mut().zip(source) {
+                line[lane] = source[place as usize % PANEL_ROWS];
+            }
         }
     }
 }

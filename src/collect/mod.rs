@@ -1,10 +1,12 @@
 //! The collector: indexes propose rows, and it alone decides which are neighbours.
 
+mod filter;
 mod request;
 
 use std::ops::Range;
 
-pub use request::{Goal, Queries, Request, RowFilter};
+pub use filter::{Condition, Relation, RowFilter};
+pub use request::{Goal, Queries, Request};
 
 use crate::data::NO_ROW;
 use crate::prelude::*;
@@ -100,7 +102,11 @@ impl<'a> Collector<'a> {
         let (values, tags) = load_group(simd, distances, rows);
         let own = tags[0].simd_eq(self.own_row).to_bitmask()
             | tags[1].simd_eq(self.own_row).to_bitmask() << 16;
-        let lanes = self.filter.passing(lanes & !own, |lane| rows[lane]);
+        let mut lanes = lanes & !own;
+        if !self.filter.passes_all() {
+            lanes &= lanes_within(&values, self.buffer.bound);
+            lanes = self.filter.passing(lanes, |lane| rows[lane]);
+        }
         if self.goal == Goal::Count {
             self.counted +=
                 (lanes & lanes_within(&values, self.buffer.bound)).count_ones() as usize;
@@ -178,7 +184,9 @@ impl<'a> Collector<'a> {
         self.counted += other.counted;
         self.buffer.out_of_memory |= other.buffer.out_of_memory;
         let CandidateBuffer { values, tags, len, .. } = &other.buffer;
+        let filter = std::mem::take(&mut self.filter);
         outlined!(simd, self.offer_all(simd, (values, tags), *len));
+        self.filter = filter;
     }
 
     /// Keeps the buffer short where very many rows are equally far.

@@ -1,7 +1,6 @@
 //! What a batch of queries asks for.
 
-use std::ops::Range;
-
+use super::RowFilter;
 use crate::data::{Domain, Matrix, Sparse, StoredRows};
 use crate::prelude::*;
 
@@ -41,6 +40,15 @@ impl<'a> Queries<'a> {
         }
     }
 
+    /// Copies of some of the rows, which must have been given.
+    pub fn take(self, numbers: &[u32]) -> Result<StoredRows> {
+        match self {
+            Self::Training => unreachable!("see `needs_own_rows`"),
+            Self::Dense(matrix) => StoredRows::of_dense(matrix, numbers),
+            Self::Sparse(rows) => StoredRows::of_sparse(rows, numbers),
+        }
+    }
+
     /// The rows that a dense index was given, if any.
     pub fn dense(self) -> Result<Option<Matrix<'a>>> {
         match self {
@@ -76,47 +84,11 @@ impl Goal {
     }
 }
 
-/// Says which rows may be neighbours. The others keep their numbers.
-#[derive(Clone, Copy, Default)]
-pub struct RowFilter<'a> {
-    /// A flag for each row, or none at all if every row passes.
-    pub excluded: &'a [bool],
-    /// The number of rows that don't pass. In a [`RowFilter::part`] it is only an upper bound.
-    pub count: usize,
-}
-
-impl<'a> RowFilter<'a> {
-    /// The filter for an index of these rows alone, which numbers them from 0.
-    pub fn part(self, rows: Range<usize>) -> Self {
-        let count = self.count.min(rows.len());
-        Self { count, excluded: self.excluded.get(rows).unwrap_or_default() }
-    }
-
-    #[inline(always)]
-    pub fn passes_all(self) -> bool {
-        self.excluded.is_empty()
-    }
-
-    #[inline(always)]
-    pub fn passes(self, row: u32) -> bool {
-        !self.excluded.get(row as usize).is_some_and(|&excluded| excluded)
-    }
-
-    /// Those bits of `lanes` whose rows pass.
-    #[inline(always)]
-    pub fn passing(self, lanes: u64, row: impl Fn(usize) -> u32) -> u64 {
-        if self.passes_all() {
-            return lanes;
-        }
-        set_bits(lanes).fold(0, |kept, lane| kept | u64::from(self.passes(row(lane))) << lane)
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub queries: Queries<'a>,
     pub goal: Goal,
-    /// One radius, or one for each query. They matter to the radius goals alone.
+    /// One radius, or one for each query. No row beyond it is a neighbour.
     pub radii: &'a [f64],
     pub filter: RowFilter<'a>,
 }

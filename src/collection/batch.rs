@@ -2,15 +2,13 @@
 
 use super::Collection;
 use crate::collect::{Collector, Request};
-use crate::data::Matrix;
-use crate::index::{Batch, Plan, Queries, Task};
+use crate::index::{Batch, Plan, Task};
 use crate::prelude::*;
 use crate::select::Scratch;
 
 /// The first segment plans the batch. The others take each block as a batch of its own.
 pub struct SegmentBatch<'a> {
     pub collection: &'a Collection,
-
     pub request: Request<'a>,
     pub first: Box<dyn Batch + 'a>,
 }
@@ -24,21 +22,17 @@ impl Batch for SegmentBatch<'_> {
     }
 
     fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
+        // A segment may drop the parts of the filter that it has applied itself.
+        let filters = Vec::from_iter(collectors.iter().map(|collector| collector.filter));
         self.first.search(task.clone(), collectors, job)?;
+        collectors
+            .iter_mut()
+            .zip(filters)
+            .for_each(|(collector, filter)| collector.filter = filter);
         let plan = self.first.plan();
-        let numbers: Vec<_> = task.slots.map(|slot| plan.query_in(slot)).collect();
-        let (dense, sparse);
-        let queries = match self.request.queries {
-            Queries::Dense(matrix) => {
-                dense = matrix.take(&numbers)?;
-                Queries::Dense(Matrix::new(&dense, matrix.width()))
-            }
-            Queries::Sparse(rows) => {
-                sparse = rows.take(&numbers)?;
-                Queries::Sparse(&sparse)
-            }
-            Queries::Training => unreachable!("see `needs_own_rows`"),
-        };
+        let numbers: Vec<_> = task.slots.map(|slot| plan.query_in(slot) as u32).collect();
+        let taken = self.request.queries.take(&numbers)?;
+        let queries = (&taken).into();
         let (goal, mut scratch, mut start) = (collectors[0].goal(), Scratch::default(), 0);
         for (number, segment) in self.collection.segments.iter().enumerate() {
             let rows = start..start + segment.info().rows;

@@ -12,7 +12,7 @@ use batch::SegmentBatch;
 
 use crate::collect::Request;
 use crate::data::{NO_ROW, StoredRows};
-use crate::index::{Batch, Index, Info, Segment};
+use crate::index::{Batch, FilteredWork, Index, Info, Segment, restricted};
 use crate::prelude::*;
 
 /// Each segment is at least this many times the next.
@@ -57,6 +57,17 @@ impl Collection {
         StoredRows::join(&own.chain(more.map(Ok)).collect::<Result<Vec<_>>>()?)
     }
 
+    /// Each segment, with those of some ascending rows that it has, as it numbers them.
+    fn split<'a>(&'a self, mut rows: &'a [u32]) -> impl Iterator<Item = (&'a Segment, Vec<u32>)> {
+        let mut end = 0;
+        self.segments.iter().map(move |segment| {
+            let start = end;
+            end += segment.info().rows as u32;
+            let own = rows.split_off(..rows.partition_point(|&row| row < end)).unwrap_or_default();
+            (segment, own.iter().map(|row| row - start).collect())
+        })
+    }
+
     /// The first `kept` segments, and then those of `later`.
     pub fn followed_by(&self, kept: usize, later: &Self) -> Result<Self> {
         ensure!(self.info().width == later.info().width, "the segments must have the same columns");
@@ -71,12 +82,25 @@ impl Collection {
 impl Index for Collection {
     fn info(&self) -> Info {
         let first = self.segments[0].info();
-
         Info { rows: self.rows, needs_own_rows: true, ..first }
     }
 
     fn rows(&self) -> Result<StoredRows> {
         self.rows_after(0, None)
+    }
+
+    fn take(&self, rows: &[u32], job: &Job) -> Result<StoredRows> {
+        let parts = self.split(rows).map(|(segment, rows)| segment.take(&rows, job));
+        StoredRows::join(&parts.collect::<Result<Vec<_>>>()?)
+    }
+
+    fn restricting_pays(&self, work: FilteredWork) -> bool {
+        self.segments[0].restricting_pays(work)
+    }
+
+    fn only(self: Arc<Self>, rows: &[u32], job: &Job) -> Result<Option<Segment>> {
+        let segments = self.split(rows).map(|(segment, rows)| restricted(segment, &rows, job));
+        Ok(Some(Arc::new(Self { segments: segments.collect::<Result<_>>()?, rows: self.rows })))
     }
 
     fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {

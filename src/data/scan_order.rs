@@ -1,10 +1,11 @@
 //! The order in which a table's rows are scanned.
 
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Matrix, NO_ROW, filled, scattered};
+use super::{Buffer, Matrix, NO_ROW, filled, scattered};
 use crate::error::Result;
 use crate::parallel::Job;
 
@@ -45,9 +46,9 @@ impl Duplicates {
 pub struct ScanOrder {
     len: usize,
     /// Empty if place and row are the same.
-    rows: Vec<u32>,
+    rows: Buffer<u32>,
     /// The next row with the same values. Only the first of a kind has a place. May be empty.
-    next_duplicate: Vec<u32>,
+    next_duplicate: Arc<Buffer<u32>>,
     pub shuffled: bool,
     /// Whether a row may have several places.
     pub repeats: bool,
@@ -55,12 +56,38 @@ pub struct ScanOrder {
 
 impl ScanOrder {
     pub fn in_order(len: usize) -> Self {
-        Self { len, rows: Vec::new(), next_duplicate: Vec::new(), shuffled: false, repeats: false }
+        let (rows, next_duplicate) = Default::default();
+        Self { len, rows, next_duplicate, shuffled: false, repeats: false }
     }
 
     /// Some of the rows below `count`, in the order given.
     pub fn listed(rows: Vec<u32>, count: usize) -> Self {
-        Self { repeats: rows.len() > count, len: rows.len(), rows, ..Self::in_order(0) }
+        Self {
+            repeats: rows.len() > count,
+            len: rows.len(),
+            rows: rows.into(),
+            ..Self::in_order(0)
+        }
+    }
+
+    /// The places whose row, or a duplicate of it, is among `rows`, and the order of those alone.
+    /// The table has `count` rows.
+    pub fn only(&self, rows: &[u32], count: usize) -> Result<(Vec<u32>, Self)> {
+        let mut flags = filled(false, count)?;
+        rows.iter().for_each(|&row| flags[row as usize] = true);
+        let (mut places, mut kept, mut len) = (filled(0, self.len)?, filled(0, self.len)?, 0);
+        for place in 0..self.len {
+            let row = self.row(place);
+            let any_duplicate =
+                self.duplicates_of(row).is_some_and(|mut all| all.any(|row| flags[row as usize]));
+            (places[len], kept[len]) = (place as u32, row as u32);
+            len += usize::from(flags[row] | any_duplicate);
+        }
+        places.truncate(len);
+        kept.truncate(len);
+        kept.shrink_to_fit();
+        let next_duplicate = Arc::clone(&self.next_duplicate);
+        Ok((places, Self { len, rows: kept.into(), next_duplicate, ..*self }))
     }
 
     /// Whether places next to each other may hold rows that are far apart in memory.
@@ -70,9 +97,15 @@ impl ScanOrder {
 
     /// Leaves out repeated rows where they are common, for no screen can tell them apart.
     /// Shuffling makes each prefix a fair sample, however the rows were sorted.
-    pub fn new(matrix: Matrix, shuffled: bool, merges_duplicates: bool, job: &Job) -> Result<Self> {
-        let count = matrix.rows();
-        let mut order = Self { shuffled, ..Self::in_order(count) };
+    pub fn prepared(
+        &self,
+        matrix: Matrix,
+        shuffled: bool,
+        merges_duplicates: bool,
+        job: &Job,
+    ) -> Result<Self> {
+        let mut order =
+            Self { shuffled, rows: self.rows.to_vec().into(), ..Self::in_order(self.len) };
         if merges_duplicates && Duplicates::estimate(matrix).is_some() {
             order.link_duplicates(matrix, job)?;
         }
@@ -80,26 +113,27 @@ impl ScanOrder {
             let mut rows = Vec::new();
             rows.try_reserve_exact(order.len)?;
             rows.extend(scattered(order.len).map(|place| order.row(place) as u32));
-            order.rows = rows;
+            order.rows = rows.into();
         }
         Ok(order)
     }
 
     fn link_duplicates(&mut self, matrix: Matrix, job: &Job) -> Result<()> {
         let mut latest: HashMap<&[u8], u32> = HashMap::default();
-        self.next_duplicate = filled(NO_ROW, self.len)?;
-        self.rows.try_reserve_exact(self.len)?;
-        for row in 0..self.len as u32 {
-            if row % 1024 == 0 {
+        let (mut next_duplicate, mut firsts) = (filled(NO_ROW, matrix.rows())?, Vec::new());
+        firsts.try_reserve_exact(self.len)?;
+        for (place, row) in (0..self.len).map(|place| (place, self.row(place) as u32)) {
+            if place % 1024 == 0 {
                 job.check()?;
                 latest.try_reserve(1024)?;
             }
             match latest.entry(matrix.row_bytes(row as usize)) {
-                Entry::Occupied(mut last) => self.next_duplicate[last.insert(row) as usize] = row,
-                Entry::Vacant(first) => self.rows.push(*first.insert(row)),
+                Entry::Occupied(mut last) => next_duplicate[last.insert(row) as usize] = row,
+                Entry::Vacant(first) => firsts.push(*first.insert(row)),
             }
         }
-        self.len = self.rows.len();
+        (self.len, self.rows) = (firsts.len(), firsts.into());
+        self.next_duplicate = Arc::new(next_duplicate.into());
         Ok(())
     }
 
@@ -108,9 +142,20 @@ impl ScanOrder {
         self.len
     }
 
+    /// The row at each place, unless place and row are the same.
+    pub fn rows(&self) -> &[u32] {
+        &self.rows
+    }
+
     #[inline(always)]
     pub fn row(&self, place: usize) -> usize {
         self.rows.get(place).map_or(place, |&row| row as usize)
+    }
+
+    /// Whether a place may stand for several rows.
+    #[inline(always)]
+    pub fn has_duplicates(&self) -> bool {
+        !self.next_duplicate.is_empty()
     }
 
     /// The rows that are identical to `row` and follow it, if there are any.

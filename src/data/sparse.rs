@@ -144,8 +144,8 @@ impl Sparse {
         Ok(Self { starts, columns, values, width })
     }
 
-    pub fn take(&self, rows: &[usize]) -> Result<Self> {
-        Self::of(rows.iter().map(|&row| self.row(row)), self.width)
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        Self::of(rows.iter().map(|&row| self.row(row as usize)), self.width)
     }
 
     pub fn rows(&self) -> usize {

@@ -38,6 +38,23 @@ pub enum StoredRows {
 }
 
 impl StoredRows {
+    /// Copies of some rows.
+    pub fn of_dense(matrix: Matrix, rows: &[u32]) -> Result<Self> {
+        fn gather<T: Element>(all: &[T], width: usize, rows: &[u32]) -> Result<StoredRows> {
+            let mut values = Buffer::<T>::zeroed(rows.len() * width)?;
+            for (out, &row) in values.chunks_exact_mut(width).zip(rows) {
+                out.copy_from_slice(&all[row as usize * width..][..width]);
+            }
+            Ok(StoredRows::Dense(Arc::new(Owned { values, width })))
+        }
+        with_values!(matrix, |values| gather(values, matrix.width(), rows))
+    }
+
+    /// Copies of some rows.
+    pub fn of_sparse(all: &Sparse, rows: &[u32]) -> Result<Self> {
+        Ok(Self::Sparse(Arc::new(all.take(rows)?)))
+    }
+
     /// The parts, one after another, in the widest of their types. One part is not copied.
     pub fn join(parts: &[Self]) -> Result<Self> {
         let (mut dense, mut sparse) = (Vec::new(), Vec::new());

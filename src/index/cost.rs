@@ -21,7 +21,7 @@ pub struct ExactCosts {
 
 impl ExactCosts {
     pub fn new(points: Points, norm: Norm, k: usize, has_dot_product: bool) -> Self {
-        let is_screened = Codes::suit(points, k);
+        let is_screened = Codes::suit(points, points.matrix.rows(), k);
         let (rows, axes, k) = (points.matrix.rows() as f64, points.axes() as f64, k as f64);
         let queries = (500.0 + rows / 4.0).min(20_000.0);
         let (pair, term) = match norm {
@@ -46,6 +46,42 @@ impl ExactCosts {
 
     pub fn favour_tree(&self, visits: f64) -> bool {
         self.tree_fixed + self.tree_leaf * visits < self.brute
+    }
+}
+
+/// Some queries for `k` neighbours, among the `share` of an index's rows that are selected.
+#[derive(Clone, Copy)]
+pub struct FilteredWork {
+    pub share: f64,
+    /// Those that have come so far, and the number of calls that they came in.
+    pub queries: f64,
+    pub calls: f64,
+    pub k: usize,
+}
+
+impl FilteredWork {
+    /// Above this share, skipping rows wastes too little to be worth the memory for a copy.
+    pub const MOST_COPIED: f64 = 0.8;
+
+    /// Counted in scans of all the rows for one query of a batch. A call waits for memory.
+    fn wasted_scans(self) -> f64 {
+        (self.queries + 15.0 * self.calls) * (1.0 - self.share)
+    }
+
+    /// Few rows are quicker to read whole than all are as codes, even for one query.
+    pub fn favours_copied_codes(self) -> bool {
+        self.share < 0.12 || self.wasted_scans() > 40.0 + 100.0 * self.share
+    }
+
+    pub fn favours_new_postings(self) -> bool {
+        self.wasted_scans() > 2000.0 * self.share
+    }
+
+    /// A tree's search visits more leaves as fewer of their rows are selected.
+    pub fn favours_new_tree(self, rows: usize) -> bool {
+        let (rows, usual) = (rows as f64, 100.0 + 20.0 * self.k as f64);
+        let wasted = (0.5 * usual * (self.share.recip() - 1.0)).min(rows);
+        self.queries * wasted > 3000.0 + 60.0 * self.share * rows
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Batch, Index, Info, Plan, Queries, Sharing, Task};
+use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task};
 use crate::collect::{Collector, Request};
 use crate::data::{Matrix, Rows, ScanOrder, StoredRows};
 use crate::metric::{Bound, Metric, Points, Role, Table};
@@ -22,7 +22,10 @@ const DUPLICATE_BYTES: usize = 96;
 pub struct Flat {
     rows: Arc<dyn Rows>,
     metric: Metric,
-    in_order: ScanOrder,
+    /// The rows to look at.
+    listed: ScanOrder,
+    /// If those are only some, the index of all.
+    whole: Option<Arc<Self>>,
     queries_seen: AtomicUsize,
     packed: Lazy<(ScanOrder, Codes)>,
 }
@@ -30,9 +33,23 @@ pub struct Flat {
 impl Flat {
     /// `rows` must have been checked against the metric's domain.
     pub fn new(rows: Arc<dyn Rows>, metric: Metric) -> Self {
-        let in_order = ScanOrder::in_order(rows.matrix().rows());
+        let listed = ScanOrder::in_order(rows.matrix().rows());
         let metric = metric.for_scanning(rows.matrix());
-        Self { rows, metric, in_order, queries_seen: 0.into(), packed: Lazy::default() }
+        Self { rows, metric, listed, whole: None, queries_seen: 0.into(), packed: Lazy::default() }
+    }
+
+    /// See [`Index::only`].
+    pub fn restricted(self: Arc<Self>, rows: &[u32]) -> Result<Self> {
+        let mut listed = filled(0, rows.len())?;
+        listed.copy_from_slice(rows);
+        let (listed, metric) = (ScanOrder::listed(listed, rows.len()), self.metric.clone());
+        let (rows, (queries_seen, packed)) = (Arc::clone(&self.rows), Default::default());
+        Ok(Self { rows, metric, listed, whole: Some(self), queries_seen, packed })
+    }
+
+    /// The rows of a restricted index.
+    pub fn listed(&self) -> &[u32] {
+        self.listed.rows()
     }
 
     pub fn matrix(&self) -> Matrix<'_> {
@@ -50,14 +67,24 @@ impl Flat {
     pub fn pack(&self, job: &Job) -> Result<&(ScanOrder, Codes)> {
         self.packed.get_or_make(job, || {
             let points = Points { matrix: self.matrix(), metric: &self.metric };
+            let count = points.matrix.rows();
+            // Copying a few codes would read more memory than packing their rows does.
+            let whole = self.whole.as_ref().filter(|_| 40 * self.listed.len() > count);
+            if let Some((order, codes)) = whole.and_then(|whole| whole.packed.get()) {
+                let (places, order) = order.only(self.listed.rows(), count)?;
+                return Ok((order, codes.only(&places, job)?));
+            }
             // Borrowed rows may be a file that memory can't hold, so each gets a share of its size.
             let (is_borrowed, row_bytes) =
                 (self.rows.is_borrowed(), points.matrix.row_bytes(0).len());
-            let is_large = is_borrowed && row_bytes * points.matrix.rows() > LARGE_BYTES;
+            let is_large = is_borrowed && row_bytes * self.listed.len() > LARGE_BYTES;
             let affords = |bytes: usize| !is_large || 5 * bytes <= 2 * row_bytes;
             let is_bits = matches!(self.metric.bound, Bound::Bits(_));
             let code_bytes = points.axes() * if is_bits { 2 } else { 1 } + 12;
-            let order = ScanOrder::new(points.matrix, !is_borrowed, affords(DUPLICATE_BYTES), job)?;
+            // Duplicates are linked through a table that is as long as the whole index.
+            let merges_duplicates = affords(DUPLICATE_BYTES) && 8 * self.listed.len() > count;
+            let order =
+                self.listed.prepared(points.matrix, !is_borrowed, merges_duplicates, job)?;
             let codes = Codes::new(Table { points, order: &order }, !affords(code_bytes), job)?;
             Ok((order, codes))
         })
@@ -66,12 +93,20 @@ impl Flat {
 
 impl Index for Flat {
     fn info(&self) -> Info {
-        let Self { metric, in_order, .. } = self;
-        Info::new(in_order.len(), self.matrix().width(), metric.domain, metric.is_signed)
+        let (metric, matrix) = (&self.metric, self.matrix());
+        Info::new(matrix.rows(), matrix.width(), metric.domain, metric.is_signed)
     }
 
     fn rows(&self) -> Result<StoredRows> {
         Ok(StoredRows::Dense(Arc::clone(&self.rows)))
+    }
+
+    fn restricting_pays(&self, work: FilteredWork) -> bool {
+        work.favours_copied_codes()
+    }
+
+    fn only(self: Arc<Self>, rows: &[u32], _: &Job) -> Result<Option<Segment>> {
+        Ok(Some(Arc::new(self.restricted(rows)?)))
     }
 
     fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
@@ -81,8 +116,9 @@ impl Index for Flat {
         let count = queries.matrix.rows();
         let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
         let mut batch =
-            FlatBatch { table: Table { points, order: &self.in_order }, codes: None, queries };
-        if seen >= QUERIES_BEFORE_PACKING && Codes::suit(points, request.goal.k().unwrap_or(0)) {
+            FlatBatch { table: Table { points, order: &self.listed }, codes: None, queries };
+        let are_due = seen >= QUERIES_BEFORE_PACKING || self.packed.get().is_some();
+        if are_due && Codes::suit(points, self.listed.len(), request.goal.k().unwrap_or(0)) {
             let (order, codes) = self.pack(job)?;
             (batch.table.order, batch.codes) = (order, Some(codes));
         }

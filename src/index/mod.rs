@@ -4,8 +4,8 @@ mod cached;
 mod choice;
 mod cost;
 mod external;
+mod filtered;
 mod flat;
-mod groups;
 pub mod inverted;
 pub mod kd;
 pub mod partitioned;
@@ -13,12 +13,14 @@ mod recall;
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use cached::CachedNeighbors;
 pub use choice::prefers_tree;
+pub use cost::FilteredWork;
 pub use external::{ExternalDistances, Measure};
+pub use filtered::{Filtered, Selection, restricted};
 pub use flat::Flat;
-pub use groups::OtherGroups;
 
 pub use crate::collect::Queries;
 use crate::collect::{Collector, Request};
@@ -51,13 +53,30 @@ impl Info {
 }
 
 /// An index that is shared by the collections that hold it.
-pub type Segment = std::sync::Arc<dyn Index>;
+pub type Segment = Arc<dyn Index>;
 
 pub trait Index: Any + Send + Sync {
     fn info(&self) -> Info;
 
     /// The rows as they were given.
     fn rows(&self) -> Result<StoredRows>;
+
+    /// Copies of some of those, given in ascending order.
+    fn take(&self, rows: &[u32], _job: &Job) -> Result<StoredRows> {
+        Queries::from(&self.rows()?).take(rows)
+    }
+
+    /// Whether [`Index::only`] would be quicker than skipping the rows that are not selected.
+    fn restricting_pays(&self, _work: FilteredWork) -> bool {
+        false
+    }
+
+    /// An index that need look at no more than these ascending rows, of which there is at least
+    /// one. They keep their numbers. It serves only to search, under a filter that selects them.
+    /// An index that has no such form gives `None`.
+    fn only(self: Arc<Self>, _rows: &[u32], _job: &Job) -> Result<Option<Segment>> {
+        Ok(None)
+    }
 
     /// Gets ready to search for the request's queries.
     fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>>;
@@ -105,7 +124,7 @@ impl Task {
 }
 
 /// An index and its queries.
-pub trait Batch: Sync {
+pub trait Batch: Send + Sync {
     fn plan(&self) -> Plan<'_>;
 
     /// Offers the task's rows to a fresh collector for each slot.

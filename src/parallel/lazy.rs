@@ -20,7 +20,18 @@ impl<T> Default for Lazy<T> {
     }
 }
 
+impl<T> From<T> for Lazy<T> {
+    fn from(value: T) -> Self {
+        Self { value: value.into(), maker: AtomicU32::new(0) }
+    }
+}
+
 impl<T> Lazy<T> {
+    /// The value, if it has been made.
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
     pub fn get_or_make(&self, job: &Job, make: impl FnOnce() -> Result<T>) -> Result<&T> {
         struct Claim<'a>(&'a AtomicU32);
         impl Drop for Claim<'_> {

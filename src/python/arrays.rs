@@ -10,13 +10,19 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::{Array, Object};
-use crate::data::Matrix;
+use crate::data::{Buffer, Matrix};
 use crate::error::{Error, ensure, invalid};
 
 /// The values of a C-ordered array of `T`.
 pub fn slice<'a, T: numpy::Element>(array: &'a Object) -> PyResult<&'a [T]> {
     as_slice(array)
         .ok_or_else(|| PyTypeError::new_err("expected a C-ordered array of another type"))
+}
+
+/// The same, for as long as they are needed.
+pub fn lent<T: numpy::Element + bytemuck::Pod>(array: &Object) -> PyResult<Buffer<T>> {
+    // SAFETY: a reference keeps the memory alive, and makes NumPy refuse to resize it.
+    Ok(unsafe { Buffer::lent(slice(array)?, array.clone().unbind()) })
 }
 
 fn as_slice<'a, T: numpy::Element>(array: &'a Object) -> Option<&'a [T]> {

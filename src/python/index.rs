@@ -8,12 +8,13 @@ use pyo3::prelude::*;
 
 use super::arrays::{Fresh, as_matrix, check_rows, matrix, optional, slice, values_if};
 use super::call::Options;
+use super::filter::{Filter, PySelection, ascending, numbers};
 use super::rows::{show_rows, stored_rows};
 use super::sparse::PySparse;
 use super::{Array, Object};
-use crate::collect::{Goal, Request, RowFilter};
+use crate::collect::{Goal, Request};
 use crate::collection::Collection;
-use crate::index::{Index, OtherGroups, Queries, Segment, kd};
+use crate::index::{Filtered, Index, Queries, Segment, kd};
 use crate::parallel::Job;
 use crate::search::Search;
 
@@ -23,8 +24,7 @@ pub struct PyIndex {
     collection: Collection,
     /// The collection, or its only segment.
     searched: Segment,
-    /// A flag for each row that is nobody's neighbour, and the number of those.
-    excluded: Option<Arc<(Py<PyAny>, usize)>>,
+    filter: Option<Arc<Filter>>,
 }
 
 /// A query and its `k`.
@@ -54,12 +54,12 @@ fn as_queries<'a>(queries: &'a Object) -> PyResult<Queries<'a>> {
 
 impl PyIndex {
     pub fn of(segment: Segment) -> Self {
-        Self { collection: Collection::of(Arc::clone(&segment)), searched: segment, excluded: None }
+        Self { collection: Collection::of(Arc::clone(&segment)), searched: segment, filter: None }
     }
 
     /// An index that wraps this one, with the same filter.
     fn wrapped(&self, wrapper: impl Index) -> Self {
-        Self { excluded: self.excluded.clone(), ..Self::of(Arc::new(wrapper)) }
+        Self { filter: self.filter.clone(), ..Self::of(Arc::new(wrapper)) }
     }
 
     /// A search for the rows of `queries`, or if that is `None` for the index's own.
@@ -70,14 +70,18 @@ impl PyIndex {
         radii: &'a [f64],
     ) -> PyResult<Search<'a>> {
         let radii = if goal.k().is_some() { &[f64::INFINITY] } else { radii };
-        self.checked(queries.py(), Request { queries: as_queries(queries)?, radii, ..goal.into() })
+        self.checked(Request { queries: as_queries(queries)?, radii, ..goal.into() })
     }
 
-    fn checked<'a>(&'a self, py: Python<'a>, mut request: Request<'a>) -> PyResult<Search<'a>> {
-        if let Some((flags, count)) = self.excluded.as_deref() {
-            request.filter = RowFilter { excluded: slice(flags.bind(py))?, count: *count };
+    fn with_filter<'a>(&'a self, request: Request<'a>) -> Request<'a> {
+        Request {
+            filter: self.filter.as_deref().map_or(request.filter, Filter::borrowed),
+            ..request
         }
-        Ok(Search::new(&*self.searched, request)?)
+    }
+
+    fn checked<'a>(&'a self, request: Request<'a>) -> PyResult<Search<'a>> {
+        Ok(Search::new(&*self.searched, self.with_filter(request))?)
     }
 }
 
@@ -107,22 +111,33 @@ impl PyIndex {
 
     fn followed_by(&self, kept: usize, later: &Self) -> PyResult<Self> {
         let collection = self.collection.followed_by(kept, &later.collection)?;
-        Ok(Self { searched: collection.simplest(), collection, excluded: None })
+        Ok(Self { searched: collection.simplest(), collection, filter: None })
     }
 
-    /// This index, without the `count` rows that are flagged.
-    fn excluding(&self, flags: Object, count: usize) -> PyResult<Self> {
-        check_rows("flags", flags.len()?, self.shape().0)?;
-        let excluded = Some(Arc::new((flags.unbind(), count)));
-        Ok(Self { excluded, ..self.clone() })
+    /// Copies of some rows, given in ascending order.
+    fn take(&self, rows: &Object, options: &Options) -> PyResult<Array> {
+        let (py, rows) = (rows.py(), ascending(rows, self.shape().0)?);
+        show_rows(py, options.run(py, |job| self.collection.take(&rows, job))?).map(Bound::unbind)
     }
 
-    /// This index, for training rows as queries, each without the rows of its own group.
-    fn other_groups(&self, groups: &Object, largest: usize) -> PyResult<Self> {
-        let groups = slice::<i64>(groups)?.to_vec();
-        check_rows("groups", groups.len(), self.shape().0)?;
-        let (index, largest) = (Arc::clone(&self.searched), largest.max(1));
-        Ok(self.wrapped(OtherGroups { index, groups, largest }))
+    /// This index under a filter. `choices` gives the one of the `selections` that holds the rows
+    /// which pass for each query, if there are several.
+    #[pyo3(signature = (excluded, selections, choices=None, conditions=Vec::new()))]
+    fn filtered(
+        &self,
+        excluded: &Object,
+        selections: Vec<PyRef<PySelection>>,
+        choices: Option<Object>,
+        conditions: Vec<(String, Object, Object)>,
+    ) -> PyResult<Self> {
+        let (whole, rows) = (self.collection.simplest(), self.shape().0);
+        let selections = Vec::from_iter(selections.iter().map(|one| Arc::clone(&one.0)));
+        let last = selections.iter().filter_map(|one| one.last_row()).max().unwrap_or(0);
+        check_rows("selected rows", rows.max(last as usize + 1), rows)?;
+        let choices = choices.map_or(Ok(Vec::new()), |given| numbers(&given, selections.len()))?;
+        let searched = Arc::new(Filtered::new(whole, selections, &choices)?);
+        let filter = Some(Arc::new(Filter::new(excluded, &conditions, rows)?));
+        Ok(Self { collection: self.collection.clone(), searched, filter })
     }
 
     /// This index, for these queries alone, with their `k` nearest rows and one more stored.
@@ -159,7 +174,7 @@ impl PyIndex {
             None => return Ok(None),
         };
         let Ok(k) = k.extract() else { return Ok(None) };
-        let search = self.checked(py, Request { queries, ..Goal::Nearest(k).into() })?;
+        let search = self.checked(Request { queries, ..Goal::Nearest(k).into() })?;
         let shape = &[search.len(), k][usize::from(is_vector)..];
         let mut distances = with_distances.then(|| Fresh::new(py, shape)).transpose()?;
         let mut rows = Fresh::new(py, shape)?;
@@ -169,6 +184,24 @@ impl PyIndex {
             Some(distances) => (distances.done(), rows.done()).into_py_any(py)?,
             None => rows.done(),
         }))
+    }
+
+    /// The distances and rows of the `k` nearest within the radii, padded where there are fewer.
+    fn nearest_within(
+        &self,
+        queries: &Object,
+        k: usize,
+        radii: &Object,
+        options: &Options,
+    ) -> PyResult<(Array, Array)> {
+        let (py, radii) = (queries.py(), slice(radii)?);
+        let request = Request { queries: as_queries(queries)?, radii, ..Goal::Nearest(k).into() };
+        let search = Search::padded(&*self.searched, self.with_filter(request))?;
+        let shape = [search.len(), k];
+        let (mut distances, mut rows) = (Fresh::new(py, &shape)?, Fresh::new(py, &shape)?);
+        let outputs = (distances.values(), rows.values());
+        options.run(py, |job| search.nearest(outputs.0, outputs.1, job))?;
+        Ok((distances.done(), rows.done()))
     }
 
     /// The lists end to end, as in a CSR matrix: distances or `None`, rows, and starts.
@@ -198,7 +231,7 @@ impl PyIndex {
 
     fn pairs(&self, py: Python, radius: f64, options: &Options) -> PyResult<Array> {
         let radii = [radius];
-        let search = self.checked(py, Request { radii: &radii, ..Goal::WithinByRow.into() })?;
+        let search = self.checked(Request { radii: &radii, ..Goal::WithinByRow.into() })?;
         let lists = options.run(py, |job| search.lists(false, true, job))?;
         let write = |out: &mut [i64], job: &Job| lists.write_pairs(out.as_chunks_mut().0, job);
         options.fill(py, &[lists.total(), 2], write)

@@ -4,6 +4,7 @@ mod approximate;
 mod arrays;
 mod build;
 mod call;
+mod filter;
 mod index;
 mod learn;
 mod local;
@@ -82,6 +83,7 @@ mod _knnrs {
         arrays::split,
         build::{flat_index, function_index, precomputed_index, prefers_tree, tree_index},
         call::Options,
+        filter::PySelection,
         index::PyIndex,
         learn::{PyEmbedding, component_objective, descend, sample_losses, soft_loss},
         local::PyLocalModel,

@@ -39,9 +39,9 @@ pub struct Codes {
 }
 
 impl Codes {
-    /// Whether screening this table can be right, and beat the exact scan.
-    pub fn suit(points: Points, k: usize) -> bool {
-        let (rows, width) = (points.matrix.rows(), points.matrix.width());
+    /// Whether screening so many rows of a table can be right, and beat the exact scan.
+    pub fn suit(points: Points, rows: usize, k: usize) -> bool {
+        let width = points.matrix.width();
         let has_bound = points.metric.bound != Bound::None;
         has_bound && points.axes() <= MOST_AXES && rows >= 8 * k + 128 && rows * width >= 8192
     }
@@ -55,6 +55,12 @@ impl Codes {
             bound => with_byte_tile!(bound, |tile| Panels::new(tile, table, &scaler, job)?),
         };
         Ok(Self { scaler, bytes, is_streamed })
+    }
+
+    /// Those at some ascending places.
+    pub fn only(&self, places: &[u32], job: &Job) -> Result<Self> {
+        let bytes = self.bytes.as_ref().map(|panels| panels.only(places, job)).transpose()?;
+        Ok(Self { scaler: self.scaler.clone(), bytes, ..*self })
     }
 }
 

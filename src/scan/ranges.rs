@@ -10,20 +10,22 @@ use crate::collect::Collector;
 use crate::prelude::*;
 
 impl Screen<'_> {
-    /// Each visit is a range of places, and the numbers of the queries that look there. Returns the
-    /// queries that could not be served, whose collectors are empty.
+    /// Serves the queries in `open`, and returns those that it could not, whose collectors are
+    /// empty. Each visit is a range of places, and the positions in `open` of the queries that look
+    /// there. A query fails if the filter takes more than `most_failures` of its nearest places.
     pub fn run_ranges<'a, T: Tile>(
         &self,
         tile: T,
         packed: &Panels,
         visits: impl Iterator<Item = (Range<usize>, &'a [u32])>,
+        (open, most_failures): (&[usize], usize),
         collectors: &mut [Collector],
     ) -> Result<Vec<usize>> {
-        let (axes, k, count) = (self.scaler.axes(), collectors[0].rows_needed(), collectors.len());
+        let (axes, k, count) = (self.scaler.axes(), collectors[0].rows_needed(), open.len());
         // Past this many rows that the codes can't tell apart, the exact index does better.
         let allowance = 256 + 8 * k + self.table.points.matrix.rows() / 64;
         let mut words = filled(0, count * panels::words::<T>(axes))?;
-        let mut states = self.enter(tile, &Vec::from_iter(0..count), &mut words, collectors);
+        let mut states = self.enter(tile, open, &mut words, collectors);
         let longest = longest_stripe::<T>(axes, self.table.order.len());
         let (mut hits, mut spare, mut since_check) = (room_for_hits(count, longest), Vec::new(), 0);
         for (places, visitors) in visits {
@@ -49,12 +51,16 @@ impl Screen<'_> {
         }
         for state in &mut states {
             state.shortlist.prune(self.job.level, k, &mut spare);
+            let is_filtered = !state.collector.filter.conditions.is_empty();
+            state.give_up_if(is_filtered && state.shortlist.failures() > most_failures);
         }
         self.rerank(tile, &mut states, 0)?;
         let mut open = Vec::new();
         for state in &mut states {
-            let is_short =
-                state.collector.neighbors().count < state.collector.goal().k().unwrap_or(0);
+            let found = &state.collector;
+            // Within a radius, there may be no more rows to find.
+            let is_short = found.neighbors().count < found.goal().k().unwrap_or(0)
+                && found.bound() == f64::INFINITY;
             state.leaves_if(state.given_up || is_short || state.guessed_too_low(), &mut open);
         }
         Ok(open)

@@ -6,7 +6,7 @@ use super::shortlist::{Shortlist, rank_in_sample};
 use crate::codec::panels::{self, longest_stripe};
 use crate::codec::tile::*;
 use crate::codec::{Normalization, Panels};
-use crate::collect::Collector;
+use crate::collect::{Collector, RowFilter};
 use crate::metric::Table;
 use crate::prelude::*;
 use crate::select::first_lanes;
@@ -163,6 +163,16 @@ impl Screen<'_> {
         tile.measure(self.scaler.length(reach.max(0.0)))
     }
 
+    /// Of some `lanes` of the panel at the place `first`: those to shortlist, and those that count
+    /// towards the k. A row that fails is shortlisted if it may stand for a duplicate that passes,
+    /// or if it is selected, so that an approximate search can see how many such rows are near.
+    fn filtered(&self, filter: &RowFilter, first: usize, lanes: u64) -> [u64; 2] {
+        let row = |lane| self.table.order.row(first + lane) as u32;
+        let selected = filter.selection().passing(lanes, row);
+        let counted = filter.after_selection().passing(selected, row);
+        [if self.table.order.has_duplicates() { lanes } else { selected }, counted]
+    }
+
     /// Takes a group of `members` across a stripe, and adds the survivors among `places` to their
     /// shortlists. The stripe starts at the panel that holds the first of the places.
     #[allow(clippy::too_many_arguments)]
@@ -194,13 +204,15 @@ impl Screen<'_> {
                     let below =
                         |place: usize| first_lanes(place.saturating_sub(first).min(PANEL_ROWS));
                     let wanted = below(places.end) & !below(places.start);
-                    // Keep a filtered-out row in the shortlist: it stands for its duplicates, and
-                    // one of those may pass the filter. But it must not count towards the k.
-                    let row = |lane| self.table.order.row(first + lane) as u32;
-                    let counted =
-                        mask32x16::from_bitmask(simd, collector.filter.passing(wanted, row));
                     let notes = &stripe.notes[hit.panel as usize];
                     let [lower, guess] = tile.estimate(hit.values.simd_into(simd), notes, probe);
+                    let [wanted, counted] = if collector.filter.passes_all() {
+                        [wanted; 2]
+                    } else {
+                        let near = wanted & lower.simd_le(shortlist.limit()).to_bitmask();
+                        self.filtered(&collector.filter, first, near)
+                    };
+                    let counted = mask32x16::from_bitmask(simd, counted);
                     let (none, far) =
                         (f32x16::splat(simd, f32::NAN), f32x16::splat(simd, f32::INFINITY));
                     let wanted = mask32x16::from_bitmask(simd, wanted);

@@ -183,6 +183,12 @@ impl Shortlist {
         places.truncate(first + count);
     }
 
+    /// How many of the rows failed the filter, and so have no guess.
+    pub fn failures(&self) -> usize {
+        let guesses = &self.words[self.room..][..self.len];
+        guesses.iter().filter(|&&guess| guess == f32::INFINITY.to_bits()).count()
+    }
+
     pub fn clear(&mut self) {
         (self.len, self.prune_at) = (0, FIRST_ROOM / 2);
     }

@@ -141,7 +141,7 @@ proptest! {
         let points = Points { matrix: Matrix::new(values, width), metric: &metric };
         for level in Level::available() {
             let job = Job::new(level, Some(1), None);
-            let order = ScanOrder::new(points.matrix, seed % 2 == 0, true, &job)?;
+            let order = ScanOrder::in_order(points.matrix.rows()).prepared(points.matrix, seed % 2 == 0, true, &job)?;
             let table = Table { points, order: &order };
             let prepared = Points { matrix: Matrix::new(queries, width), ..points }.gather(level, 0..QUERIES, Role::Query)?;
             let mut collectors = vec![Collector::new(Goal::Nearest(k).into()); QUERIES];

@@ -8,7 +8,7 @@ use std::ops::Range;
 pub use lists::Lists;
 pub use merge::{Answers, merge};
 
-use crate::collect::{Collector, Goal, Neighbors, Request};
+use crate::collect::{Collector, Goal, Neighbors, Request, RowFilter};
 use crate::data::NO_ROW;
 use crate::index::{Batch, Index, Info, Plan, Queries, Sharing, Task};
 use crate::parallel::Output;
@@ -62,7 +62,19 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(index: &'a dyn Index, request: Request<'a>) -> Result<Self> {
-        let (Request { queries, goal, radii, filter }, info) = (request, index.info());
+        let search = Self::padded(index, request)?;
+        let (k, most) = (request.goal.k(), search.info.rows - usize::from(search.without_self));
+        let needed = k.unwrap_or(0);
+        ensure!(
+            needed <= most,
+            "k = {needed}, but a query has only {most} rows to choose from: lower k"
+        );
+        Ok(Self { needed, request, ..search })
+    }
+
+    /// A search in which a query may find fewer than `k` rows.
+    pub fn padded(index: &'a dyn Index, mut request: Request<'a>) -> Result<Self> {
+        let (Request { queries, radii, filter, .. }, info) = (request, index.info());
         let width = info.width;
         if let Some((_, given)) = queries.shape() {
             ensure!(
@@ -71,14 +83,14 @@ impl<'a> Search<'a> {
             );
         }
         let without_self = matches!(queries, Queries::Training);
-        let needed = goal.k().unwrap_or(0);
-        let search = Self { index, info, request, needed, without_self, extra_nanoseconds: 0.0 };
-        if let Some(k) = goal.k() {
-            let most = info.rows.saturating_sub(filter.count + usize::from(without_self));
-            ensure!(k > 0, "k must be at least 1");
-            ensure!(k <= most, "k = {k}, but a query has only {most} rows to choose from: lower k");
+        ensure!(request.goal.k() != Some(0), "k must be at least 1");
+        if let Goal::Nearest(k) = &mut request.goal {
+            *k = info.rows.min(*k);
         }
+        let search = Self { index, info, request, needed: 0, without_self, extra_nanoseconds: 0.0 };
         let (given, count) = (radii.len(), search.len());
+        let fits = |keys: &[i64]| keys.len() == 1 || keys.len() == count;
+        ensure!(filter.conditions.iter().all(|one| fits(&one.queries)), "each query needs a key");
         let advice = "give one radius, or one for each query";
         ensure!(
             given == 1 || given == count,
@@ -144,12 +156,17 @@ impl<'a> Search<'a> {
     }
 
     /// Fills a row of `k` row numbers for each query, and of distances unless that table is empty.
+    /// Places that are left over get the row -1, at an infinite distance.
     pub fn nearest(&self, distances: &mut [f64], rows: &mut [i64], job: &Job) -> Result<()> {
         let domain = self.info.domain;
         let write = |_, found: Neighbors, distances: &mut [f64], rows: &mut [i64], _: &mut ()| {
             distances.iter_mut().zip(found.distances()).for_each(|(out, &found)| *out = found);
             domain.report(distances);
             rows.iter_mut().zip(found.rows).for_each(|(out, &found)| *out = found.into());
+            if found.rows.len() < rows.len() {
+                rows[found.rows.len()..].fill(-1);
+                distances.iter_mut().skip(found.rows.len()).for_each(|out| *out = f64::INFINITY);
+            }
             Ok(())
         };
         self.fill(distances, rows, job, |_| (), write)
@@ -249,8 +266,9 @@ impl<'a> Search<'a> {
         for (collector, &query) in collectors.iter_mut().zip(queries.iter()) {
             let own_row = if self.without_self { query } else { NO_ROW };
             // A row without a distance is in no radius, but may be one of k.
-            let radius = self.radius(query as usize).min(f64::MAX);
-            collector.start(if self.needed > 0 { f64::INFINITY } else { radius }, own_row);
+            let most = if self.goal().k().is_some() { f64::INFINITY } else { f64::MAX };
+            collector.start(self.radius(query as usize).min(most), own_row);
+            collector.filter = RowFilter { query, ..self.request.filter };
         }
     }
 
@@ -265,6 +283,10 @@ impl<'a> Search<'a> {
         let fewest =
             collectors.iter().map(|found| found.neighbors().count).min().unwrap_or(usize::MAX);
         let wanted = self.needed + usize::from(self.without_self);
+        ensure!(
+            fewest >= self.needed || self.request.filter.conditions.is_empty(),
+            "a row has only {fewest} neighbours outside its group: lower n_neighbors"
+        );
         ensure!(fewest >= self.needed, "{}", (self.info.shortage)(wanted, fewest));
         job.advance(queries.len());
         deliver(block)

@@ -66,13 +66,15 @@ class Source(NamedTuple):
         """`None` stands for the training rows, each without itself."""
         if self.known and queries is not None and same_rows(queries, self.known[0]):
             return self.known[1]
-        core = self.index_._snapshot.core
-        n_rows = n_candidates = core.shape[0]
-        if self.excluded:
-            core, n_candidates = core.excluding(*self.excluded), n_rows - self.excluded[1]
-        if queries is None and self.groups is not None:
-            core = core.other_groups(self.groups, np.bincount(self.groups).max())
-        return Search(self, core, queries, n_rows, n_candidates)
+        core, groups = self.index_._snapshot.core, self.groups if queries is None else None
+        n_rows = core.shape[0]
+        if not self.excluded and groups is None:
+            return Search(self, core, queries, n_rows, n_rows)
+        flags, count = self.excluded or (np.zeros(0, bool), 0)
+        conditions = [] if groups is None else [("other", groups, groups)]
+        selection = _knnrs.Selection(n_rows - count)
+        core = core.filtered(flags.view(np.uint8), [selection], None, conditions)
+        return Search(self, core, queries, n_rows, n_rows - count)
 
 
 def voters(k: Any, n_rows: int, n_candidates: int, leaves_out: bool) -> Any:

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use postings::{BLOCK_ROWS, PostingBlock, STRETCH};
 use query::QueryState;
 
-use super::{Batch, Index, Info, Plan, Queries, Sharing, Task};
+use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task};
 use crate::collect::{Collector, Request};
 use crate::data::{Sparse, StoredRows};
 use crate::metric::SparseMetric;
@@ -30,6 +30,8 @@ pub struct Inverted {
     rows: Arc<Sparse>,
     metric: SparseMetric,
     blocks: Vec<PostingBlock>,
+    /// The numbers that the rows are offered under, unless they are their own.
+    numbers: Vec<u32>,
 }
 
 impl Inverted {
@@ -43,7 +45,12 @@ impl Inverted {
         let blocks = job.map(threads, count.div_ceil(size), |block| {
             PostingBlock::new(&rows, block * size..count.min((block + 1) * size), &metric, job)
         })?;
-        Ok(Self { rows, metric, blocks })
+        Ok(Self { rows, metric, blocks, numbers: Vec::new() })
+    }
+
+    #[inline(always)]
+    fn number(&self, row: u32) -> u32 {
+        self.numbers.get(row as usize).copied().unwrap_or(row)
     }
 
     /// Fills `out`, which has a row for each query, with the same distances that a search reports.
@@ -83,6 +90,15 @@ impl Index for Inverted {
 
     fn rows(&self) -> Result<StoredRows> {
         Ok(StoredRows::Sparse(Arc::clone(&self.rows)))
+    }
+
+    fn restricting_pays(&self, work: FilteredWork) -> bool {
+        work.favours_new_postings()
+    }
+
+    fn only(self: Arc<Self>, rows: &[u32], job: &Job) -> Result<Option<Segment>> {
+        let part = Self::new(Arc::new(self.rows.take(rows)?), self.metric.clone(), "X", job)?;
+        Ok(Some(Arc::new(Self { numbers: rows.to_vec(), ..part })))
     }
 
     fn batch<'a>(&'a self, request: Request<'a>, _: &Job) -> Result<Box<dyn Batch + 'a>> {

@@ -98,7 +98,7 @@ impl<'a> QueryState<'a> {
     pub fn wants_disjoint(&self, simd: impl Isa, (block, first): Position, bound: f64) -> bool {
         let (zero, least) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, block.least_size));
         let nearest = self.index.metric.distance(zero, self.size, least)[0];
-        !(nearest > bound || (nearest, first as u32) > self.ceiling)
+        !(nearest > bound || (nearest, self.index.number(first as u32)) > self.ceiling)
     }
 
     /// Whether the key of every row in a group is above `cut`.
@@ -125,6 +125,8 @@ impl<'a> QueryState<'a> {
         outlined!(simd, {
             let distances = self.distances(simd, sums, sizes, lanes, |lane| rows[lane] as usize);
             let (farthest, last) = self.ceiling;
+            let renumbered = !self.index.numbers.is_empty();
+            let rows = &if renumbered { rows.map(|row| self.index.number(row)) } else { *rows };
             let each = rows.iter().enumerate().map(|(lane, &row)| u32::from(row < last) << lane);
             let earlier = u64::from(each.fold(0, |lanes, lane| lanes | lane));
             let wanted = lanes_where!(simd, distances, |values| values.simd_lt(farthest))

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::packet::{LANES, LEAST_SLACK, Packet};
 use super::walk::Placed;
-use super::{KdTree, place, walk};
+use super::{KdTree, Sieve, place, walk};
 use crate::collect::{Collector, Request};
 use crate::data::Matrix;
 use crate::index::{Batch, Plan, Sharing, Task};
@@ -21,6 +21,7 @@ pub struct TreeBatch<'a, T> {
     order: Vec<u32>,
     homes: Vec<u32>,
     in_packets: bool,
+    sieve: Sieve,
     /// Packets that no thread is using, kept for their memory.
     #[allow(clippy::vec_box)]
     idle: Mutex<Vec<Box<Packet<'a, T>>>>,
@@ -33,8 +34,13 @@ impl<'a, T: Element> TreeBatch<'a, T> {
         let schedule = |matrix| tree.schedule(Points { matrix, metric: &tree.metric }, job);
         let (order, homes) =
             queries.filter(|_| count >= 8).map(schedule).transpose()?.unwrap_or_default();
-        let in_packets = Packet::suits(tree, count, request.goal.k().unwrap_or(0));
-        Ok(Self { tree, queries, order, homes, in_packets, idle: Mutex::default() })
+        let filter =
+            if tree.is_restricted { request.filter.after_selection() } else { request.filter };
+        // The queries of a packet share one filter.
+        let in_packets = filter.conditions.is_empty()
+            && Packet::suits(tree, count, request.goal.k().unwrap_or(0));
+        let sieve = Sieve::new(tree, filter, count, job)?;
+        Ok(Self { tree, queries, order, homes, in_packets, sieve, idle: Mutex::default() })
     }
 
     /// Serves the queries that packets can, and returns a flag for each that says if it was one.
@@ -46,7 +52,7 @@ impl<'a, T: Element> TreeBatch<'a, T> {
         let (mut point, mut served) = (Vec::new(), Vec::with_capacity(homes.len()));
         let groups = points.chunks(LANES * tree.width).zip(homes.chunks(LANES));
         for ((points, homes), collectors) in groups.zip(collectors.chunks_mut(LANES)) {
-            packet.search((points, homes, collectors[0].filter), job)?;
+            packet.search((points, homes, collectors[0].filter, &self.sieve), job)?;
             let lanes = points.chunks_exact(tree.width).zip(collectors).enumerate();
             with_norm!(tree.norm, |norm| dispatch!(job.level, |simd| {
                 for (lane, (query, collector)) in lanes {
@@ -78,7 +84,12 @@ impl<T: Element> Batch for TreeBatch<'_, T> {
 
     fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
         let (tree, width, slots) = (self.tree, self.tree.width, task.slots);
-        let mut found_homes = Vec::new();
+        let (sieve, mut found_homes) = (&self.sieve, Vec::new());
+        if tree.is_restricted {
+            collectors.iter_mut().for_each(|one| one.filter = one.filter.after_selection());
+        } else if !sieve.is_empty() {
+            collectors.iter_mut().for_each(|one| one.filter.excluded = &[]);
+        }
         let points = match self.queries {
             None => {
                 let mut points = filled(0.0, slots.len() * width)?;
@@ -103,12 +114,13 @@ impl<T: Element> Batch for TreeBatch<'_, T> {
         let homes = self.homes.get(slots).unwrap_or(&found_homes);
         let (points, mut served) = (&points[..], Vec::new());
         if self.in_packets {
-            served = self.search_packets(Placed { points, homes, served: &[], collectors }, job)?;
+            served =
+                self.search_packets(Placed { points, homes, served: &[], sieve, collectors }, job)?;
             if !served.contains(&false) {
                 return Ok(());
             }
         }
-        walk::search(tree, Placed { points, homes, served: &served, collectors }, None, job)
+        walk::search(tree, Placed { points, homes, served: &served, sieve, collectors }, None, job)
             .map(drop)
     }
 }

@@ -9,6 +9,7 @@ mod build;
 mod describe;
 mod packet;
 mod shape;
+mod sieve;
 mod split;
 mod walk;
 
@@ -16,13 +17,15 @@ use std::sync::Arc;
 
 pub use describe::{Description, describe};
 use shape::Shape;
+use sieve::Sieve;
 use split::{Division, Splitter};
 pub use split::{Split, SplitRule};
 
-use super::{Batch, Index, Info, Segment};
+use super::{Batch, FilteredWork, Index, Info, Segment};
 use crate::collect::{Collector, Goal, Request};
 use crate::data::{Matrix, Owned, Rows, StoredRows, with_values};
 use crate::metric::{Form, Metric, Norm, Points, Role};
+use crate::parallel::Lazy;
 use crate::prelude::*;
 use crate::scan::Block;
 
@@ -68,7 +71,11 @@ pub struct KdTree<T> {
     /// Leaf after leaf, each column by column.
     points: Buffer<T>,
     /// The row number of each point.
-    rows: Vec<u32>,
+    rows: Buffer<u32>,
+    /// The reverse, which is made when some rows are first asked for.
+    places: Lazy<Vec<u32>>,
+    /// Whether the rows are those that a filter selects from a larger tree.
+    is_restricted: bool,
     /// In heap order, from 1.
     splits: Vec<Split>,
     /// For each inner node and axis, its children's eight lower edges, then their upper ones.
@@ -153,7 +160,34 @@ impl<T: Element> KdTree<T> {
     pub fn visits(&self, points: &[f64], k: usize, trail: walk::Trail, job: &Job) -> Result<usize> {
         let homes = &Vec::from_iter(points.chunks_exact(self.width).flat_map(|x| self.homes([x])));
         let collectors = &mut vec![Collector::new(Goal::Nearest(k).into()); homes.len()];
-        walk::search(self, walk::Placed { points, homes, served: &[], collectors }, trail, job)
+        let sieve = &Sieve::default();
+        walk::search(
+            self,
+            walk::Placed { points, homes, served: &[], sieve, collectors },
+            trail,
+            job,
+        )
+    }
+
+    /// The points of some rows, row-major.
+    fn points_of(&self, rows: &[u32], job: &Job) -> Result<Buffer<T>> {
+        let places = self.places.get_or_make(job, || {
+            let mut places = filled(0, self.rows.len())?;
+            self.rows.iter().zip(0..).for_each(|(&row, place)| places[row as usize] = place);
+            Ok(places)
+        })?;
+        let (width, mut values) = (self.width, Buffer::zeroed(rows.len() * self.width)?);
+        let tasks = values.chunks_mut(4096 * width).zip(rows.chunks(4096));
+        job.for_each(job.threads_for(20.0 * rows.len() as f64), tasks, |(values, rows)| {
+            for (point, &row) in values.chunks_exact_mut(width).zip(rows) {
+                let place = places[row as usize] as usize;
+                let (block, first) = self.leaf(self.shape.leaf_at(place));
+                let own = block.values[place - first..].iter().step_by(block.stride);
+                point.iter_mut().zip(own).for_each(|(out, &value)| *out = value);
+            }
+            Ok(())
+        })?;
+        Ok(values)
     }
 
     /// A leaf's points, and the place of the first.
@@ -223,6 +257,27 @@ impl<T: Element> Index for KdTree<T> {
             }
         }
         Ok(StoredRows::Dense(Arc::new(Owned { values, width })))
+    }
+
+    fn take(&self, rows: &[u32], job: &Job) -> Result<StoredRows> {
+        if let Some(given) = &self.given {
+            return StoredRows::of_dense(given.matrix(), rows);
+        }
+        let (values, width) = (self.points_of(rows, job)?, self.width);
+        Ok(StoredRows::Dense(Arc::new(Owned { values, width })))
+    }
+
+    fn restricting_pays(&self, work: FilteredWork) -> bool {
+        // An approximate answer must not depend on the queries that came before.
+        let is_exact = self.options.max_leaves.is_none() && self.options.eps == 0.0;
+        if is_exact { work.favours_new_tree(self.rows.len()) } else { work.share < 0.2 }
+    }
+
+    fn only(self: Arc<Self>, rows: &[u32], job: &Job) -> Result<Option<Segment>> {
+        let points = self.points_of(rows, job)?;
+        let mut tree = Self::new(&points, self.metric.clone(), self.options.clone(), job)?;
+        tree.rows.iter_mut().for_each(|row| *row = rows[*row as usize]);
+        Ok(Some(Arc::new(Self { is_restricted: true, ..tree })))
     }
 
     fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {

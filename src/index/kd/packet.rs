@@ -5,7 +5,7 @@
 //! and maxima alone. The packet is only a filter. It works in `f32`, with slack for rounding, and
 //! leaves any query whose list it can't prove complete to the walk.
 
-use super::KdTree;
+use super::{KdTree, Sieve};
 use crate::collect::RowFilter;
 use crate::metric::formula::Formula;
 use crate::metric::{Norm, formula};
@@ -62,7 +62,7 @@ impl QuickNorm for formula::Chebyshev {
 }
 
 /// Up to 16 points, the leaves that they fall in, and the rows that they may find.
-type Lanes<'a> = (&'a [f64], &'a [u32], RowFilter<'a>);
+type Lanes<'a> = (&'a [f64], &'a [u32], RowFilter<'a>, &'a Sieve);
 
 /// Where a point lies.
 #[derive(Clone, Copy, Default)]
@@ -173,7 +173,7 @@ impl<'a, T: Element> Packet<'a, T> {
         all: Lanes,
         job: &Job,
     ) -> Result<()> {
-        let ((queries, homes, filter), tree, shape) = (all, self.tree, self.tree.shape);
+        let ((queries, homes, filter, sieve), tree, shape) = (all, self.tree, self.tree.shape);
         let (origin, middle) = (&queries[..tree.axes], homes[homes.len() / 2]);
         self.enter::<_, N>(simd, queries, homes.len());
         let mut own_leaves = [homes[0]; LANES];
@@ -205,7 +205,13 @@ impl<'a, T: Element> Packet<'a, T> {
                         let cut = self.cut.simd_into(simd);
                         self.cut = near.select(f32x16::splat(simd, -1.0), cut).to_array();
                     } else {
-                        depth = self.expand::<_, N>(simd, node, origin, middle, depth);
+                        depth = self.expand::<_, N>(
+                            simd,
+                            (node, sieve.children(node)),
+                            origin,
+                            middle,
+                            depth,
+                        );
                     }
                     continue;
                 }
@@ -214,7 +220,8 @@ impl<'a, T: Element> Packet<'a, T> {
             prefetch(&tree.rows[first..], 3);
             for start in (0..block.len).step_by(GROUP) {
                 let row = |lane: usize| tree.rows[first + start + lane];
-                let lanes = filter.passing(first_lanes(block.len - start), row);
+                let lanes = first_lanes(block.len - start) & sieve.lanes(first + start);
+                let lanes = filter.passing(lanes, row);
                 let (offset, place) = (first * tree.width + start, (first + start) as u32);
                 let slot = Slot { offset, stride: block.len as u32, place };
                 if !self.scan::<_, N>(simd, slot, lanes, origin) {
@@ -269,7 +276,7 @@ impl<'a, T: Element> Packet<'a, T> {
     fn expand<S: Isa, N: QuickNorm>(
         &mut self,
         simd: S,
-        node: usize,
+        (node, live): (usize, u64),
         origin: &[f64],
         home: u32,
         mut depth: usize,
@@ -291,7 +298,8 @@ impl<'a, T: Element> Packet<'a, T> {
         for turn in (0..8 - first_lane).rev() {
             let lane = favourite ^ turn;
             self.stack[depth] = (Aligned(sums[lane % 8].to_array()), shape.child(node, lane));
-            depth += usize::from(sums[lane % 8].simd_le(self.cut).any_true());
+            let is_near = sums[lane % 8].simd_le(self.cut).any_true();
+            depth += usize::from(is_near & (live >> (lane % 8) & 1 == 1));
         }
         let bytes = tree.width * size_of::<T>();
         for &(_, child) in &self.stack[bottom..depth] {

@@ -7,13 +7,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::shape::MAX_LEVELS;
-use super::{KdTree, periodic_gap, way_round};
+use super::{KdTree, Sieve, periodic_gap, way_round};
 use crate::collect::Collector;
 use crate::metric::formula::{Euclidean, Formula};
 use crate::metric::{Norm, with_norm};
 use crate::prelude::*;
 use crate::scan::Block;
-use crate::select::{CandidateBuffer, GROUP, Scratch, first_lanes};
+use crate::select::{CandidateBuffer, GROUP, Scratch, first_lanes, lanes_within};
 
 /// As `D`: any metric, and any number of columns.
 const ANY: usize = 0;
@@ -29,6 +29,7 @@ pub struct Placed<'a, 'c> {
     pub homes: &'a [u32],
     /// A flag for each query that needs no search, or none at all.
     pub served: &'a [bool],
+    pub sieve: &'a Sieve,
     pub collectors: &'a mut [Collector<'c>],
 }
 
@@ -51,7 +52,8 @@ pub fn search<T: Element>(tree: &KdTree<T>, all: Placed, trail: Trail, job: &Job
         true if eps > 0.0 => with_norm!(norm, |formula| formula.sum_bound((1.0 + eps).recip())),
         _ => 1.0,
     };
-    let settings = Settings { tree, job, norm, sums_give_distances, shrink, budget };
+    let settings =
+        Settings { tree, sieve: all.sieve, job, norm, sums_give_distances, shrink, budget };
     let is_usual = sums_give_distances && norm == Norm::Euclidean && options.periods.is_empty();
     match tree.width {
         2 if is_usual && budget.is_none() => settings.run::<2>(all, trail),
@@ -63,6 +65,7 @@ pub fn search<T: Element>(tree: &KdTree<T>, all: Placed, trail: Trail, job: &Job
 /// What stays the same throughout a walk.
 struct Settings<'a, T> {
     tree: &'a KdTree<T>,
+    sieve: &'a Sieve,
     job: &'a Job<'a>,
     /// The norm in which sums are taken.
     norm: Norm,
@@ -116,7 +119,10 @@ macro_rules! with_space {
 
 impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
     #[inline(always)]
-    fn all(&mut self, Placed { points, homes, served, collectors }: Placed<'a, '_>) -> Result<()> {
+    fn all(
+        &mut self,
+        Placed { points, homes, served, collectors, .. }: Placed<'a, '_>,
+    ) -> Result<()> {
         let mut stack = [(0, f64x8::splat(self.simd, 0.0), 0); MAX_LEVELS];
         let each = points.chunks_exact(self.how.tree.width).zip(homes).zip(collectors);
         for (number, ((query, &home), collector)) in each.enumerate() {
@@ -198,7 +204,7 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
                     return Ok(());
                 }
                 sums = self.box_sums(node);
-                left = sums.simd_le(bound).to_bitmask() & unseen;
+                left = sums.simd_le(bound).to_bitmask() & unseen & self.how.sieve.children(node);
             };
         }
     }
@@ -296,7 +302,11 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
             prefetch(&tree.rows[first + start..], 2);
             let places = u32x16::from_fn(simd, |lane| lane as u32) + (first + start) as u32;
             let row = |lane: usize| tree.rows[first + start + lane];
-            let lanes = collector.filter.passing(first_lanes(leaf.len - start), row);
+            let mut lanes = first_lanes(leaf.len - start) & self.how.sieve.lanes(first + start);
+            if !collector.filter.passes_all() {
+                lanes &= lanes_within(&sums, self.buffer.bound);
+                lanes = collector.filter.passing(lanes, row);
+            }
             self.buffer.take(sums, [places, places + 16], lanes);
             start += GROUP;
         }
@@ -319,7 +329,10 @@ impl<'a, S: Isa, T: Element, const D: usize> Walk<'a, S, T, D> {
         }
         let places = tree.shape.places(tree.shape.leaves_under(node));
         let (parent, lane) = tree.shape.parent(node);
-        let passing = places.filter(|&place| collector.filter.passes(tree.rows[place]));
+        let sieve = self.how.sieve;
+        let passing = places.filter(|&place| {
+            sieve.lanes(place) & 1 == 1 && collector.filter.passes(tree.rows[place])
+        });
         let mut places = passing.take(collector.duplicates_needed());
         outlined!(simd, {
             // The box is the point.

@@ -3,10 +3,12 @@
 //! A bucket's codes lie together, and all the queries that probe it pass over it together. So an
 //! approximate index runs the same tile as brute force, at nearly the same speed for each row.
 
+use std::ops::Range;
+
 use super::centroids::{Centroids, unsupported};
 use super::kmeans::Lists;
 use crate::codec::{Panels, with_byte_tile};
-use crate::collect::Collector;
+use crate::collect::{Collector, RowFilter};
 use crate::data::ScanOrder;
 use crate::metric::{Bound, Norm, Points, Table};
 use crate::prelude::*;
@@ -15,47 +17,86 @@ use crate::select::counting_sort;
 
 /// The codes of every bucket of every table.
 pub struct Buckets {
-    pub centroids: Centroids,
     order: ScanOrder,
     panels: Panels,
     /// Where each bucket starts in the order, and where the last ends.
-    starts: Vec<u32>,
+    starts: Buffer<u32>,
 }
 
 impl Buckets {
     /// With several tables, each row is in several lists.
-    pub fn new(points: Points, centroids: Centroids, lists: Lists, job: &Job) -> Result<Self> {
+    pub fn new(points: Points, centroids: &Centroids, lists: Lists, job: &Job) -> Result<Self> {
         let order = ScanOrder::listed(lists.rows, points.matrix.rows());
         let (table, scaler) = (Table { points, order: &order }, &centroids.scaler);
         let panels = with_byte_tile!(centroids.bound, |tile| Panels::new(tile, table, scaler, job));
         let panels = panels.ok_or_else(unsupported)??;
-        Ok(Self { panels, centroids, order, starts: lists.starts })
+        Ok(Self { panels, order, starts: lists.starts.into() })
     }
 
-    /// Offers each query the nearest rows of the buckets that `probes` names for it: the same
-    /// number for each. Returns the queries that could not be served, whose collectors are empty.
+    /// The buckets of only some of the `count` rows.
+    pub fn only(&self, rows: &[u32], count: usize, job: &Job) -> Result<Self> {
+        let (places, order) = self.order.only(rows, count)?;
+        let moved = |&start: &u32| places.partition_point(|&place| place < start) as u32;
+        let starts = Vec::from_iter(self.starts.iter().map(moved)).into();
+        Ok(Self { panels: self.panels.only(&places, job)?, order, starts })
+    }
+
+    fn places(&self, bucket: u32) -> Range<usize> {
+        self.starts[bucket as usize] as usize..self.starts[bucket as usize + 1] as usize
+    }
+
+    /// The share of some buckets' rows that pass a filter, in an even sample of about this size.
+    pub fn share(&self, buckets: &[u32], filter: RowFilter, sample: usize) -> f64 {
+        if filter.passes_all() {
+            return 1.0;
+        }
+        let places = buckets.iter().map(|&bucket| self.places(bucket));
+        let step = 1 + places.clone().map(|own| own.len()).sum::<usize>() / sample.max(1);
+        let (mut skip, mut passing, mut seen) = (0, 0, 0);
+        for own in places {
+            let mut place = own.start + skip;
+            while place < own.end {
+                passing += u32::from(filter.passes(self.order.row(place) as u32));
+                (place, seen) = (place + step, seen + 1);
+            }
+            skip = place - own.end;
+        }
+        f64::from(passing) / f64::from(seen.max(1))
+    }
+
+    /// A screen for some queries' points.
+    pub fn screen<'a>(
+        &'a self,
+        points: Points<'a>,
+        centroids: &'a Centroids,
+        queries: &'a [f64],
+        job: &'a Job,
+    ) -> Screen<'a> {
+        let (table, scaler) = (Table { points, order: &self.order }, &centroids.scaler);
+        Screen { table, scaler, places: 0..self.order.len(), queries, job }
+    }
+
+    /// Offers each of some queries the nearest rows of the buckets that `probes` names for it: the
+    /// same number for each. See [`Screen::run_ranges`].
     pub fn scan(
         &self,
-        points: Points,
-        queries: &[f64],
+        screen: &Screen,
         probes: &[u32],
+        open: (&[usize], usize),
         collectors: &mut [Collector],
-        job: &Job,
     ) -> Result<Vec<usize>> {
         // A counting sort turns each query's buckets into each bucket's queries.
         let (mut ends, mut visitors) = (filled(0u32, self.starts.len())?, filled(0, probes.len())?);
-        let lists = probes.chunks(probes.len() / collectors.len()).zip(0..);
+        let lists = probes.chunks(probes.len() / open.0.len()).zip(0..);
         let keyed =
             lists.flat_map(|(buckets, query)| buckets.iter().map(move |&bucket| (bucket, query)));
         counting_sort(keyed, &mut ends, |slot, query| visitors[slot] = query);
         let firsts = std::iter::once(&0).chain(&ends);
         let visitors = firsts.zip(&ends).map(|(&first, &end)| &visitors[first as usize..end as _]);
         let places = self.starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
-        let visits = places.zip(visitors).filter(|visit| !visit.1.is_empty());
-        let (table, panels) = (Table { points, order: &self.order }, &self.panels);
-        let Centroids { scaler, bound, .. } = &self.centroids;
-        let screen = Screen { table, scaler, places: 0..self.order.len(), queries, job };
-        with_byte_tile!(*bound, |tile| screen.run_ranges(tile, panels, visits, collectors))
+        let visits = places.zip(visitors).filter(|at| !(at.0.is_empty() || at.1.is_empty()));
+        let (bound, panels) = (screen.table.points.metric.bound, &self.panels);
+        with_byte_tile!(bound, |tile| screen.run_ranges(tile, panels, visits, open, collectors))
             .ok_or_else(unsupported)?
     }
 }

@@ -9,6 +9,7 @@ mod centroids;
 mod hashing;
 mod kmeans;
 mod partition;
+mod probe;
 mod tune;
 
 use std::sync::Arc;
@@ -19,14 +20,15 @@ pub use hashing::{Family, Hashes, map_points};
 use kmeans::{Clusters, Lists};
 use partition::Partition;
 pub use partition::Scheme;
+use probe::ProbingBatch;
 use tune::Tuner;
 
-use super::{Batch, Flat, Index, Info, Plan, Segment, Sharing, Task};
-use crate::collect::{Collector, Request};
+use super::{Batch, FilteredWork, Flat, Index, Info, Segment};
+use crate::collect::Request;
 use crate::data::{Matrix, NO_ROW, Rows, StoredRows};
-use crate::metric::{Metric, Points, Role};
+use crate::metric::{Metric, Points};
+use crate::parallel::Lazy;
 use crate::prelude::*;
-use crate::select::places_of_smallest;
 
 /// Which of its buckets, one in each table, a row is stored in.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,12 +71,50 @@ pub struct Tuned {
     pub ignores_copies: bool,
 }
 
-struct Partitioned {
-    exact: Flat,
-    metric: Metric,
+impl Tuned {
+    /// The largest `k` that has probes.
+    fn most_k(&self) -> usize {
+        self.probes.last().map_or(0, |step| step[0])
+    }
+
+    /// The probes for `k` neighbours that lie as far out as the `rank`-th nearest of all rows.
+    fn probes_for(&self, k: usize, rank: f64) -> Option<usize> {
+        let usual = self.probes.iter().find(|step| step[0] >= k)?[1];
+        let after = self.probes.iter().position(|step| step[0] as f64 >= rank)?;
+        let [low, high] =
+            [after.saturating_sub(1), after].map(|at| self.probes[at].map(|n| n as f64));
+        let part = ((rank - low[0]) / (high[0] - low[0]).max(1.0)).clamp(0.0, 1.0);
+        let between = (low[1] + part * (high[1] - low[1])).ceil() as usize;
+        Some(if rank > k as f64 { between.max(usual) } else { usual })
+    }
+}
+
+/// The buckets, and the ways to choose among them.
+struct Tables {
     partition: Partition,
+    centroids: Centroids,
     buckets: Buckets,
     tuned: Tuned,
+}
+
+struct Partitioned {
+    exact: Arc<Flat>,
+    metric: Metric,
+    tables: Arc<Tables>,
+    /// If `exact` looks at only some rows, the buckets of those.
+    restricted: Option<Lazy<Buckets>>,
+}
+
+impl Partitioned {
+    fn points(&self) -> Points<'_> {
+        Points { matrix: self.exact.matrix(), metric: &self.metric }
+    }
+
+    fn buckets(&self, job: &Job) -> Result<&Buckets> {
+        let (all, count) = (&self.tables.buckets, self.info().rows);
+        let Some(own) = &self.restricted else { return Ok(all) };
+        own.get_or_make(job, || all.only(self.exact.listed(), count, job))
+    }
 }
 
 /// `rows` must have been checked against the metric's domain. Tunes the index, unless that has been
@@ -127,8 +167,9 @@ pub fn build(
         partition.keep_tables(tuned.copies);
     }
     let lists = Lists::new(&homes[..tuned.copies], 1, centroids.count, job)?;
-    let buckets = Buckets::new(points, centroids, lists, job)?;
-    let index = Partitioned { exact, metric, partition, buckets, tuned: tuned.clone() };
+    let buckets = Buckets::new(points, &centroids, lists, job)?;
+    let tables = Arc::new(Tables { partition, centroids, buckets, tuned: tuned.clone() });
+    let index = Partitioned { exact: Arc::new(exact), metric, tables, restricted: None };
     Ok((Arc::new(index), Some(tuned)))
 }
 
@@ -141,59 +182,21 @@ impl Index for Partitioned {
         self.exact.rows()
     }
 
+    fn restricting_pays(&self, work: FilteredWork) -> bool {
+        // The restricted index copies each kind of code only when it first needs it.
+        work.favours_copied_codes()
+    }
+
+    fn only(self: Arc<Self>, rows: &[u32], _: &Job) -> Result<Option<Segment>> {
+        let exact = Arc::new(Arc::clone(&self.exact).restricted(rows)?);
+        let (metric, tables) = (self.metric.clone(), Arc::clone(&self.tables));
+        Ok(Some(Arc::new(Self { exact, metric, tables, restricted: Some(Lazy::default()) })))
+    }
+
     fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
-        let step =
-            request.goal.k().and_then(|k| self.tuned.probes.iter().find(|step| step[0] >= k));
-        // A filter pushes the neighbours farther out than the tuning allowed for.
-        let Some(&[_, probes]) = step.filter(|_| request.filter.passes_all()) else {
-            return self.exact.batch(request, job);
-        };
-        let queries = request.queries.dense()?.unwrap_or(self.exact.matrix());
-        Ok(Box::new(ProbingBatch { index: self, queries, probes }))
-    }
-}
-
-struct ProbingBatch<'a> {
-    index: &'a Partitioned,
-    queries: Matrix<'a>,
-    probes: usize,
-}
-
-impl Batch for ProbingBatch<'_> {
-    fn plan(&self) -> Plan<'_> {
-        let (Info { rows, width, .. }, buckets) =
-            (self.index.info(), self.index.buckets.centroids.count);
-        let scanned = self.probes * rows * self.index.tuned.copies / buckets + buckets;
-        // The more queries in a block, the more of them share each bucket.
-        let block = ((1 << 21) / width.max(self.probes)).clamp(6, 6000);
-        let nanoseconds = 3000.0 + 0.004 * (scanned * width) as f64;
-        Plan { order: None, block, nanoseconds, sharing: Sharing::Queries }
-    }
-
-    fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
-        let (Partitioned { exact, metric, partition, buckets, tuned }, slots) =
-            (self.index, task.slots);
-        let points = Points { matrix: exact.matrix(), metric };
-        let given = Points { matrix: self.queries, metric };
-        let queries = given.gather(job.level, slots.clone(), Role::Query)?;
-        let mut probes = filled(0, slots.len() * self.probes)?;
-        let (mut keys, mut spare, mut entries) = (Vec::new(), Default::default(), Vec::new());
-        buckets.centroids.measure(&queries, points.width(), job, &mut |number, squares| {
-            let (query, own) = (&queries[number * points.width()..], number * self.probes);
-            dispatch!(job.level, |_simd| {
-                buckets.centroids.keys(squares, tuned.spread_share, &mut keys);
-                partition.prioritise_own(job.level, query, &mut keys, tuned.copies, &mut spare);
-                let chosen = &mut probes[own..own + self.probes];
-                places_of_smallest(&keys, Centroids::LEAST_KEY, chosen, &mut entries);
-            });
-        })?;
-        let open = buckets.scan(points, &queries, &probes, collectors, job)?;
-        for open in open.chunks(504) {
-            let mut own: Vec<_> = open.iter().map(|&number| collectors[number].clone()).collect();
-            let rows: Vec<_> = open.iter().map(|number| slots.start + number).collect();
-            exact.search_rows(&self.queries.take(&rows)?, &mut own, job)?;
-            open.iter().zip(own).for_each(|(&number, collector)| collectors[number] = collector);
+        match ProbingBatch::new(self, request)? {
+            Some(batch) => Ok(Box::new(batch)),
+            None => self.exact.batch(request, job),
         }
-        Ok(())
     }
 }

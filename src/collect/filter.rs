@@ -1,0 +1,94 @@
+//! Which rows a query may have as neighbours.
+
+use std::ops::Range;
+
+use crate::prelude::*;
+
+/// How a row's key must compare with the query's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Relation {
+    Same,
+    Other,
+    Before,
+}
+
+/// A test of each row's key against a key of the query.
+pub struct Condition {
+    pub relation: Relation,
+    pub rows: Buffer<i64>,
+    /// One key, or one for each query.
+    pub queries: Buffer<i64>,
+}
+
+/// Says which rows may be neighbours. The others keep their numbers.
+#[derive(Clone, Copy)]
+pub struct RowFilter<'a> {
+    /// Is not 0 for a row that no query may have. Rows past its end may be had.
+    pub excluded: &'a [u8],
+    pub conditions: &'a [Condition],
+    /// The numbers by which those two know the query, and the index's first row.
+    pub query: u32,
+    pub first: u32,
+    /// The share of the rows that are selected, which sets how far an approximate index looks.
+    pub share: f32,
+}
+
+impl Default for RowFilter<'_> {
+    fn default() -> Self {
+        Self { excluded: &[], conditions: &[], query: 0, first: 0, share: 1.0 }
+    }
+}
+
+impl Condition {
+    #[inline(always)]
+    fn holds(&self, row: usize, query: u32) -> bool {
+        let (row, query) =
+            (self.rows[row], self.queries[(query as usize).min(self.queries.len() - 1)]);
+        match self.relation {
+            Relation::Same => row == query,
+            Relation::Other => row != query,
+            Relation::Before => row < query,
+        }
+    }
+}
+
+impl RowFilter<'_> {
+    /// The filter for an index of these rows alone, which numbers them from 0.
+    pub fn part(self, rows: Range<usize>) -> Self {
+        Self { first: self.first + rows.start as u32, ..self }
+    }
+
+    /// What is left to test of rows that are known to be selected. The flags and a leading
+    /// [`Relation::Same`] *select* rows, which many queries share; the other conditions thin those.
+    pub fn after_selection(self) -> Self {
+        let selects = self.conditions.first().is_some_and(|first| first.relation == Relation::Same);
+        Self { excluded: &[], conditions: &self.conditions[usize::from(selects)..], ..self }
+    }
+
+    /// The rest of the filter: the part that selects.
+    pub fn selection(self) -> Self {
+        let count = self.conditions.len() - self.after_selection().conditions.len();
+        Self { conditions: &self.conditions[..count], ..self }
+    }
+
+    #[inline(always)]
+    pub fn passes_all(&self) -> bool {
+        self.excluded.len() <= self.first as usize && self.conditions.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn passes(&self, row: u32) -> bool {
+        let row = self.first as usize + row as usize;
+        let is_left = self.excluded.get(row).is_none_or(|&flag| flag == 0);
+        self.conditions.iter().fold(is_left, |passes, one| passes & one.holds(row, self.query))
+    }
+
+    /// Those bits of `lanes` whose rows pass.
+    #[inline(always)]
+    pub fn passing(&self, lanes: u64, row: impl Fn(usize) -> u32) -> u64 {
+        if self.passes_all() {
+            return lanes;
+        }
+        set_bits(lanes).fold(0, |kept, lane| kept | u64::from(self.passes(row(lane))) << lane)
+    }
+}

@@ -1,0 +1,85 @@
+//! Filters, from Python's arrays.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+
+use super::arrays::{check_rows, lent, slice};
+use super::{Object, named};
+use crate::collect::{Condition, Relation, RowFilter};
+use crate::index::Selection;
+use crate::prelude::*;
+
+/// Owns what a [`RowFilter`] borrows.
+pub struct Filter {
+    excluded: Buffer<u8>,
+    conditions: Vec<Condition>,
+}
+
+impl Filter {
+    /// For an index of `count` rows. A condition is a relation's name, and the keys of the rows and
+    /// of the queries.
+    pub fn new(
+        excluded: &Object,
+        conditions: &[(String, Object, Object)],
+        count: usize,
+    ) -> PyResult<Self> {
+        use Relation::*;
+        let relations = [("same", Same), ("other", Other), ("before", Before)];
+        let excluded = lent(excluded)?;
+        check_rows("flags", excluded.len().max(count), count)?;
+        let conditions = conditions.iter().map(|(name, rows, queries)| {
+            let (rows, queries) = (lent(rows)?, lent(queries)?);
+            check_rows("keys", rows.len(), count)?;
+            Ok(Condition { relation: named("a relation", name, &relations)?, rows, queries })
+        });
+        Ok(Self { excluded, conditions: conditions.collect::<PyResult<_>>()? })
+    }
+
+    pub fn borrowed(&self) -> RowFilter<'_> {
+        RowFilter { excluded: &self.excluded, conditions: &self.conditions, ..Default::default() }
+    }
+}
+
+/// Numbers of things, of which there are `count`.
+pub fn numbers(given: &Object, count: usize) -> PyResult<Vec<u32>> {
+    fn narrowed(given: &[i64], count: usize) -> Result<Vec<u32>> {
+        let mut numbers = filled(0, given.len())?;
+        numbers.iter_mut().zip(given).for_each(|(out, &number)| *out = number as u32);
+        let fits =
+            |(&own, &number): (&u32, &i64)| i64::from(own) == number && (own as usize) < count;
+        ensure!(numbers.iter().zip(given).all(fits), "a row's number is out of range");
+        Ok(numbers)
+    }
+    Ok(narrowed(slice(given)?, count)?)
+}
+
+/// The same, of rows that must be distinct and ascend.
+pub fn ascending(given: &Object, count: usize) -> PyResult<Vec<u32>> {
+    let rows = numbers(given, count)?;
+    if rows.is_sorted_by(|a, b| a < b) {
+        Ok(rows)
+    } else {
+        Err(invalid("the rows must ascend").into())
+    }
+}
+
+/// It keeps what it has built for an index, and must be used with no other.
+#[pyclass(frozen, name = "Selection", module = "knnrs._knnrs")]
+pub struct PySelection(pub Arc<Selection>);
+
+#[pymethods]
+impl PySelection {
+    /// From ascending rows, or from the number of rows that have no flag.
+    #[new]
+    fn new(rows: &Object) -> PyResult<Self> {
+        Ok(Self(Arc::new(match rows.cast::<pyo3::types::PyInt>() {
+            Ok(count) => Selection::unflagged(count.extract()?),
+            Err(_) => Selection::listed(ascending(rows, u32::MAX as usize)?),
+        })))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.count
+    }
+}
