@@ -5,22 +5,34 @@ use super::*;
 use crate::data::{Matrix, Values, scattered, with_values};
 use crate::prelude::*;
 
+const PACKED: &[(&str, Shape)] = &[("packed", Shape::Number)];
+
 pub const ENTRIES: &[Entry] = &[
-    Entry::new(&["hamming"], |params| {
-        let traits = Traits::new(params.width, Form::Row, Bound::Mismatches);
-        Metric::new(Hamming(params.width as f64, false), traits).into()
-    }),
-    Entry::new(&["dice"], |params| sets(SetRule::Dice, params)),
-    Entry::new(&["jaccard"], |params| sets(SetRule::Jaccard, params)),
-    Entry::new(&["matching"], |params| sets(SetRule::Matching, params)),
-    Entry::new(&["rogerstanimoto", "sokalmichener"], |p| sets(SetRule::RogersTanimoto, p)),
-    Entry::new(&["sokalsneath"], |params| sets(SetRule::SokalSneath, params)),
-    Entry::new(&["yule"], |params| sets(SetRule::Yule, params)),
+    Entry::new(&["hamming"], hamming).taking(PACKED),
+    Entry::new(&["dice"], |params| sets(SetRule::Dice, params)).taking(PACKED),
+    Entry::new(&["jaccard"], |params| sets(SetRule::Jaccard, params)).taking(PACKED),
+    Entry::new(&["matching"], |params| sets(SetRule::Matching, params)).taking(PACKED),
+    Entry::new(&["rogerstanimoto", "sokalmichener"], |p| sets(SetRule::RogersTanimoto, p))
+        .taking(PACKED),
+    Entry::new(&["sokalsneath"], |params| sets(SetRule::SokalSneath, params)).taking(PACKED),
+    Entry::new(&["yule"], |params| sets(SetRule::Yule, params)).taking(PACKED),
     Entry {
         growth: Growth::Score,
-        ..Entry::new(&["russellrao"], |p| sets(SetRule::RussellRao, p))
+        ..Entry::new(&["russellrao"], |p| sets(SetRule::RussellRao, p)).taking(PACKED)
     },
 ];
+
+fn is_packed(params: &Params) -> bool {
+    params.number("packed", 0.0) != 0.0
+}
+
+fn hamming(params: &Params) -> Result<AnyMetric> {
+    if is_packed(params) {
+        return sets(SetRule::Matching, params);
+    }
+    let traits = Traits::new(params.width, Form::Row, Bound::Mismatches);
+    Metric::new(Hamming(params.width as f64, false), traits).into()
+}
 
 /// The share of this many columns that differ, and whether a point starts with its packed bits.
 #[derive(Clone, Copy)]
@@ -70,7 +82,8 @@ impl Distance for Hamming {
             rows.read(row, &mut values);
             values.iter().all(|&value| value == 0.0 || value == 1.0)
         });
-        let (words, bits) = (width.div_ceil(Sets::BITS), Sets { rule: SetRule::Matching, width });
+        let (words, bits) =
+            (width.div_ceil(Sets::BITS), Sets { rule: SetRule::Matching, width, is_packed: false });
         let usual = Traits::new(width, Form::RowAsTail, Bound::Bits(bits));
         let traits = Traits { layout: Layout::new(words, words, width), ..usual };
         look_binary.then(|| Metric::new(Self(self.0, true), traits))
@@ -78,7 +91,9 @@ impl Distance for Hamming {
 }
 
 fn sets(rule: SetRule, params: &Params) -> Result<AnyMetric> {
-    let (sets, words) = (Sets { rule, width: params.width }, params.width.div_ceil(Sets::BITS));
+    let width = params.width * if is_packed(params) { 8 } else { 1 };
+    let (sets, words) =
+        (Sets { rule, width, is_packed: is_packed(params) }, width.div_ceil(Sets::BITS));
     let traits = Traits {
         layout: Layout::new(words, 0, words + 1),
         sparse: Some(SparseMetric::Sets(sets)),
@@ -106,6 +121,8 @@ pub enum SetRule {
 pub struct Sets {
     pub rule: SetRule,
     pub width: usize,
+    /// Whether each value of a row is a byte, which holds eight members.
+    pub is_packed: bool,
 }
 
 impl Sets {
@@ -166,8 +183,31 @@ impl Distance for Sets {
     #[inline(always)]
     fn prepare<S: Isa>(&self, simd: S, source: Source, point: &mut [f64]) {
         let (words, size) = point.split_at_mut(point.len() - 1);
-        size[0] = pack_bits(simd, source, words);
+        size[0] =
+            if self.is_packed { pair_bytes(source, words) } else { pack_bits(simd, source, words) };
     }
+}
+
+/// Writes a row's bytes, two to a coordinate, and returns the number of their bits.
+#[inline(always)]
+#[allow(clippy::useless_conversion)]
+fn pair_bytes(Source { matrix, row, .. }: Source, words: &mut [f64]) -> f64 {
+    let mut widened = Vec::new();
+    let bytes = match matrix.values() {
+        Values::U8(_) => matrix.row_bytes(row),
+        _ => {
+            let own = row * matrix.width()..(row + 1) * matrix.width();
+            with_values!(matrix, |all| widened
+                .extend(all[own].iter().map(|&x| f64::from(x) as u8)));
+            &widened
+        }
+    };
+    let (pairs, last) = bytes.as_chunks();
+    let pairs = pairs.iter().map(|&pair| u16::from_le_bytes(pair));
+    words.iter_mut().zip(pairs.clone()).for_each(|(word, pair)| *word = pair.into());
+    last.iter().for_each(|&byte| words[words.len() - 1] = byte.into());
+    let count: u32 = pairs.map(u16::count_ones).sum();
+    f64::from(count + last.first().map_or(0, |byte| byte.count_ones()))
 }
 
 /// Writes which values are not 0, [`Sets::BITS`] to a coordinate, and returns their number.

@@ -9,6 +9,7 @@ use super::metric::PyMetric;
 use super::{Array, Object, named};
 use crate::data::Linear;
 use crate::index::partitioned::{self, *};
+use crate::metric::Bound;
 
 /// Weights with a row for each output, and offsets.
 type Map<'py> = (Object<'py>, Object<'py>);
@@ -127,7 +128,9 @@ pub fn forest_index(
 #[pyfunction]
 pub fn coordinates(rows: &Object, metric: &PyMetric, options: &Options) -> PyResult<Array> {
     let points = metric.points(rows)?;
-    partitioned::Centroids::check(points.metric)?;
+    if !matches!(points.metric.bound, Bound::Bits(_)) {
+        partitioned::Centroids::check(points.metric)?;
+    }
     options.fill(rows.py(), &[points.matrix.rows(), points.axes()], |out, job| {
         map_points(points, out, 10.0 + points.width() as f64, job, |point, out, _: &mut ()| {
             out.copy_from_slice(&point[..out.len()])

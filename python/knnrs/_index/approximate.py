@@ -74,8 +74,10 @@ class PartitionBuilder(Builder):
             rng = np.random.default_rng(seed)
             draws, tuned = self.draw(space, rows, self._sample(rows, metric, rng), rng), None
             is_plain = rows.size < _TOO_SMALL or recall == 1 or k > _MOST_K
-            is_exact = self.given_probes(draws) is None and (
-                is_plain or prefers_tree(space, rows, k, self.options)
+            # A scan of bits is quicker than probing, which takes a byte for each column.
+            is_exact = space.spec.is_packed or (
+                self.given_probes(draws) is None
+                and (is_plain or prefers_tree(space, rows, k, self.options))
             )
         if is_exact:
             return self.segment(space, rows), Partitioning(draws, None, metric)

@@ -101,4 +101,9 @@ class MetricSpec:
     @property
     def takes_sparse(self) -> bool:
         is_other_norm = self.traits.p and (self.params or self.p not in (1, 2))
-        return self.traits.takes_sparse and not is_other_norm
+        return self.traits.takes_sparse and not (is_other_norm or self.is_packed)
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether each value is a byte that holds eight columns."""
+        return not self.is_function and bool(self.params.get("packed"))
