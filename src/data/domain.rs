@@ -112,8 +112,9 @@ impl Domain<'_> {
         job: &Job,
     ) -> Result<()> {
         let limit = self.largest.min(T::LARGEST);
-        let (least, largest) =
-            (T::rounded(if self.has_negatives { -limit } else { 0.0 }), T::rounded(limit));
+        // Integers reach further below 0 than above it.
+        let least = if self.has_negatives { -self.largest.min(T::LARGEST + 1.0) } else { 0.0 };
+        let (least, largest) = (T::rounded(least), T::rounded(limit));
         let is_fine = |value: &T| {
             let outside = (*value < least) | (*value > largest);
             ((*value >= least) & (*value <= largest)) | (self.has_missing & !outside)

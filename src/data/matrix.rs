@@ -1,8 +1,8 @@
-//! A borrowed row-major table of `u8`, `f32` or `f64`.
+//! A borrowed row-major table of bytes or of floats.
 
 use bytemuck::Pod;
 
-use super::filled;
+use super::{Half, filled};
 use crate::error::Result;
 use crate::simd::*;
 
@@ -53,12 +53,27 @@ macro_rules! element {
     };
 }
 element!(u8, U8);
+element!(i8, I8);
 element!(f32, F32);
 element!(f64, F64);
+
+impl Element for Half {
+    const LARGEST: f64 = half::f16::MAX.to_f64_const();
+
+    fn values(values: &[Self]) -> Values<'_> {
+        Values::F16(values)
+    }
+
+    fn rounded(value: f64) -> Self {
+        Self(half::f16::from_f64(value))
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Values<'a> {
     U8(&'a [u8]),
+    I8(&'a [i8]),
+    F16(&'a [Half]),
     F32(&'a [f32]),
     F64(&'a [f64]),
 }
@@ -68,12 +83,26 @@ macro_rules! with_values {
     ($matrix:expr, |$values:ident| $body:expr) => {
         match $matrix.values() {
             $crate::data::Values::U8($values) => $body,
+            $crate::data::Values::I8($values) => $body,
+            $crate::data::Values::F16($values) => $body,
             $crate::data::Values::F32($values) => $body,
             $crate::data::Values::F64($values) => $body,
         }
     };
 }
-pub(crate) use with_values;
+
+/// The same for a large body, which is compiled for three types alone. The others get `$other`.
+macro_rules! with_common_values {
+    ($matrix:expr, |$values:ident| $body:expr, $other:expr) => {
+        match $matrix.values() {
+            $crate::data::Values::U8($values) => $body,
+            $crate::data::Values::F32($values) => $body,
+            $crate::data::Values::F64($values) => $body,
+            $crate::data::Values::I8(_) | $crate::data::Values::F16(_) => $other,
+        }
+    };
+}
+pub(crate) use {with_common_values, with_values};
 
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod domain;
+mod half;
 mod linear;
 mod matrix;
 mod scan_order;
@@ -10,12 +11,13 @@ mod stored;
 
 pub use buffer::{Buffer, check_headroom, filled};
 pub use domain::{ColumnLimits, Domain};
+pub use half::Half;
 pub use linear::Linear;
-pub(crate) use matrix::with_values;
 pub use matrix::{Element, Matrix, Values};
+pub(crate) use matrix::{with_common_values, with_values};
 pub use scan_order::{Duplicates, ScanOrder};
 pub use sparse::{Entries, Sparse};
-pub use stored::{Owned, Rows, StoredRows};
+pub use stored::{Owned, Rows, StoredRows, converted};
 
 /// Row numbers are 32-bit inside the library, and the largest stands for "no row".
 pub const NO_ROW: u32 = u32::MAX;

@@ -1,8 +1,9 @@
 //! The rows that an index keeps.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
-use super::{Buffer, Element, Matrix, Sparse, with_values};
+use super::{Buffer, Element, Half, Matrix, Sparse, Values, with_values};
 use crate::error::{Result, invalid};
 
 /// Whatever keeps an index's rows alive: our own copy, or the caller's array.
@@ -55,7 +56,7 @@ impl StoredRows {
         Ok(Self::Sparse(Arc::new(all.take(rows)?)))
     }
 
-    /// The parts, one after another, in the widest of their types. One part is not copied.
+    /// The parts, one after another, in a type that holds them all. One part is not copied.
     pub fn join(parts: &[Self]) -> Result<Self> {
         let (mut dense, mut sparse) = (Vec::new(), Vec::new());
         for part in parts {
@@ -64,29 +65,43 @@ impl StoredRows {
                 Self::Sparse(rows) => sparse.push(&**rows),
             }
         }
-        let size = |matrix: &Matrix| with_values!(matrix, |values| size_of_val(&values[0]));
-        match (parts, dense.iter().map(size).max(), sparse.first()) {
+        fn size<T>(_: &[T]) -> usize {
+            size_of::<T>()
+        }
+        let widest = dense.iter().max_by_key(|matrix| with_values!(matrix, |values| size(values)));
+        let has = |test: fn(Values) -> bool| dense.iter().any(|matrix| test(matrix.values()));
+        let has_both_bytes = has(|values| matches!(values, Values::U8(_)))
+            && has(|values| matches!(values, Values::I8(_)));
+        match (parts, widest.map(|matrix| matrix.values()), sparse.last()) {
             ([whole], ..) => Ok(whole.clone()),
-            (_, Some(1), None) => join_as::<u8>(&dense),
-            (_, Some(4), None) => join_as::<f32>(&dense),
-            (_, Some(_), None) => join_as::<f64>(&dense),
-            (_, None, Some(first)) => {
+            (_, Some(Values::U8(_) | Values::I8(_)), None) if has_both_bytes => {
+                converted::<Half>(&dense)
+            }
+            (_, Some(Values::U8(_)), None) => converted::<u8>(&dense),
+            (_, Some(Values::I8(_)), None) => converted::<i8>(&dense),
+            (_, Some(Values::F16(_)), None) => converted::<Half>(&dense),
+            (_, Some(Values::F32(_)), None) => converted::<f32>(&dense),
+            (_, Some(Values::F64(_)), None) => converted::<f64>(&dense),
+            (_, None, Some(last)) => {
                 let rows = sparse.iter().flat_map(|part| (0..part.rows()).map(|row| part.row(row)));
-                Ok(Self::Sparse(Arc::new(Sparse::of(rows, first.width)?)))
+                Ok(Self::Sparse(Arc::new(Sparse::of(rows, last.width)?)))
             }
             _ => Err(invalid("the rows must be all dense or all sparse")),
         }
     }
 }
 
+/// Some tables, one after another, in a type that holds their values.
 #[allow(clippy::useless_conversion)]
-fn join_as<T: Element>(parts: &[Matrix]) -> Result<StoredRows> {
+pub fn converted<T: Element>(parts: &[Matrix]) -> Result<StoredRows> {
     let mut values = Buffer::<T>::zeroed(parts.iter().map(|part| part.len()).sum())?;
     let mut rest = &mut values[..];
     for part in parts {
         let out = rest.split_off_mut(..part.len()).unwrap_or_default();
-        with_values!(part, |values| {
-            out.iter_mut().zip(values).for_each(|(out, &value)| *out = T::rounded(value.into()))
+        let is_same = discriminant(&part.values()) == discriminant(&T::values(&[]));
+        with_values!(part, |values| match is_same {
+            true => out.copy_from_slice(bytemuck::cast_slice(values)),
+            false => out.iter_mut().zip(values).for_each(|(out, &x)| *out = T::rounded(x.into())),
         });
     }
     Ok(StoredRows::Dense(Arc::new(Owned { values, width: parts[0].width() })))

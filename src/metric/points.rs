@@ -1,7 +1,7 @@
 //! Rows as a metric sees them.
 
 use super::{Distance, Form, Metric, Role, Source, with_kind};
-use crate::data::{Matrix, ScanOrder, with_values};
+use crate::data::{Matrix, ScanOrder, with_common_values};
 use crate::prelude::*;
 
 /// A matrix whose rows are prepared as they are read.
@@ -71,18 +71,27 @@ impl Points<'_> {
         5.0 + self.metric.column_cost * (passes * self.matrix.width()) as f64
     }
 
+    fn widened<S: Isa>(self, simd: S, row: usize, spare: &mut [f64]) -> &[f64] {
+        outlined!(simd, self.matrix.read(row, spare));
+        &spare[..self.matrix.width()]
+    }
+
     /// The distance from a query's point to a row. `spare` is scratch space for one point.
     #[inline(always)]
     pub fn distance<S: Isa>(self, simd: S, query: &[f64], row: usize, spare: &mut [f64]) -> f64 {
         let (Self { matrix, metric }, tail) = (self, self.metric.layout.tail);
         let (query, own) = (&query[tail..], row * matrix.width()..(row + 1) * matrix.width());
         match metric.form {
-            Form::Row | Form::RowAsTail => {
-                with_values!(matrix, |values| metric.distance(simd, query, &values[own]))
-            }
-            Form::BoundOnly => {
-                with_values!(matrix, |values| metric.precise_distance(simd, query, &values[own]))
-            }
+            Form::Row | Form::RowAsTail => with_common_values!(
+                matrix,
+                |values| metric.distance(simd, query, &values[own]),
+                metric.distance(simd, query, self.widened(simd, row, spare))
+            ),
+            Form::BoundOnly => with_common_values!(
+                matrix,
+                |values| metric.precise_distance(simd, query, &values[own]),
+                metric.precise_distance(simd, query, self.widened(simd, row, spare))
+            ),
             Form::Prepared => {
                 self.prepare(simd, row, spare, Role::Tail);
                 metric.distance(simd, query, &spare[tail..])

@@ -10,8 +10,21 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::{Array, Object};
-use crate::data::{Buffer, Matrix};
+use crate::data::{Buffer, Half, Matrix};
 use crate::error::{Error, ensure, invalid};
+
+// SAFETY: it has the layout of `f16`, and holds no Python object.
+unsafe impl numpy::Element for Half {
+    const IS_COPY: bool = true;
+
+    fn get_dtype(py: Python<'_>) -> Bound<'_, numpy::PyArrayDescr> {
+        half::f16::get_dtype(py)
+    }
+
+    fn clone_ref(&self, _: Python) -> Self {
+        *self
+    }
+}
 
 /// The values of a C-ordered array of `T`.
 pub fn slice<'a, T: numpy::Element>(array: &'a Object) -> PyResult<&'a [T]> {
@@ -41,12 +54,14 @@ pub fn as_matrix<'a>(array: &'a Object) -> Option<(Matrix<'a>, bool)> {
     let matrix = as_slice::<f64>(array)
         .map(|values| Matrix::new(values, width))
         .or_else(|| as_slice::<f32>(array).map(|values| Matrix::new(values, width)))
-        .or_else(|| as_slice::<u8>(array).map(|values| Matrix::new(values, width)))?;
+        .or_else(|| as_slice::<u8>(array).map(|values| Matrix::new(values, width)))
+        .or_else(|| as_slice::<Half>(array).map(|values| Matrix::new(values, width)))
+        .or_else(|| as_slice::<i8>(array).map(|values| Matrix::new(values, width)))?;
     Some((matrix, is_vector))
 }
 
 pub fn matrix<'a>(array: &'a Object) -> PyResult<Matrix<'a>> {
-    let message = "expected a C-ordered array of float64, float32 or uint8";
+    let message = "expected a C-ordered array of floats or of bytes";
     Ok(as_matrix(array).ok_or_else(|| PyTypeError::new_err(message))?.0)
 }
 

@@ -15,7 +15,16 @@ from typing_extensions import Self
 from .. import _knnrs
 from .._index import INDEXES, Index, build_index
 from .._index.by_name import AUTOMATIC, option_names
-from .._input import Rows, aligned, check_length, column_names, is_frame, is_sparse, refuse_lazy
+from .._input import (
+    Rows,
+    aligned,
+    as_rows,
+    check_length,
+    column_names,
+    is_frame,
+    is_sparse,
+    refuse_lazy,
+)
 from .._input.row_labels import RowLabels, loaded_labels, stored_labels
 from .._metrics import PRECOMPUTED, Metric, Space, fit_space, traits_of
 from .._metrics.catalog import CATALOG
@@ -148,7 +157,9 @@ class IndexedEstimator(Versioned):
             return Training(X, rows, source.space, earlier)
         self._check_params()
         if isinstance(X, Index):  # As in scikit-learn, a tree brings its metric.
-            return Training(None, X._snapshot.core.rows(), X._snapshot.space)
+            rows = X._snapshot.core.rows()
+            rows = as_rows(rows) if isinstance(rows, np.ndarray) else rows
+            return Training(None, rows, X._snapshot.space)
         metric, params = self._effective_metric()
         if hasattr(type(X), "query_radius"):  # One of scikit-learn's own.
             metric, params = next(part for part in X.__getstate__() if is_function(part)), {}

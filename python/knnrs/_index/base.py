@@ -49,9 +49,11 @@ class Index:
             VALID_METRICS[builder.name] = [name for name in names if name not in builder.unlisted]
             VALID_METRICS_SPARSE[builder.name] = []
 
-    def _training(self, builder: Builder, X: Any, *metric: Any) -> tuple[Space, Any]:
+    def _training(
+        self, builder: Builder, X: Any, metric: Any, p: Any, params: Any
+    ) -> tuple[Space, Any]:
         """The metric's space and the rows as the core takes them, if the algorithm takes those."""
-        space, rows = fit_space(X, builder.options, *metric)
+        space, rows = fit_space(X, builder.options, metric, p, params, narrow=True)
         name = type(self).__name__
         if not builder.takes(space.spec.traits):
             raise ValueError(

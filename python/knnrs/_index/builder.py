@@ -28,6 +28,11 @@ class Snapshot(NamedTuple):
     details: Any = None
 
 
+def _common_type(first: Any, second: Any) -> Any:
+    """float16 holds both kinds of byte."""
+    return np.dtype(np.float16) if (both := np.result_type(first, second)) == np.int16 else both
+
+
 class Builder:
     """One algorithm with its options. A subclass needs a `name` and a `segment`."""
 
@@ -82,7 +87,7 @@ class Builder:
             with np.errstate(all="ignore"):
                 narrow = rows.astype(dtype)
             rows = narrow if np.array_equal(narrow, rows, equal_nan=True) else rows
-            dtype = np.result_type(dtype, rows)
+            dtype = _common_type(dtype, rows.dtype)
         kept = 0 if space.spec.learns else self.segments_to_keep(core, len(rows))
         merged = core.rows(kept, rows)
         try:

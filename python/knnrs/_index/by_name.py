@@ -47,7 +47,7 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     if algorithm in AUTOMATIC:
         threads = _knnrs.Options(as_n_jobs(options.get("n_jobs")))
         metric, p = options.get("metric", DEFAULT_METRIC), options.get("p", 2)
-        space, X = fit_space(X, threads, metric, p, options.get("metric_params"))
+        space, X = fit_space(X, threads, metric, p, options.get("metric_params"), narrow=True)
         algorithm = exact_algorithm(space, X, as_count(k, "k"), options, threads)
         other = option_names("brute" if algorithm == "kd_tree" else "kd_tree")
         for name in (options.keys() & other) - option_names(algorithm):

@@ -7,4 +7,4 @@ from .lazy import computed, refuse_lazy
 from .missing import is_present
 from .names import by_name, check_names, column_names
 from .precision import check_integers
-from .tables import as_rows, as_table, check_length, check_shape
+from .tables import as_packed_bits, as_rows, as_table, check_length, check_shape

@@ -10,6 +10,8 @@ from .missing import is_present
 from .names import column_names
 
 _STORED = {np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8)}
+# An index keeps these too. Everything else widens them, so that NumPy can calculate with them.
+_NARROW = {np.dtype(np.float16), np.dtype(np.int8)}
 
 
 def _storage_type(dtype: np.dtype[Any]) -> type[np.generic]:
@@ -64,8 +66,9 @@ def check_length(rows: Rows) -> None:
         raise ValueError(f"Found array with 0 sample(s) (shape={rows.shape}): X has no rows")
 
 
-def as_rows(X: Any, name: str = "X") -> Array:
-    """`X` as a C-ordered array of float64, float32 or uint8. It is copied only if it must be.
+def as_rows(X: Any, name: str = "X", keeps_narrow: bool = False) -> Array:
+    """`X` as a C-ordered array of float64, float32 or uint8, or if it `keeps_narrow` also of
+    float16 or int8. It is copied only if it must be.
 
     The core checks the values, in the pass that reads them anyway. Some messages have
     scikit-learn's words, which programs match.
@@ -76,6 +79,8 @@ def as_rows(X: Any, name: str = "X") -> Array:
         array = array.view(np.uint8)
     if array.dtype in _STORED and (flags := array.flags).c_contiguous and flags.aligned:
         return array
+    if keeps_narrow and (native := array.dtype.newbyteorder("=")) in _NARROW:
+        return np.require(array, native, ["C", "A"])
     if array.dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: give {name} its real and imaginary parts as columns"
@@ -88,6 +93,19 @@ def as_rows(X: Any, name: str = "X") -> Array:
         return array.copy()
     with np.errstate(over="ignore"):  # The core reports the infinity that a long double becomes.
         return np.require(array, _storage_type(array.dtype), ["C", "A"])
+
+
+def as_packed_bits(X: Any, name: str) -> Array:
+    """Rows from `numpy.packbits`, in whatever type they have come."""
+    array = as_array(X, name)
+    rows = as_rows(array, name)
+    with np.errstate(invalid="ignore"):
+        packed = rows.astype(np.uint8, copy=False)
+    if array.dtype == bool or (packed is not rows and not np.array_equal(packed, rows)):
+        raise ValueError(
+            f"with packed=True, {name} must hold bytes from 0 to 255: use numpy.packbits(bits, 1)"
+        )
+    return packed
 
 
 def as_table(Q: Any) -> tuple[Any, bool]:

@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import Floats, Rows, as_array, as_real, as_rows, check_length, is_sparse, refuse_lazy
+from .._input import (
+    Floats,
+    Rows,
+    as_array,
+    as_packed_bits,
+    as_real,
+    as_rows,
+    check_length,
+    is_sparse,
+    refuse_lazy,
+)
 from .._input.names import check_names, column_names
 from .._input.precision import check_integers
 from .._knnrs import Options
@@ -98,7 +108,8 @@ class Space:
     @property
     def takes_arrays(self) -> bool:
         """Whether an array of floats needs no conversion."""
-        return not (self.is_sparse or self.columns or "missing_values" in self.spec.params)
+        is_marked = "missing_values" in self.spec.params
+        return not (self.is_sparse or self.columns or is_marked or self.spec.is_packed)
 
     def encode(self, X: Any, name: str, options: Options) -> Rows:
         """Rows as the core takes them: sparse if the training rows are."""
@@ -118,14 +129,22 @@ class Space:
             X = as_dense(X, name)
         if self.columns:
             return self.columns.encode(X, name)
+        if self.spec.is_packed:
+            return as_packed_bits(X, name)
         rows, mark = as_rows(X, name), self.spec.params.get("missing_values", math.nan)
         if self.spec.traits.takes_missing and not math.isnan(as_real(mark, "missing_values")):
             return np.where(rows == mark, np.float32(np.nan), rows)
         return rows
 
-    def encode_stored(self, X: Any, options: Options, earlier: Any = None, name: str = "X") -> Rows:
-        """The same for rows to store, after any that the function `earlier` gives."""
-        rows = (self.encode if earlier else self._convert)(X, name, options)
+    def encode_stored(
+        self, X: Any, options: Options, earlier: Any = None, name: str = "X", narrow: bool = False
+    ) -> Rows:
+        """The same for rows to store, after any that the function `earlier` gives. With `narrow`,
+        float16 and int8 stay as they are."""
+        if narrow and self.takes_arrays and not is_sparse(X):
+            rows: Rows = as_rows(X, name, True)
+        else:
+            rows = (self.encode if earlier else self._convert)(X, name, options)
         if isinstance(rows, np.ndarray) and not self.columns:
             if rows is not X and not is_sparse(X):
                 check_integers(X, rows, earlier)
@@ -135,7 +154,8 @@ class Space:
 
     def restore(self, data: Any) -> Rows:
         """The same from an index's `data`, which has been converted once."""
-        return as_rows(data) if self.columns else self.encode(data, "X", Options(1))
+        is_ready = self.columns or (self.takes_arrays and not is_sparse(data))
+        return as_rows(data, "X", True) if is_ready else self.encode(data, "X", Options(1))
 
     def statistics(self, rows: Any, options: Options, earlier: Any = None) -> Any:
         """What a metric that learns needs to know of these rows, and of the `earlier` ones."""
@@ -203,11 +223,13 @@ def _gower_tables(columns: Columns, known: Mapping[str, Any], width: int) -> dic
     return {"scales": scales, "caps": np.where(has_levels, weights, np.inf), "w": weights}
 
 
-def fit_space(X: Any, options: Options, metric: Any, p: Any, params: Any) -> tuple[Space, Rows]:
+def fit_space(
+    X: Any, options: Options, metric: Any, p: Any, params: Any, narrow: bool = False
+) -> tuple[Space, Rows]:
     """The space of some training rows, and those rows as the core takes them."""
     if isinstance(metric, Space):
         return metric, X
     space = Space.of(MetricSpec(metric, p, params), X)
-    rows = space.encode_stored(X, options)
+    rows = space.encode_stored(X, options, narrow=narrow)
     check_length(rows)
     return space.fit(rows, options), rows

@@ -46,6 +46,7 @@ impl<T: Element> KdTree<T> {
             boxes: Buffer::zeroed(shape.inner * width * 16)?,
             uniform: filled(0, shape.inner)?,
             given: None,
+            narrow: None,
         };
         tree.fill_leaves(source, job)?;
         tree.fill_inner_boxes(job)?;

@@ -23,7 +23,7 @@ pub use split::{Split, SplitRule};
 
 use super::{Batch, FilteredWork, Index, Info, Segment};
 use crate::collect::{Collector, Goal, Request};
-use crate::data::{Matrix, Owned, Rows, StoredRows, with_values};
+use crate::data::{Half, Matrix, Owned, Rows, StoredRows, Values, converted};
 use crate::metric::{Form, Metric, Norm, Points, Role};
 use crate::parallel::Lazy;
 use crate::prelude::*;
@@ -86,7 +86,11 @@ pub struct KdTree<T> {
     zero_sums_are_exact: bool,
     /// The rows as they were given, if the points are something else.
     given: Option<Arc<dyn Rows>>,
+    /// Turns points back into rows, if those had a narrower type.
+    narrow: Option<Conversion>,
 }
+
+type Conversion = fn(&[Matrix]) -> Result<StoredRows>;
 
 /// The way round the back of a periodic box, as the two ways to its edge, so that nothing cancels.
 #[inline(always)]
@@ -115,7 +119,13 @@ pub fn build(matrix: Matrix, metric: Metric, options: TreeOptions, job: &Job) ->
         ensure!(options.periods.len() == matrix.width(), "boxsize needs a size for each column");
     } else if metric.form == Form::Row {
         domain.check(matrix, job)?;
-        return with_values!(matrix, |all| Ok(Arc::new(KdTree::new(all, metric, options, job)?)));
+        return match matrix.values() {
+            Values::U8(all) => Ok(Arc::new(KdTree::new(all, metric, options, job)?)),
+            Values::F32(all) => Ok(Arc::new(KdTree::new(all, metric, options, job)?)),
+            Values::F64(all) => Ok(Arc::new(KdTree::new(all, metric, options, job)?)),
+            Values::I8(all) => build_widened(all, metric, options, job),
+            Values::F16(all) => build_widened::<Half>(all, metric, options, job),
+        };
     }
     let given = domain.copy(matrix, job)?;
     let source = Points { matrix: given.matrix(), metric: &metric };
@@ -128,6 +138,19 @@ pub fn build(matrix: Matrix, metric: Metric, options: TreeOptions, job: &Job) ->
         Ok(())
     })?;
     Ok(Arc::new(KdTree { given: Some(given), ..KdTree::new(&points, metric, options, job)? }))
+}
+
+/// Each type of tree takes long to compile, so the rarer types of row are searched as `f32`.
+fn build_widened<T: Element>(
+    all: &[T],
+    metric: Metric,
+    options: TreeOptions,
+    job: &Job,
+) -> Result<Segment> {
+    let mut wide = Buffer::<f32>::zeroed(all.len())?;
+    wide.iter_mut().zip(all).for_each(|(out, &value)| *out = value.into() as f32);
+    let tree = KdTree::new(&wide, metric, options, job)?;
+    Ok(Arc::new(KdTree { narrow: Some(converted::<T>), ..tree }))
 }
 
 /// Divides row-major points as a tree would. Returns each row's leaf, and the splits in heap order.
@@ -167,6 +190,14 @@ impl<T: Element> KdTree<T> {
             trail,
             job,
         )
+    }
+
+    fn as_rows(&self, values: Buffer<T>) -> Result<StoredRows> {
+        let points = Owned { values, width: self.width };
+        match self.narrow {
+            Some(narrow) => narrow(&[points.matrix()]),
+            None => Ok(StoredRows::Dense(Arc::new(points))),
+        }
     }
 
     /// The points of some rows, row-major.
@@ -256,15 +287,14 @@ impl<T: Element> Index for KdTree<T> {
                 point.for_each(|(axis, value)| *value = block.values[axis * block.stride + lane]);
             }
         }
-        Ok(StoredRows::Dense(Arc::new(Owned { values, width })))
+        self.as_rows(values)
     }
 
     fn take(&self, rows: &[u32], job: &Job) -> Result<StoredRows> {
         if let Some(given) = &self.given {
             return StoredRows::of_dense(given.matrix(), rows);
         }
-        let (values, width) = (self.points_of(rows, job)?, self.width);
-        Ok(StoredRows::Dense(Arc::new(Owned { values, width })))
+        self.as_rows(self.points_of(rows, job)?)
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {
