@@ -12,7 +12,7 @@ use batch::SegmentBatch;
 
 use crate::collect::Request;
 use crate::data::{NO_ROW, StoredRows};
-use crate::index::{Batch, FilteredWork, Index, Info, Segment, restricted};
+use crate::index::{Batch, FilteredWork, Index, Info, Queries, Segment, restricted};
 use crate::prelude::*;
 
 /// Each segment is at least this many times the next.
@@ -92,6 +92,33 @@ impl Index for Collection {
     fn take(&self, rows: &[u32], job: &Job) -> Result<StoredRows> {
         let parts = self.split(rows).map(|(segment, rows)| segment.take(&rows, job));
         StoredRows::join(&parts.collect::<Result<Vec<_>>>()?)
+    }
+
+    fn distances(
+        &self,
+        queries: Queries,
+        pairs: &[[u32; 2]],
+        out: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        let mut start = 0;
+        for segment in &self.segments {
+            let rows = start..start + segment.info().rows as u32;
+            let is_own = |pair: &[u32; 2]| rows.contains(&pair[1]);
+            let own =
+                pairs.iter().filter(|pair| is_own(pair)).map(|&[query, row]| [query, row - start]);
+            let own = Vec::from_iter(own);
+            let mut found = vec![0.0; own.len()];
+            segment.distances(queries, &own, &mut found, job)?;
+            let outs = out.iter_mut().zip(pairs).filter(|(_, pair)| is_own(pair));
+            outs.zip(found).for_each(|((out, _), distance)| *out = distance);
+            start = rows.end;
+        }
+        Ok(())
+    }
+
+    fn warm(&self, job: &Job) -> Result<()> {
+        self.segments.iter().try_for_each(|segment| segment.warm(job))
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task};
+use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task, by_query};
 use crate::collect::{Collector, Request};
 use crate::data::{Matrix, Rows, ScanOrder, StoredRows};
 use crate::metric::{Bound, Metric, Points, Role, Table};
@@ -99,6 +99,33 @@ impl Index for Flat {
 
     fn rows(&self) -> Result<StoredRows> {
         Ok(StoredRows::Dense(Arc::clone(&self.rows)))
+    }
+
+    fn distances(
+        &self,
+        queries: Queries,
+        pairs: &[[u32; 2]],
+        out: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        let points = Points { matrix: self.matrix(), metric: &self.metric };
+        let queries = Points { matrix: queries.dense()?.unwrap_or(points.matrix), ..points };
+        let (mut spare, mut ahead) = (vec![0.0; points.width()], pairs.iter().skip(4));
+        for (query, each) in by_query(pairs, out) {
+            let query = queries.gather(job.level, std::iter::once(query), Role::Query)?;
+            dispatch!(job.level, |simd| {
+                for (row, out) in each {
+                    ahead.next().inspect(|pair| points.matrix.prefetch(pair[1] as usize));
+                    *out = points.distance(simd, &query, row as usize, &mut spare);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn warm(&self, job: &Job) -> Result<()> {
+        let points = Points { matrix: self.matrix(), metric: &self.metric };
+        if Codes::suit(points, self.listed.len(), 1) { self.pack(job).map(drop) } else { Ok(()) }
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {

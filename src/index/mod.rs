@@ -66,6 +66,16 @@ pub trait Index: Any + Send + Sync {
         Queries::from(&self.rows()?).take(rows)
     }
 
+    /// The distance of each pair of a query and a row. A query's pairs should lie together.
+    fn distances(&self, _: Queries, _pairs: &[[u32; 2]], _out: &mut [f64], _: &Job) -> Result<()> {
+        Err(invalid("this index has no formula for its distances"))
+    }
+
+    /// Makes now whatever the first queries would otherwise wait for.
+    fn warm(&self, _job: &Job) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether [`Index::only`] would be quicker than skipping the rows that are not selected.
     fn restricting_pays(&self, _work: FilteredWork) -> bool {
         false
@@ -121,6 +131,17 @@ impl Task {
     pub fn whole(slots: Range<usize>) -> Self {
         Self { slots, part: 0, parts: 1 }
     }
+}
+
+/// Cuts pairs of a query and a row, with their outputs, into the runs of each query.
+fn by_query<'a>(
+    pairs: &'a [[u32; 2]],
+    mut out: &'a mut [f64],
+) -> impl Iterator<Item = (usize, impl Iterator<Item = (u32, &'a mut f64)>)> {
+    pairs.chunk_by(|a, b| a[0] == b[0]).map(move |run| {
+        let own = out.split_off_mut(..run.len()).unwrap_or_default();
+        (run[0][0] as usize, run.iter().map(|pair| pair[1]).zip(own))
+    })
 }
 
 /// An index and its queries.

@@ -110,6 +110,12 @@ impl SparseMetric {
         matches!(self, Self::Manhattan)
     }
 
+    /// What a column adds to the overlap.
+    #[inline(always)]
+    pub fn term(&self, query: f64, row: f64) -> f64 {
+        if self.takes_minimum() { Self::shared(query, row) } else { query * row }
+    }
+
     /// The part that two values have in common: the smaller, if they have one sign.
     #[inline(always)]
     pub fn shared(query: f64, row: f64) -> f64 {

@@ -224,6 +224,18 @@ impl PyIndex {
         Ok((distances, rows, PyArray1::from_vec(py, lists.starts).into_any().unbind()))
     }
 
+    /// Of the queries to their own runs of the `rows`, all end to end.
+    fn distances(&self, queries: &Object, rows: &Object, options: &Options) -> PyResult<Array> {
+        let search = self.search(queries, Goal::Count, &[0.0])?;
+        let rows = numbers(rows, self.shape().0)?;
+        check_rows("candidates", rows.len(), rows.len() / search.len().max(1) * search.len())?;
+        options.fill(queries.py(), &[rows.len()], |out, job| search.distances(&rows, out, job))
+    }
+
+    fn warm(&self, py: Python, options: &Options) -> PyResult<()> {
+        options.run(py, |job| self.collection.warm(job))
+    }
+
     fn count(&self, queries: &Object, radii: &Object, options: &Options) -> PyResult<Array> {
         let search = self.search(queries, Goal::Count, slice(radii)?)?;
         options.fill(queries.py(), &[search.len()], |out, job| search.counts(out, job))

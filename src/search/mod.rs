@@ -172,6 +172,22 @@ impl<'a> Search<'a> {
         self.fill(distances, rows, job, |_| (), write)
     }
 
+    /// Fills in each query's distances to its own run of `rows`. All runs have the same length.
+    pub fn distances(&self, rows: &[u32], out: &mut [f64], job: &Job) -> Result<()> {
+        const TASK: usize = 2048;
+        let (queries, each) = (self.request.queries, (rows.len() / self.len().max(1)).max(1));
+        queries.check(self.info.domain, job)?;
+        let threads =
+            job.threads_for(rows.len() as f64 * (30.0 + 0.1 * self.info.width.min(4096) as f64));
+        let tasks = out.chunks_mut(TASK).zip(rows.chunks(TASK)).zip((0..).step_by(TASK));
+        job.for_each(threads, tasks, |((out, rows), first): (_, usize)| {
+            let pairs = rows.iter().zip(first..).map(|(&row, at)| [(at / each) as u32, row]);
+            self.index.distances(queries, &Vec::from_iter(pairs), out, job)?;
+            self.info.domain.report(out);
+            Ok(())
+        })
+    }
+
     /// Fills in the number of neighbours of each query.
     pub fn counts(&self, counts: &mut [i64], job: &Job) -> Result<()> {
         let write = |_, found: Neighbors, count: &mut [i64], _: &mut [()], _: &mut ()| {

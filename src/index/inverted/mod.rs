@@ -12,7 +12,7 @@ use std::sync::Arc;
 use postings::{BLOCK_ROWS, PostingBlock, STRETCH};
 use query::QueryState;
 
-use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task};
+use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task, by_query};
 use crate::collect::{Collector, Request};
 use crate::data::{Sparse, StoredRows};
 use crate::metric::SparseMetric;
@@ -46,6 +46,14 @@ impl Inverted {
             PostingBlock::new(&rows, block * size..count.min((block + 1) * size), &metric, job)
         })?;
         Ok(Self { rows, metric, blocks, numbers: Vec::new() })
+    }
+
+    fn queries<'a>(&'a self, queries: Queries<'a>) -> Result<&'a Sparse> {
+        match queries {
+            Queries::Training => Ok(&self.rows),
+            Queries::Sparse(rows) => Ok(rows),
+            Queries::Dense(_) => Err(invalid("a sparse index takes sparse queries")),
+        }
     }
 
     #[inline(always)]
@@ -92,6 +100,23 @@ impl Index for Inverted {
         Ok(StoredRows::Sparse(Arc::clone(&self.rows)))
     }
 
+    fn distances(
+        &self,
+        queries: Queries,
+        pairs: &[[u32; 2]],
+        out: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        let (queries, mut spare) = (self.queries(queries)?, Vec::new());
+        for (query, each) in by_query(pairs, out) {
+            let state = QueryState::new(self, queries.row(query), job.level)?;
+            for (row, out) in each {
+                *out = dispatch!(job.level, |simd| state.distance(simd, row as usize, &mut spare));
+            }
+        }
+        Ok(())
+    }
+
     fn restricting_pays(&self, work: FilteredWork) -> bool {
         work.favours_new_postings()
     }
@@ -102,12 +127,7 @@ impl Index for Inverted {
     }
 
     fn batch<'a>(&'a self, request: Request<'a>, _: &Job) -> Result<Box<dyn Batch + 'a>> {
-        let queries = match request.queries {
-            Queries::Training => &self.rows,
-            Queries::Sparse(rows) => rows,
-            Queries::Dense(_) => return Err(invalid("a sparse index takes sparse queries")),
-        };
-        Ok(Box::new(InvertedBatch { index: self, queries }))
+        Ok(Box::new(InvertedBatch { index: self, queries: self.queries(request.queries)? }))
     }
 }
 

@@ -50,6 +50,28 @@ impl<'a> QueryState<'a> {
         6 * block.look_up(self.query.0, &self.prepared, &mut self.terms) < block.rows.len()
     }
 
+    /// The distance to one row, summed in the same order as from the postings.
+    pub fn distance<S: Isa>(&self, simd: S, row: usize, spare: &mut Vec<f64>) -> f64 {
+        let (metric, row) = (&self.index.metric, self.index.rows.row(row));
+        outlined!(simd, {
+            let size = metric.prepare(simd, row, Role::Row, spare);
+            let (mut overlap, mut at) = (0.0, 0);
+            for (column, &query) in self.query.0.iter().zip(&self.prepared) {
+                at += row.0[at..].partition_point(|own| own < column);
+                if row.0.get(at) == Some(column) {
+                    overlap += metric.term(query, spare[at]);
+                }
+            }
+            let (overlap, size) = (f64x8::splat(simd, overlap), f64x8::splat(simd, size));
+            let distance = metric.distance(overlap, self.size, size)[0];
+            if distance.is_nan() {
+                metric.precise_distance(simd, self.query, row)
+            } else {
+                distance
+            }
+        })
+    }
+
     /// The distances of a group of rows, of which `lanes` must be right.
     #[inline(always)]
     fn distances<S: Isa>(

@@ -21,7 +21,7 @@ use sieve::Sieve;
 use split::{Division, Splitter};
 pub use split::{Split, SplitRule};
 
-use super::{Batch, FilteredWork, Index, Info, Segment};
+use super::{Batch, FilteredWork, Index, Info, Queries, Segment, by_query};
 use crate::collect::{Collector, Goal, Request};
 use crate::data::{Half, Matrix, Owned, Rows, StoredRows, Values, converted};
 use crate::metric::{Form, Metric, Norm, Points, Role};
@@ -200,13 +200,18 @@ impl<T: Element> KdTree<T> {
         }
     }
 
-    /// The points of some rows, row-major.
-    fn points_of(&self, rows: &[u32], job: &Job) -> Result<Buffer<T>> {
-        let places = self.places.get_or_make(job, || {
+    /// The place of each row.
+    fn places(&self, job: &Job) -> Result<&Vec<u32>> {
+        self.places.get_or_make(job, || {
             let mut places = filled(0, self.rows.len())?;
             self.rows.iter().zip(0..).for_each(|(&row, place)| places[row as usize] = place);
             Ok(places)
-        })?;
+        })
+    }
+
+    /// The points of some rows, row-major.
+    fn points_of(&self, rows: &[u32], job: &Job) -> Result<Buffer<T>> {
+        let places = self.places(job)?;
         let (width, mut values) = (self.width, Buffer::zeroed(rows.len() * self.width)?);
         let tasks = values.chunks_mut(4096 * width).zip(rows.chunks(4096));
         job.for_each(job.threads_for(20.0 * rows.len() as f64), tasks, |(values, rows)| {
@@ -295,6 +300,26 @@ impl<T: Element> Index for KdTree<T> {
             return StoredRows::of_dense(given.matrix(), rows);
         }
         self.as_rows(self.points_of(rows, job)?)
+    }
+
+    fn distances(
+        &self,
+        queries: Queries,
+        pairs: &[[u32; 2]],
+        out: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        let matrix = queries.dense()?.ok_or_else(|| invalid("the queries must be given"))?;
+        let (queries, places) = (Points { matrix, metric: &self.metric }, self.places(job)?);
+        let mut spare = Vec::new();
+        for (query, each) in by_query(pairs, out) {
+            let query = place(queries, &self.options.periods, std::iter::once(query), job.level)?;
+            for (row, out) in each {
+                let place = places[row as usize] as usize;
+                *out = dispatch!(job.level, |simd| self.distance(simd, &query, place, &mut spare));
+            }
+        }
+        Ok(())
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {

@@ -23,7 +23,7 @@ pub use partition::Scheme;
 use probe::ProbingBatch;
 use tune::Tuner;
 
-use super::{Batch, FilteredWork, Flat, Index, Info, Segment};
+use super::{Batch, FilteredWork, Flat, Index, Info, Queries, Segment};
 use crate::collect::Request;
 use crate::data::{Matrix, NO_ROW, Rows, StoredRows};
 use crate::metric::{Metric, Points};
@@ -180,6 +180,20 @@ impl Index for Partitioned {
 
     fn rows(&self) -> Result<StoredRows> {
         self.exact.rows()
+    }
+
+    fn distances(
+        &self,
+        queries: Queries,
+        pairs: &[[u32; 2]],
+        out: &mut [f64],
+        job: &Job,
+    ) -> Result<()> {
+        self.exact.distances(queries, pairs, out, job)
+    }
+
+    fn warm(&self, job: &Job) -> Result<()> {
+        self.exact.warm(job)
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {
