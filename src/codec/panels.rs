@@ -57,16 +57,29 @@ impl Panels {
         Ok(panels)
     }
 
-    /// The codes at some ascending places. Copying them is several times quicker than packing.
-    pub fn only(&self, places: &[u32], job: &Job) -> Result<Self> {
-        let (rows, depth) = ((places.len() + TILE_ROWS).next_multiple_of(TILE_ROWS), self.depth);
+    /// The number of places, with those that pad the end.
+    pub fn room(&self) -> usize {
+        self.notes.len() / 3
+    }
+
+    /// The codes at some places of the `sources`, whose places are numbered in one sequence.
+    /// Copying codes is several times quicker than packing them again.
+    pub fn gather(sources: &[&Self], places: &[u32], job: &Job) -> Result<Self> {
+        let (rows, depth) =
+            ((places.len() + TILE_ROWS).next_multiple_of(TILE_ROWS), sources[0].depth);
         let (mut words, mut notes) = (Buffer::zeroed(rows * depth)?, Buffer::zeroed(rows * 3)?);
         let size = ((1 << 17) / depth).max(1).next_multiple_of(TILE_ROWS);
         let tasks = words.chunks_mut(size * depth).zip(notes.chunks_mut(size * 3));
         let threads = job.threads_for((rows * depth) as f64);
         job.for_each(threads, tasks.zip(places.chunks(size)), |((words, notes), places)| {
-            copy_lanes(&self.words, depth, places, words);
-            copy_lanes(&self.notes, 3, places, notes);
+            for (to, &place) in places.iter().enumerate() {
+                let (mut source, mut from) = (0, place as usize);
+                while from >= sources[source].room() {
+                    (source, from) = (source + 1, from - sources[source].room());
+                }
+                copy_row(depth, (&sources[source].words, from), (words, to));
+                copy_row(3, (&sources[source].notes, from), (notes, to));
+            }
             Ok(())
         })?;
         Ok(Self { words, notes, depth })
@@ -94,16 +107,13 @@ impl Panels {
     }
 }
 
-/// Moves the rows at some places from one set of panels, each of `depth` lines, into another.
-fn copy_lanes<T: Copy>(from: &[T], depth: usize, places: &[u32], to: &mut [T]) {
-    let (from, to) = (from.as_chunks::<PANEL_ROWS>().0, to.as_chunks_mut::<PANEL_ROWS>().0);
-    for (panel, places) in to.chunks_mut(depth).zip(places.chunks(PANEL_ROWS)) {
-        for (lane, &place) in (0..PANEL_ROWS).zip(places) {
-            let source = &from[place as usize / PANEL_ROWS * depth..][..depth];
-            for (line, source) in panel.iter_mut().zip(source) {
-                line[lane] = source[place as usize % PANEL_ROWS];
-            }
-        }
+/// Copies from a place in one set of panels, each of `depth` lines, to a place in another.
+#[inline(always)]
+fn copy_row<T: Copy>(depth: usize, (all, from): (&[T], usize), (out, to): (&mut [T], usize)) {
+    let source = &all.as_chunks::<PANEL_ROWS>().0[from / PANEL_ROWS * depth..][..depth];
+    let target = &mut out.as_chunks_mut::<PANEL_ROWS>().0[to / PANEL_ROWS * depth..][..depth];
+    for (line, source) in target.iter_mut().zip(source) {
+        line[to % PANEL_ROWS] = source[from % PANEL_ROWS];
     }
 }
 

@@ -41,10 +41,17 @@ impl Collection {
         self.segments.iter().map(|segment| segment.info().rows).collect()
     }
 
-    /// How many segments stay as they are when `more` rows come. The first `pinned` always do.
-    pub fn segments_to_keep(&self, mut more: usize, pinned: usize) -> usize {
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// How many segments stay as they are when `more` rows come. The first `pinned` always do, and
+    /// so do those that would take the new segment past `most` rows.
+    pub fn segments_to_keep(&self, mut more: usize, pinned: usize, most: usize) -> usize {
         let (sizes, mut count) = (self.sizes(), self.segments.len());
-        while count > pinned && sizes[count - 1] < SMALL.max(RATIO * more) {
+        let joins =
+            |size: usize, more: usize| size < SMALL.max(RATIO * more) && size + more <= most;
+        while count > pinned && joins(sizes[count - 1], more) {
             count -= 1;
             more += sizes[count];
         }
@@ -68,11 +75,13 @@ impl Collection {
         })
     }
 
-    /// The first `kept` segments, and then those of `later`.
-    pub fn followed_by(&self, kept: usize, later: &Self) -> Result<Self> {
+    /// The first `kept` segments, and then those of `later` but its first `skipped`.
+    pub fn followed_by(&self, kept: usize, later: &Self, skipped: usize) -> Result<Self> {
         ensure!(self.info().width == later.info().width, "the segments must have the same columns");
-        let segments =
-            Vec::from_iter(self.segments.iter().take(kept).chain(&later.segments).cloned());
+        let segments = Vec::from_iter(
+            self.segments.iter().take(kept).chain(later.segments.iter().skip(skipped)).cloned(),
+        );
+        ensure!(!segments.is_empty(), "there must be a segment");
         let rows = segments.iter().map(|segment| segment.info().rows).sum();
         ensure!(rows < NO_ROW as usize, "that makes {rows} rows; the limit is {}", NO_ROW - 1);
         Ok(Self { segments, rows })

@@ -130,6 +130,11 @@ impl<'a> Matrix<'a> {
         self.len() / self.width
     }
 
+    pub fn part(self, rows: std::ops::Range<usize>) -> Self {
+        let own = rows.start * self.width..rows.end * self.width;
+        with_values!(self, |values| Self::new(&values[own], self.width))
+    }
+
     /// The row and the column of a value.
     pub(super) fn position(self, at: usize) -> (usize, usize) {
         (at / self.width, at % self.width)

@@ -126,7 +126,7 @@ pub trait Distance {
 pub struct Metric {
     pub kind: Kind,
     traits: Traits,
-    pub(super) largest_size: f64,
+    pub largest_size: f64,
 }
 
 impl Layout {

@@ -136,6 +136,18 @@ impl Metric {
         Ok(fitted)
     }
 
+    /// Whether a metric that has been [fitted](Metric::fitted) suits these other rows too.
+    pub fn has_room_for(&self, matrix: Matrix, job: &Job) -> Result<bool> {
+        let own = self.with_largest_size(f64::INFINITY).fitted(matrix, job)?;
+        Ok(own.largest_size <= self.largest_size)
+    }
+
+    pub fn with_largest_size(&self, size: f64) -> Self {
+        let mut metric = self.clone();
+        metric.largest_size = size;
+        metric
+    }
+
     /// See [`Distance::for_scanning`].
     pub fn for_scanning(self, rows: Matrix) -> Self {
         with_kind!(self, |kind| kind.for_scanning(rows)).unwrap_or(self)

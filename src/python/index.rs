@@ -14,7 +14,8 @@ use super::sparse::PySparse;
 use super::{Array, Object};
 use crate::collect::{Goal, Request};
 use crate::collection::Collection;
-use crate::index::{Filtered, Index, Queries, Segment, kd};
+use crate::data::StoredRows;
+use crate::index::{Filtered, Index, Queries, Segment, kd, partitioned};
 use crate::parallel::Job;
 use crate::search::Search;
 
@@ -52,9 +53,15 @@ fn as_queries<'a>(queries: &'a Object) -> PyResult<Queries<'a>> {
     })
 }
 
+impl From<Collection> for PyIndex {
+    fn from(collection: Collection) -> Self {
+        Self { searched: collection.simplest(), collection, filter: None }
+    }
+}
+
 impl PyIndex {
     pub fn of(segment: Segment) -> Self {
-        Self { collection: Collection::of(Arc::clone(&segment)), searched: segment, filter: None }
+        Collection::of(segment).into()
     }
 
     /// An index that wraps this one, with the same filter.
@@ -98,8 +105,8 @@ impl PyIndex {
         self.collection.sizes()
     }
 
-    fn segments_to_keep(&self, more: usize, pinned: usize) -> usize {
-        self.collection.segments_to_keep(more, pinned)
+    fn segments_to_keep(&self, more: usize, pinned: usize, most: usize) -> usize {
+        self.collection.segments_to_keep(more, pinned, most)
     }
 
     /// The rows of the segments after the first `kept`, and then any `more`.
@@ -109,9 +116,22 @@ impl PyIndex {
         show_rows(py, py.detach(|| self.collection.rows_after(kept, more))?).map(Bound::unbind)
     }
 
-    fn followed_by(&self, kept: usize, later: &Self) -> PyResult<Self> {
-        let collection = self.collection.followed_by(kept, &later.collection)?;
-        Ok(Self { searched: collection.simplest(), collection, filter: None })
+    #[pyo3(signature = (kept, later, skipped=0))]
+    fn followed_by(&self, kept: usize, later: &Self, skipped: usize) -> PyResult<Self> {
+        Ok(self.collection.followed_by(kept, &later.collection, skipped)?.into())
+    }
+
+    /// One segment of some ascending rows, in the first segment's buckets, if that can be had.
+    fn refreshed(&self, rows: &Object, options: &Options) -> PyResult<Option<Self>> {
+        let (py, rows) = (rows.py(), ascending(rows, self.shape().0)?);
+        let first = &*self.collection.segments()[0];
+        let kept = &rows[..rows.partition_point(|&row| (row as usize) < first.info().rows)];
+        options.run(py, |job| match self.collection.take(&rows, job)? {
+            StoredRows::Dense(all) => {
+                Ok(partitioned::refresh(first, kept, all, job)?.map(Self::of))
+            }
+            StoredRows::Sparse(_) => Ok(None),
+        })
     }
 
     /// Copies of some rows, given in ascending order.

@@ -59,7 +59,8 @@ impl Codes {
 
     /// Those at some ascending places.
     pub fn only(&self, places: &[u32], job: &Job) -> Result<Self> {
-        let bytes = self.bytes.as_ref().map(|panels| panels.only(places, job)).transpose()?;
+        let bytes =
+            self.bytes.as_ref().map(|panels| Panels::gather(&[panels], places, job)).transpose()?;
         Ok(Self { scaler: self.scaler.clone(), bytes, ..*self })
     }
 }

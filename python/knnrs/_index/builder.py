@@ -66,7 +66,7 @@ class Builder:
         return {}
 
     def segments_to_keep(self, core: _knnrs.Index, more: int) -> int:
-        return core.segments_to_keep(more, self.pinned)
+        return core.segments_to_keep(more, self.pinned, 2**32)
 
     def build(self, space: Space, rows: Any, stored: Stored = None) -> Snapshot:
         core, details = self.first_segment(space, rows, stored)

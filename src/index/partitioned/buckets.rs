@@ -9,7 +9,7 @@ use super::centroids::{Centroids, unsupported};
 use super::kmeans::Lists;
 use crate::codec::{Panels, with_byte_tile};
 use crate::collect::{Collector, RowFilter};
-use crate::data::ScanOrder;
+use crate::data::{NO_ROW, ScanOrder};
 use crate::metric::{Bound, Norm, Points, Table};
 use crate::prelude::*;
 use crate::scan::Screen;
@@ -23,14 +23,50 @@ pub struct Buckets {
     starts: Buffer<u32>,
 }
 
+fn packed(table: Table, centroids: &Centroids, job: &Job) -> Result<Panels> {
+    with_byte_tile!(centroids.bound, |tile| Panels::new(tile, table, &centroids.scaler, job))
+        .ok_or_else(unsupported)?
+}
+
 impl Buckets {
     /// With several tables, each row is in several lists.
     pub fn new(points: Points, centroids: &Centroids, lists: Lists, job: &Job) -> Result<Self> {
         let order = ScanOrder::listed(lists.rows, points.matrix.rows());
-        let (table, scaler) = (Table { points, order: &order }, &centroids.scaler);
-        let panels = with_byte_tile!(centroids.bound, |tile| Panels::new(tile, table, scaler, job));
-        let panels = panels.ok_or_else(unsupported)??;
+        let panels = packed(Table { points, order: &order }, centroids, job)?;
         Ok(Self { panels, order, starts: lists.starts.into() })
+    }
+
+    /// The buckets of other `points`. `numbers` gives each of our rows' number among those, if it
+    /// is still there. Each of the `arrivals` is a bucket, and a new row for it.
+    pub fn refreshed(
+        &self,
+        numbers: &[u32],
+        arrivals: impl Iterator<Item = (u32, u32)> + Clone,
+        points: Points,
+        centroids: &Centroids,
+        job: &Job,
+    ) -> Result<Self> {
+        let (mut bounds, mut new) =
+            (filled(0, self.starts.len())?, filled(0, arrivals.clone().count())?);
+        counting_sort(arrivals, &mut bounds[1..], |slot, row| new[slot] = row);
+        let new = ScanOrder::listed(new, usize::MAX);
+        let panels = packed(Table { points, order: &new }, centroids, job)?;
+        let (mut rows, mut places, mut starts) = (Vec::new(), Vec::new(), vec![0]);
+        rows.try_reserve_exact(self.order.len() + new.len())?;
+        places.try_reserve_exact(self.order.len() + new.len())?;
+        for (bucket, arrived) in (0..).zip(bounds.windows(2)) {
+            let old = self.places(bucket).map(|place| (numbers[self.order.row(place)], place));
+            let arrived = arrived[0] as usize..arrived[1] as usize;
+            let arrived = arrived.map(|at| (new.row(at) as u32, self.panels.room() + at));
+            for (row, place) in old.filter(|old| old.0 != NO_ROW).chain(arrived) {
+                rows.push(row);
+                places.push(place as u32);
+            }
+            starts.push(rows.len() as u32);
+        }
+        let order = ScanOrder::listed(rows, points.matrix.rows());
+        let panels = Panels::gather(&[&self.panels, &panels], &places, job)?;
+        Ok(Self { panels, order, starts: starts.into() })
     }
 
     /// The buckets of only some of the `count` rows.
@@ -38,7 +74,7 @@ impl Buckets {
         let (places, order) = self.order.only(rows, count)?;
         let moved = |&start: &u32| places.partition_point(|&place| place < start) as u32;
         let starts = Vec::from_iter(self.starts.iter().map(moved)).into();
-        Ok(Self { panels: self.panels.only(&places, job)?, order, starts })
+        Ok(Self { panels: Panels::gather(&[&self.panels], &places, job)?, order, starts })
     }
 
     fn places(&self, bucket: u32) -> Range<usize> {

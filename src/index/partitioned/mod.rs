@@ -10,6 +10,7 @@ mod hashing;
 mod kmeans;
 mod partition;
 mod probe;
+mod refresh;
 mod tune;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use kmeans::{Clusters, Lists};
 use partition::Partition;
 pub use partition::Scheme;
 use probe::ProbingBatch;
+pub use refresh::refresh;
 use tune::Tuner;
 
 use super::{Batch, FilteredWork, Flat, Index, Info, Queries, Segment};
@@ -89,11 +91,10 @@ impl Tuned {
     }
 }
 
-/// The buckets, and the ways to choose among them.
+/// What chooses among the buckets. It stays the same while rows come and go.
 struct Tables {
     partition: Partition,
     centroids: Centroids,
-    buckets: Buckets,
     tuned: Tuned,
 }
 
@@ -101,6 +102,7 @@ struct Partitioned {
     exact: Arc<Flat>,
     metric: Metric,
     tables: Arc<Tables>,
+    all_buckets: Arc<Buckets>,
     /// If `exact` looks at only some rows, the buckets of those.
     restricted: Option<Lazy<Buckets>>,
 }
@@ -111,7 +113,7 @@ impl Partitioned {
     }
 
     fn buckets(&self, job: &Job) -> Result<&Buckets> {
-        let (all, count) = (&self.tables.buckets, self.info().rows);
+        let (all, count) = (&*self.all_buckets, self.info().rows);
         let Some(own) = &self.restricted else { return Ok(all) };
         own.get_or_make(job, || all.only(self.exact.listed(), count, job))
     }
@@ -167,9 +169,10 @@ pub fn build(
         partition.keep_tables(tuned.copies);
     }
     let lists = Lists::new(&homes[..tuned.copies], 1, centroids.count, job)?;
-    let buckets = Buckets::new(points, &centroids, lists, job)?;
-    let tables = Arc::new(Tables { partition, centroids, buckets, tuned: tuned.clone() });
-    let index = Partitioned { exact: Arc::new(exact), metric, tables, restricted: None };
+    let all_buckets = Arc::new(Buckets::new(points, &centroids, lists, job)?);
+    let tables = Arc::new(Tables { partition, centroids, tuned: tuned.clone() });
+    let index =
+        Partitioned { exact: Arc::new(exact), metric, tables, all_buckets, restricted: None };
     Ok((Arc::new(index), Some(tuned)))
 }
 
@@ -204,7 +207,8 @@ impl Index for Partitioned {
     fn only(self: Arc<Self>, rows: &[u32], _: &Job) -> Result<Option<Segment>> {
         let exact = Arc::new(Arc::clone(&self.exact).restricted(rows)?);
         let (metric, tables) = (self.metric.clone(), Arc::clone(&self.tables));
-        Ok(Some(Arc::new(Self { exact, metric, tables, restricted: Some(Lazy::default()) })))
+        let (all_buckets, restricted) = (Arc::clone(&self.all_buckets), Some(Lazy::default()));
+        Ok(Some(Arc::new(Self { exact, metric, tables, all_buckets, restricted })))
     }
 
     fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {

@@ -5,7 +5,7 @@
 //! `k`. That fails where the filter follows position, and takes more than its share of the rows near
 //! the query. Such a query is noticed, and is searched exactly.
 
-use super::{Centroids, Partitioned};
+use super::{Centroids, Partitioned, Tables};
 use crate::collect::{Collector, Request};
 use crate::data::Matrix;
 use crate::index::cost::ProbingCosts;
@@ -35,6 +35,31 @@ pub struct ProbingBatch<'a> {
     rounds: Vec<Round>,
 }
 
+impl Tables {
+    /// The first `count` buckets that each of some points, of this `width`, would probe.
+    pub(super) fn choose(
+        &self,
+        points: &[f64],
+        width: usize,
+        count: usize,
+        job: &Job,
+    ) -> Result<Vec<u32>> {
+        let mut probes = filled(0, points.len() / width * count)?;
+        let (mut keys, mut spare, mut entries) = (Vec::new(), Default::default(), Vec::new());
+        self.centroids.measure(points, width, job, &mut |number, squares| {
+            let (point, chosen) =
+                (&points[number * width..], &mut probes[number * count..][..count]);
+            dispatch!(job.level, |_simd| {
+                self.centroids.keys(squares, self.tuned.spread_share, &mut keys);
+                let copies = self.tuned.copies;
+                self.partition.prioritise_own(job.level, point, &mut keys, copies, &mut spare);
+                places_of_smallest(&keys, Centroids::LEAST_KEY, chosen, &mut entries);
+            });
+        })?;
+        Ok(probes)
+    }
+}
+
 impl<'a> ProbingBatch<'a> {
     /// There is none if exact search is needed, or cheaper.
     pub fn new(index: &'a Partitioned, request: Request<'a>) -> Result<Option<Self>> {
@@ -59,24 +84,6 @@ impl<'a> ProbingBatch<'a> {
         Ok((!rounds.is_empty()).then_some(Self { index, queries, share, rounds }))
     }
 
-    /// So many buckets for each of the queries' points.
-    fn choose(&self, points: &[f64], count: usize, job: &Job) -> Result<Vec<u32>> {
-        let (tables, width) = (&*self.index.tables, self.index.points().width());
-        let mut probes = filled(0, points.len() / width * count)?;
-        let (mut keys, mut spare, mut entries) = (Vec::new(), Default::default(), Vec::new());
-        tables.centroids.measure(points, width, job, &mut |number, squares| {
-            let (point, chosen) =
-                (&points[number * width..], &mut probes[number * count..][..count]);
-            dispatch!(job.level, |_simd| {
-                tables.centroids.keys(squares, tables.tuned.spread_share, &mut keys);
-                let copies = tables.tuned.copies;
-                tables.partition.prioritise_own(job.level, point, &mut keys, copies, &mut spare);
-                places_of_smallest(&keys, Centroids::LEAST_KEY, chosen, &mut entries);
-            });
-        })?;
-        Ok(probes)
-    }
-
     /// Serves the `open` ones of some queries, and returns those that it could not.
     fn run(
         &self,
@@ -87,18 +94,17 @@ impl<'a> ProbingBatch<'a> {
     ) -> Result<Vec<usize>> {
         let (index, width) = (self.index, self.index.points().width());
         let mut probes = if open.len() == collectors.len() {
-            self.choose(points, round.probes, job)?
+            index.tables.choose(points, width, round.probes, job)?
         } else {
             let own = open.iter().map(|&number| &points[number * width..][..width]);
-            self.choose(&Vec::from_iter(own).concat(), round.probes, job)?
+            index.tables.choose(&Vec::from_iter(own).concat(), width, round.probes, job)?
         };
         let (mut tried, mut left) = (Vec::new(), Vec::new());
         for (at, &number) in open.iter().enumerate() {
             let (own, filter) =
                 (at * round.probes..(at + 1) * round.probes, collectors[number].filter);
             let sample = (48.0 / self.share) as usize;
-            let share =
-                index.tables.buckets.share(&probes[own.clone()], filter.selection(), sample);
+            let share = index.all_buckets.share(&probes[own.clone()], filter.selection(), sample);
             if share < LEAST_LOCAL_SHARE * self.share {
                 left.push(number);
             } else {
