@@ -1,6 +1,7 @@
 //! The shifted, scaled `f32` coordinates that the screens work in.
 
 use super::tile::Scaled;
+use crate::data::built::{Export, Import};
 use crate::data::scattered;
 use crate::metric::{Bound, Norm, Points, Role};
 use crate::prelude::*;
@@ -59,6 +60,17 @@ impl Normalization {
         };
         sample.iter().all(|value| value.fract() == 0.0).then_some(())?;
         Some(Self { centre: (0..width).map(middle).collect::<Option<_>>()?, scale: 1.0 / 127.0 })
+    }
+
+    pub fn export<'a>(&'a self, name: &str, out: &mut Export<'a>) {
+        out.put(format!("{name}.centre"), &self.centre);
+        out.put_copy(format!("{name}.scale"), &[self.scale]);
+    }
+
+    pub fn import(name: &str, axes: usize, from: &mut Import) -> Result<Self> {
+        let centre = from.take_exactly(&format!("{name}.centre"), axes)?.to_vec();
+        let [scale] = from.take_array(&format!("{name}.scale"))?;
+        Ok(Self { centre, scale })
     }
 
     /// Room for one point.

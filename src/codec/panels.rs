@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Normalization;
 use super::tile::{Line, Notes, PANEL_ROWS, Probe, Stripe, TILE_ROWS, Tile};
+use crate::data::built::{Export, Import};
 use crate::metric::{Role, Table};
 use crate::prelude::*;
 
@@ -55,6 +56,24 @@ impl Panels {
             Ok(())
         })?;
         Ok(panels)
+    }
+
+    /// A row's codes mean the same on every instruction set.
+    pub fn export<'a>(&'a self, name: &str, out: &mut Export<'a>) {
+        out.put(format!("{name}.words"), &self.words);
+        out.put(format!("{name}.notes"), &self.notes);
+    }
+
+    /// What [`Panels::new`] made of so many rows and axes.
+    pub fn import<T: Tile>(
+        _: T,
+        name: &str,
+        [rows, axes]: [usize; 2],
+        from: &mut Import,
+    ) -> Result<Self> {
+        let (rows, depth) = ((rows + TILE_ROWS).next_multiple_of(TILE_ROWS), depth::<T>(axes));
+        let words = from.take_exactly(&format!("{name}.words"), rows * depth)?;
+        Ok(Self { words, notes: from.take_exactly(&format!("{name}.notes"), rows * 3)?, depth })
     }
 
     /// The number of places, with those that pad the end.

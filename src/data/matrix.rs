@@ -130,6 +130,13 @@ impl<'a> Matrix<'a> {
         self.len() / self.width
     }
 
+    /// Whether both are the same values in the same memory.
+    pub fn is(self, other: Self) -> bool {
+        std::mem::discriminant(&self.values) == std::mem::discriminant(&other.values)
+            && (self.len(), self.width) == (other.len(), other.width)
+            && (self.len() == 0 || std::ptr::eq(self.row_bytes(0), other.row_bytes(0)))
+    }
+
     pub fn part(self, rows: std::ops::Range<usize>) -> Self {
         let own = rows.start * self.width..rows.end * self.width;
         with_values!(self, |values| Self::new(&values[own], self.width))

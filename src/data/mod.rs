@@ -1,6 +1,7 @@
 //! Rows of numbers: views, checks and storage.
 
 mod buffer;
+pub mod built;
 mod domain;
 mod half;
 mod linear;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::built::{Export, Import, are_below, fits};
 use super::{Buffer, Matrix, NO_ROW, filled, scattered};
 use crate::error::Result;
 use crate::parallel::Job;
@@ -135,6 +136,27 @@ impl ScanOrder {
         (self.len, self.rows) = (firsts.len(), firsts.into());
         self.next_duplicate = Arc::new(next_duplicate.into());
         Ok(())
+    }
+
+    pub fn export<'a>(&'a self, name: &str, out: &mut Export<'a>) {
+        out.put(format!("{name}.order"), &self.rows);
+        out.put(format!("{name}.duplicates"), &self.next_duplicate);
+        out.put_copy(format!("{name}.shuffled"), &[u8::from(self.shuffled)]);
+    }
+
+    /// For a table of `count` rows.
+    pub fn import(name: &str, count: usize, from: &mut Import) -> Result<Self> {
+        let rows: Buffer<u32> = from.take(&format!("{name}.order"))?;
+        let next: Buffer<u32> = from.take(&format!("{name}.duplicates"))?;
+        let [shuffled]: [u8; 1] = from.take_array(&format!("{name}.shuffled"))?;
+        // A chain of duplicates that only ascends has an end.
+        let ascends =
+            |(&next, row): (&u32, u32)| next == NO_ROW || (row < next && (next as usize) < count);
+        let chains_end =
+            next.is_empty() || (next.len() == count && next.iter().zip(0..).all(ascends));
+        fits(name, chains_end && are_below(&rows, count) && rows.len() < NO_ROW as usize)?;
+        let (len, next_duplicate) = (if rows.is_empty() { count } else { rows.len() }, next.into());
+        Ok(Self { len, rows, next_duplicate, shuffled: shuffled != 0, repeats: len > count })
     }
 
     #[allow(clippy::len_without_is_empty)]

@@ -1,5 +1,6 @@
 //! Rows that are mostly zeros.
 
+use super::built::are_below;
 use super::{Buffer, filled};
 use crate::error::{Result, ensure};
 use crate::parallel::Job;
@@ -7,7 +8,7 @@ use crate::parallel::Job;
 /// Compressed rows. Each has distinct columns, which ascend unless the rows are those of a graph.
 pub struct Sparse {
     /// Where each row starts, and where the last ends.
-    pub starts: Vec<usize>,
+    pub starts: Buffer<usize>,
     pub columns: Buffer<u32>,
     pub values: Buffer<f64>,
     pub width: usize,
@@ -106,7 +107,8 @@ impl Sparse {
             }
             Ok(())
         })?;
-        let mut rows = Self { starts, columns: own_columns, values: own_values, width };
+        let mut rows =
+            Self { starts: starts.into(), columns: own_columns, values: own_values, width };
         rows.shorten(&lengths, job)?;
         Ok(rows)
     }
@@ -141,6 +143,19 @@ impl Sparse {
             columns[own.clone()].copy_from_slice(row.0);
             values[own].copy_from_slice(row.1);
         }
+        Ok(Self { starts: starts.into(), columns, values, width })
+    }
+
+    /// Arrays that were once a table's own. All that could lead a reader astray is checked.
+    pub fn stored(
+        starts: Buffer<usize>,
+        columns: Buffer<u32>,
+        values: Buffer<f64>,
+        width: usize,
+    ) -> Result<Self> {
+        let are_whole = starts.first() == Some(&0) && starts.last() == Some(&columns.len());
+        let fit = are_whole && starts.is_sorted() && columns.len() == values.len();
+        ensure!(fit && width <= u32::MAX as usize && are_below(&columns, width), "{MALFORMED}");
         Ok(Self { starts, columns, values, width })
     }
 

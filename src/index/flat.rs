@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task, by_query};
 use crate::collect::{Collector, Request};
+use crate::data::built::{Export, Import};
 use crate::data::{Matrix, Rows, ScanOrder, StoredRows};
 use crate::metric::{Bound, Metric, Points, Role, Table};
 use crate::parallel::Lazy;
@@ -36,6 +37,23 @@ impl Flat {
         let listed = ScanOrder::in_order(rows.matrix().rows());
         let metric = metric.for_scanning(rows.matrix());
         Self { rows, metric, listed, whole: None, queries_seen: 0.into(), packed: Lazy::default() }
+    }
+
+    /// The reverse of [`Index::export`]. The `metric` need not have been fitted.
+    pub fn import(rows: Arc<dyn Rows>, metric: &Metric, from: &mut Import) -> Result<Self> {
+        let [size] = from.take_array("largest_size")?;
+        let mut flat = Self::new(rows, metric.with_largest_size(size));
+        if from.has("codes.order") {
+            let order = ScanOrder::import("codes", flat.matrix().rows(), from)?;
+            let points = Points { matrix: flat.matrix(), metric: &flat.metric };
+            let codes = Codes::import("codes", Table { points, order: &order }, from)?;
+            flat.packed = (order, codes).into();
+        }
+        Ok(flat)
+    }
+
+    pub fn largest_size(&self) -> f64 {
+        self.metric.largest_size
     }
 
     /// See [`Index::only`].
@@ -126,6 +144,14 @@ impl Index for Flat {
     fn warm(&self, job: &Job) -> Result<()> {
         let points = Points { matrix: self.matrix(), metric: &self.metric };
         if Codes::suit(points, self.listed.len(), 1) { self.pack(job).map(drop) } else { Ok(()) }
+    }
+
+    fn export<'a>(&'a self, out: &mut Export<'a>) {
+        out.put_copy("largest_size", &[self.largest_size()]);
+        if let Some((order, codes)) = self.packed.get().filter(|packed| !packed.1.is_streamed) {
+            order.export("codes", out);
+            codes.export("codes", out);
+        }
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {

@@ -24,6 +24,7 @@ pub use flat::Flat;
 
 pub use crate::collect::Queries;
 use crate::collect::{Collector, Request};
+use crate::data::built::Export;
 use crate::data::{Domain, StoredRows};
 use crate::prelude::*;
 
@@ -75,6 +76,9 @@ pub trait Index: Any + Send + Sync {
     fn warm(&self, _job: &Job) -> Result<()> {
         Ok(())
     }
+
+    /// Adds what has been built. With the rows, it gives the same index again at once.
+    fn export<'a>(&'a self, _out: &mut Export<'a>) {}
 
     /// Whether [`Index::only`] would be quicker than skipping the rows that are not selected.
     fn restricting_pays(&self, _work: FilteredWork) -> bool {

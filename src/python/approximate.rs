@@ -6,6 +6,8 @@ use super::arrays::{matrix, slice};
 use super::call::Options;
 use super::index::PyIndex;
 use super::metric::PyMetric;
+use super::rows::NewRows;
+use super::saved;
 use super::{Array, Object, named};
 use crate::data::Linear;
 use crate::index::partitioned::{self, *};
@@ -21,7 +23,7 @@ fn linear((weights, offsets): &Map) -> PyResult<Linear> {
 }
 
 /// [`Tuned`] as the dict that is stored.
-#[derive(FromPyObject, IntoPyObject)]
+#[derive(Clone, FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
 pub struct PyTuned {
     copies: usize,
@@ -56,18 +58,34 @@ pub struct Training<'py> {
     storage: String,
     random_state: u64,
     tuned: Option<PyTuned>,
+    built: Option<saved::Built<'py>>,
 }
 
 fn build(training: Training, scheme: Scheme, options: &Options) -> PyResult<Built> {
     use Storage::*;
-    let Training { rows, metric, recall, k, probes, storage, random_state: seed, tuned } = training;
+    let Training { rows, metric, recall, k, probes, storage, random_state: seed, tuned, built } =
+        training;
+    if let (Some(built), Some(tuned)) = (built, &tuned) {
+        let (own, mut arrays, metric) = (built.rows(&rows)?, built.arrays()?, metric.0.dense()?);
+        let index = options.run(rows.py(), |job| {
+            partitioned::import(
+                own.checked(metric, job)?,
+                metric,
+                scheme,
+                tuned.clone().into(),
+                &mut arrays,
+            )
+        })?;
+        return Ok((PyIndex::of(index), Some(tuned.clone())));
+    }
+    let new = NewRows::of(&rows)?;
     let choices = [("all", AllTables), ("first", FirstTables), ("nearest", Nearest)];
     let (matrix, metric, storage) =
         (matrix(&rows)?, &*metric, named("storage", &storage, &choices)?);
     let target = RecallTarget { recall, k, probes, storage, seed };
     let (index, tuned) = options.run(rows.py(), |job| {
         let metric = metric.fitted(matrix, job)?;
-        let rows = metric.domain.without_limits().copy(matrix, job)?;
+        let rows = new.kept(metric.domain.without_limits(), job)?;
         partitioned::build(rows, metric, scheme, (target, tuned.map(Into::into)), job)
     })?;
     Ok((PyIndex::of(index), tuned.map(Into::into)))

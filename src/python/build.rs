@@ -9,36 +9,55 @@ use super::arrays::{Fresh, check_rows, matrix, slice};
 use super::call::{Options, call_back};
 use super::index::PyIndex;
 use super::metric::PyMetric;
-use super::rows::{BorrowedRows, stored_rows};
+use super::rows::{BorrowedRows, NewRows, stored_rows};
+use super::saved::Built;
 use super::sparse::{PySparse, show_entries};
 use super::{Object, named};
 use crate::data::Rows;
 use crate::index::inverted::Inverted;
 use crate::index::kd::{self, SplitRule, TreeOptions};
 use crate::index::{ExternalDistances, Flat, Queries};
+use crate::parallel::Job;
 
 /// Brute force for dense rows, and an inverted index for sparse ones.
 #[pyfunction]
+#[pyo3(signature = (rows, metric, copy, options, built=None))]
 pub fn flat_index(
     rows: &Object,
     metric: &PyMetric,
     copy: bool,
     options: &Options,
+    built: Option<Built>,
 ) -> PyResult<PyIndex> {
     let py = rows.py();
     if let Ok(rows) = rows.cast::<PySparse>() {
         let (rows, metric) = (Arc::clone(&rows.get().0), metric.0.sparse()?.clone());
-        let index = options.run(py, |job| Inverted::new(rows, metric, "X", job))?;
+        let built =
+            built.map(|built| built.arrays().map(|arrays| (arrays, built.1))).transpose()?;
+        let index = options.run(py, |job| match built {
+            None => Inverted::new(rows, metric, "X", job),
+            Some((mut arrays, is_mapped)) => {
+                if !is_mapped {
+                    metric.domain(rows.width).check_sparse(&rows, job)?;
+                }
+                Inverted::import(rows, metric, &mut arrays)
+            }
+        })?;
         return Ok(PyIndex::of(Arc::new(index)));
     }
-    let matrix = matrix(rows)?;
+    if let Some(built) = built {
+        let (rows, mut arrays, metric) = (built.rows(rows)?, built.arrays()?, metric.0.dense()?);
+        let import = |job: &Job| Flat::import(rows.checked(metric, job)?, metric, &mut arrays);
+        return Ok(PyIndex::of(Arc::new(options.run(py, import)?)));
+    }
+    let (matrix, new) = (matrix(rows)?, NewRows::of(rows)?);
     let borrowed = (!copy).then(|| BorrowedRows::new(rows)).transpose()?;
     options.run(py, |job| {
         let metric = metric.fitted(matrix, job)?;
         let domain = metric.domain.without_limits();
         let rows: Arc<dyn Rows> = match borrowed {
             Some(rows) => domain.check(matrix, job).map(|()| Arc::new(rows))?,
-            None => domain.copy(matrix, job)?,
+            None => new.kept(domain, job)?,
         };
         Ok(PyIndex::of(Arc::new(Flat::new(rows, metric))))
     })
@@ -58,11 +77,13 @@ pub struct TreeParams {
 }
 
 #[pyfunction]
+#[pyo3(signature = (rows, metric, given, options, built=None))]
 pub fn tree_index(
     rows: &Object,
     metric: &PyMetric,
     given: TreeParams,
     options: &Options,
+    built: Option<Built>,
 ) -> PyResult<PyIndex> {
     use SplitRule::*;
     let (matrix, rules) =
@@ -76,6 +97,11 @@ pub fn tree_index(
         eps: given.eps,
         periods: given.boxsize.unwrap_or_default(),
     };
+    if let Some(built) = built {
+        let (own, mut arrays, metric) = (built.rows(rows)?, built.arrays()?, metric.0.dense()?);
+        let import = |job: &Job| kd::import(own.checked(metric, job)?, metric, tree, &mut arrays);
+        return options.run(rows.py(), import).map(PyIndex::of);
+    }
     options.run(rows.py(), |job| {
         kd::build(matrix, metric.fitted(matrix, job)?, tree, job).map(PyIndex::of)
     })

@@ -1,5 +1,6 @@
 //! Growing and searching a collection.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use numpy::{PyArray1, PyUntypedArray};
@@ -11,7 +12,7 @@ use super::call::Options;
 use super::filter::{Filter, PySelection, ascending, numbers};
 use super::rows::{show_rows, stored_rows};
 use super::sparse::PySparse;
-use super::{Array, Object};
+use super::{Array, Object, saved};
 use crate::collect::{Goal, Request};
 use crate::collection::Collection;
 use crate::data::StoredRows;
@@ -31,7 +32,7 @@ pub struct PyIndex {
 /// A query and its `k`.
 type Traced = Option<(Vec<f64>, usize)>;
 /// Each split's axis and value, each row's leaf, and the visited leaves.
-type TreeParts = (Vec<(u32, f64)>, Vec<u32>, Vec<usize>);
+type TreeParts = (Vec<(u64, f64)>, Vec<u32>, Vec<usize>);
 
 /// An index and its queries, with the number of neighbours that each gets, or else their radii.
 #[derive(FromPyObject)]
@@ -132,6 +133,18 @@ impl PyIndex {
             }
             StoredRows::Sparse(_) => Ok(None),
         })
+    }
+
+    /// The rows of each segment, and what it has built.
+    fn export<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<Vec<(Object<'py>, HashMap<String, Object<'py>>)>> {
+        let each = |segment: &Segment| {
+            let rows = show_rows(py, py.detach(|| segment.rows())?)?;
+            Ok((rows, saved::export(py, Arc::clone(segment))?))
+        };
+        self.collection.segments().iter().map(each).collect()
     }
 
     /// Copies of some rows, given in ascending order.

@@ -95,6 +95,11 @@ impl PyMetric {
         Ok(Self(AnyMetric::Dense(options.run(rows.py(), |job| self.fitted(matrix, job))?)))
     }
 
+    /// The same, from the largest size that an index has stored.
+    fn with_largest_size(&self, size: f64) -> PyResult<Self> {
+        Ok(Self(AnyMetric::Dense(self.0.dense()?.with_largest_size(size))))
+    }
+
     /// Fails unless the metric takes these dense rows.
     fn check(&self, rows: &Object, name: &str, options: &Options) -> PyResult<()> {
         let (matrix, metric) = (matrix(rows)?, self.0.dense()?);

@@ -12,6 +12,7 @@ mod merge;
 mod metric;
 mod predict;
 mod rows;
+mod saved;
 mod sparse;
 mod tuning;
 
@@ -90,10 +91,14 @@ mod _knnrs {
         merge::merge,
         metric::{PyMetric, idf, metrics},
         predict::{PySummary, PyWeighting, contributions, predict},
+        saved::crc32,
         simd_level, simd_levels,
         sparse::PySparse,
         tuning::losses,
     };
+
+    #[pymodule_export]
+    const LAYOUT: u32 = crate::data::built::LAYOUT;
 
     #[pymodule_export]
     #[allow(non_upper_case_globals)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 
-use super::arrays::{Fresh, slice};
+use super::arrays::{Fresh, lent, slice, view};
 use super::call::Options;
 use super::{Array, Object};
 use crate::data::{Entries, Sparse};
@@ -27,6 +27,32 @@ impl PySparse {
             options.run(py, |job| Sparse::new(parts, width, is_graph, job))
         };
         Ok(Self(Arc::new(rows?)))
+    }
+
+    /// From the arrays that `stored_arrays` gave, which are kept and not copied.
+    #[staticmethod]
+    fn stored(data: &Object, indices: &Object, indptr: &Object, width: usize) -> PyResult<Self> {
+        let (starts, columns, values) = (lent(indptr)?, lent(indices)?, lent(data)?);
+        Ok(Self(Arc::new(data.py().detach(|| Sparse::stored(starts, columns, values, width))?)))
+    }
+
+    /// Read-only views of the values, the columns and the starts.
+    fn stored_arrays<'py>(own: &Bound<'py, Self>) -> PyResult<[Object<'py>; 3]> {
+        let Sparse { starts, columns, values, .. } = &*own.get().0;
+        // SAFETY: this object holds the arrays, which never move.
+        unsafe {
+            Ok([
+                view(values, &[values.len()], own, false)?,
+                view(columns, &[columns.len()], own, false)?,
+                view(starts, &[starts.len()], own, false)?,
+            ])
+        }
+    }
+
+    /// The same rows with more columns.
+    fn widened(&self, width: usize) -> PyResult<Self> {
+        let rows = (0..self.0.rows()).map(|row| self.0.row(row));
+        Ok(Self(Arc::new(Sparse::of(rows, width.max(self.0.width))?)))
     }
 
     #[getter]

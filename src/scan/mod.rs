@@ -21,6 +21,7 @@ pub use screen::Screen;
 use crate::codec::{MOST_AXES, Normalization, Panels, bits, tile, with_byte_tile, with_float_tile};
 use crate::collect::Collector;
 use crate::data::ScanOrder;
+use crate::data::built::{Export, Import};
 use crate::metric::{Bound, Norm, Points, Table};
 use crate::prelude::*;
 
@@ -35,7 +36,7 @@ pub struct Codes {
     scaler: Normalization,
     bytes: Option<Panels>,
     /// Whether the codes are made afresh for each block of queries, and not kept.
-    is_streamed: bool,
+    pub is_streamed: bool,
 }
 
 impl Codes {
@@ -55,6 +56,20 @@ impl Codes {
             bound => with_byte_tile!(bound, |tile| Panels::new(tile, table, &scaler, job)?),
         };
         Ok(Self { scaler, bytes, is_streamed })
+    }
+
+    pub fn export<'a>(&'a self, name: &str, out: &mut Export<'a>) {
+        self.scaler.export(name, out);
+        self.bytes.iter().for_each(|panels| panels.export(name, out));
+    }
+
+    pub fn import(name: &str, table: Table, from: &mut Import) -> Result<Self> {
+        let shape = [table.order.len(), table.points.axes()];
+        let bytes = match table.points.metric.bound {
+            Bound::Bits(sets) => Some(Panels::import(bits::Common(sets), name, shape, from)?),
+            bound => with_byte_tile!(bound, |tile| Panels::import(tile, name, shape, from)?),
+        };
+        Ok(Self { scaler: Normalization::import(name, shape[1], from)?, bytes, is_streamed: false })
     }
 
     /// Those at some ascending places.

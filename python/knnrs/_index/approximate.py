@@ -82,7 +82,7 @@ class PartitionBuilder(Builder):
         if is_exact:
             return self.segment(space, rows), Partitioning(draws, None, metric)
         training = {"rows": rows, "metric": metric, "storage": draws["storage"], **self.params}
-        training.update(probes=self.given_probes(draws), tuned=tuned)
+        training.update(probes=self.given_probes(draws), tuned=tuned, built=None)
         core, tuned = self.partition(draws, training)
         return core, Partitioning(draws, tuned, metric)
 

@@ -14,6 +14,7 @@ use query::QueryState;
 
 use super::{Batch, FilteredWork, Index, Info, Plan, Queries, Segment, Sharing, Task, by_query};
 use crate::collect::{Collector, Request};
+use crate::data::built::{Export, Import, fits};
 use crate::data::{Sparse, StoredRows};
 use crate::metric::SparseMetric;
 use crate::prelude::*;
@@ -45,6 +46,19 @@ impl Inverted {
         let blocks = job.map(threads, count.div_ceil(size), |block| {
             PostingBlock::new(&rows, block * size..count.min((block + 1) * size), &metric, job)
         })?;
+        Ok(Self { rows, metric, blocks, numbers: Vec::new() })
+    }
+
+    /// The reverse of [`Index::export`].
+    pub fn import(rows: Arc<Sparse>, metric: SparseMetric, from: &mut Import) -> Result<Self> {
+        let (mut blocks, mut end) = (Vec::new(), 0);
+        while end < rows.rows() {
+            let block =
+                PostingBlock::import(&format!("block{}", blocks.len()), end, &metric, from)?;
+            end = block.rows.end;
+            blocks.push(block);
+        }
+        fits("of blocks", end == rows.rows())?;
         Ok(Self { rows, metric, blocks, numbers: Vec::new() })
     }
 
@@ -115,6 +129,12 @@ impl Index for Inverted {
             }
         }
         Ok(())
+    }
+
+    fn export<'a>(&'a self, out: &mut Export<'a>) {
+        for (number, block) in self.blocks.iter().enumerate() {
+            block.export(&format!("block{number}"), out);
+        }
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use crate::data::Sparse;
+use crate::data::built::{Export, Import, are_below, fits};
 use crate::metric::{Role, SparseMetric};
 use crate::prelude::*;
 
@@ -117,6 +118,52 @@ impl PostingBlock {
         })?;
         let least_size = sizes[..rows.len()].iter().copied().fold(f64::INFINITY, f64::min);
         let takes_minimum = metric.takes_minimum();
+        Ok(Self { rows, takes_minimum, numbers, lists, places, values, wholes, sizes, least_size })
+    }
+
+    pub fn export<'a>(&'a self, name: &str, out: &mut Export<'a>) {
+        // For each column: its number, its start, and its end unless it is whole.
+        let mut lists = vec![[0; 3]; self.lists.len()];
+        for (&column, &number) in &self.numbers {
+            lists[number as usize] = match self.lists[number as usize] {
+                List::Postings(start, end) => [column as usize, start, end],
+                List::Whole(start) => [column as usize, start, usize::MAX],
+            };
+        }
+        out.put_copy(format!("{name}.rows"), &[self.rows.len()]);
+        out.put_copy(format!("{name}.lists"), &lists);
+        out.put(format!("{name}.places"), &self.places);
+        out.put(format!("{name}.values"), &self.values);
+        out.put(format!("{name}.wholes"), &self.wholes);
+        out.put(format!("{name}.sizes"), &self.sizes);
+    }
+
+    /// The block whose rows start at `first`.
+    pub fn import(
+        name: &str,
+        first: usize,
+        metric: &SparseMetric,
+        from: &mut Import,
+    ) -> Result<Self> {
+        let [count]: [usize; 1] = from.take_array(&format!("{name}.rows"))?;
+        let places = from.take::<u16>(&format!("{name}.places"))?;
+        fits(name, (1..=BLOCK_ROWS).contains(&count) && are_below(&places, count))?;
+        let values = from.take_exactly(&format!("{name}.values"), places.len())?;
+        let (wholes, height) =
+            (from.take(&format!("{name}.wholes"))?, count.next_multiple_of(STRETCH));
+        let sizes = from.take_exactly::<f64>(&format!("{name}.sizes"), height)?;
+        let stored = from.take::<[usize; 3]>(&format!("{name}.lists"))?;
+        let list = |&[_, start, end]: &[usize; 3]| match end {
+            usize::MAX => fits(name, start.saturating_add(height) <= wholes.len())
+                .map(|()| List::Whole(start)),
+            _ => {
+                fits(name, start <= end && end <= places.len()).map(|()| List::Postings(start, end))
+            }
+        };
+        let lists = stored.iter().map(list).collect::<Result<Vec<_>>>()?;
+        let numbers = HashMap::from_iter(stored.iter().map(|list| list[0] as u32).zip(0..));
+        let least_size = sizes[..count].iter().copied().fold(f64::INFINITY, f64::min);
+        let (rows, takes_minimum) = (first..first + count, metric.takes_minimum());
         Ok(Self { rows, takes_minimum, numbers, lists, places, values, wholes, sizes, least_size })
     }
 

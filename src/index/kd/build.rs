@@ -18,36 +18,49 @@ fn edges<T: Element>(lows: &[T], highs: &[T]) -> (T, T) {
 }
 
 impl<T: Element> KdTree<T> {
-    /// Builds on row-major points.
-    pub fn new(source: &[T], metric: Metric, options: TreeOptions, job: &Job) -> Result<Self> {
+    /// All of a tree of `count` rows but its arrays.
+    pub(super) fn without_points(
+        count: usize,
+        metric: Metric,
+        options: TreeOptions,
+    ) -> Result<Self> {
         let Layout { axes, tail, width, .. } = metric.layout;
         // scikit-learn's words, which programs match.
         let message = "algorithm=\"kd_tree\" does not support 0 < p < 1 for the Minkowski metric. \
                        To resolve this problem either set p >= 1 or algorithm=\"brute\".";
         let norm = metric.tree_norm().ok_or_else(|| invalid(message))?;
-        let shape = Shape::new(source.len() / width, options.leaf_size, options.max_depth);
-        let (rule, seed) = (options.split, options.seed);
-        let (rows, splits) =
-            Splitter { points: source, width, axes, shape, rule, seed }.run(job)?;
-        let mut tree = Self {
+        Ok(Self {
             zero_sums_are_exact: metric.is_norm && norm == Norm::Euclidean,
+            shape: Shape::new(count, options.leaf_size, options.max_depth),
             metric,
             norm,
             tail,
             options,
-            shape,
             width,
             axes,
-            points: Buffer::zeroed(source.len() + BLOCK_ROWS)?,
-            rows: rows.into(),
+            points: Buffer::default(),
+            rows: Buffer::default(),
             places: Default::default(),
             is_restricted: false,
-            splits,
-            boxes: Buffer::zeroed(shape.inner * width * 16)?,
-            uniform: filled(0, shape.inner)?,
+            splits: Buffer::default(),
+            boxes: Buffer::default(),
+            uniform: Buffer::default(),
             given: None,
             narrow: None,
-        };
+        })
+    }
+
+    /// Builds on row-major points.
+    pub fn new(source: &[T], metric: Metric, options: TreeOptions, job: &Job) -> Result<Self> {
+        let (count, rule, seed) = (source.len() / metric.layout.width, options.split, options.seed);
+        let mut tree = Self::without_points(count, metric, options)?;
+        let Self { shape, width, axes, .. } = tree;
+        let (rows, splits) =
+            Splitter { points: source, width, axes, shape, rule, seed }.run(job)?;
+        (tree.rows, tree.splits) = (rows.into(), splits.into());
+        tree.points = Buffer::zeroed(source.len() + BLOCK_ROWS)?;
+        tree.boxes = Buffer::zeroed(shape.inner * width * 16)?;
+        tree.uniform = filled(0, shape.inner)?.into();
         tree.fill_leaves(source, job)?;
         tree.fill_inner_boxes(job)?;
         Ok(tree)

@@ -49,7 +49,7 @@ impl<T: Element> KdTree<T> {
             }
         }
         Ok(Description {
-            splits: self.splits.clone(),
+            splits: self.splits.to_vec(),
             leaves: shape.leaves_of(&self.rows)?,
             visited,
         })

@@ -8,6 +8,7 @@ mod batch;
 mod build;
 mod describe;
 mod packet;
+mod saved;
 mod shape;
 mod sieve;
 mod split;
@@ -16,6 +17,7 @@ mod walk;
 use std::sync::Arc;
 
 pub use describe::{Description, describe};
+pub use saved::import;
 use shape::Shape;
 use sieve::Sieve;
 use split::{Division, Splitter};
@@ -23,6 +25,7 @@ pub use split::{Split, SplitRule};
 
 use super::{Batch, FilteredWork, Index, Info, Queries, Segment, by_query};
 use crate::collect::{Collector, Goal, Request};
+use crate::data::built::Export;
 use crate::data::{Half, Matrix, Owned, Rows, StoredRows, Values, converted};
 use crate::metric::{Form, Metric, Norm, Points, Role};
 use crate::parallel::Lazy;
@@ -77,11 +80,11 @@ pub struct KdTree<T> {
     /// Whether the rows are those that a filter selects from a larger tree.
     is_restricted: bool,
     /// In heap order, from 1.
-    splits: Vec<Split>,
+    splits: Buffer<Split>,
     /// For each inner node and axis, its children's eight lower edges, then their upper ones.
     boxes: Buffer<T>,
     /// For each inner node, the children that hold one point many times, in ascending rows.
-    uniform: Vec<u8>,
+    uniform: Buffer<u8>,
     /// Whether the metric is Euclid's, and no point [has tiny values](has_tiny).
     zero_sums_are_exact: bool,
     /// The rows as they were given, if the points are something else.
@@ -320,6 +323,10 @@ impl<T: Element> Index for KdTree<T> {
             }
         }
         Ok(())
+    }
+
+    fn export<'a>(&'a self, out: &mut Export<'a>) {
+        self.export_arrays(out);
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {

@@ -25,10 +25,11 @@ pub enum SplitRule {
 pub type Division = (Vec<u32>, Vec<Split>);
 
 /// Points at or above `value` on `axis` belong to the right.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Split {
     pub value: f64,
-    pub axis: u32,
+    pub axis: u64,
 }
 
 /// Row-major points, and how to divide them.
@@ -164,7 +165,7 @@ impl<T: Element> Splitter<'_, T> {
             },
         )?;
         let median = split_at_rank(simd, node.entries, middle, spare, job)?;
-        node.splits[node.splits.len() / 2] = Split { value: value(median), axis: axis as u32 };
+        node.splits[node.splits.len() / 2] = Split { value: value(median), axis: axis as u64 };
         Ok(())
     }
 

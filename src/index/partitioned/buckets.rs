@@ -9,6 +9,7 @@ use super::centroids::{Centroids, unsupported};
 use super::kmeans::Lists;
 use crate::codec::{Panels, with_byte_tile};
 use crate::collect::{Collector, RowFilter};
+use crate::data::built::{Export, Import, fits};
 use crate::data::{NO_ROW, ScanOrder};
 use crate::metric::{Bound, Norm, Points, Table};
 use crate::prelude::*;
@@ -67,6 +68,22 @@ impl Buckets {
         let order = ScanOrder::listed(rows, points.matrix.rows());
         let panels = Panels::gather(&[&self.panels, &panels], &places, job)?;
         Ok(Self { panels, order, starts: starts.into() })
+    }
+
+    pub fn export<'a>(&'a self, out: &mut Export<'a>) {
+        self.order.export("buckets", out);
+        self.panels.export("buckets", out);
+        out.put("buckets.starts", &self.starts);
+    }
+
+    /// Of so many buckets.
+    pub fn import(points: Points, count: usize, from: &mut Import) -> Result<Self> {
+        let order = ScanOrder::import("buckets", points.matrix.rows(), from)?;
+        let starts = from.take_exactly::<u32>("buckets.starts", count + 1)?;
+        fits("buckets.starts", starts.is_sorted() && starts[count] as usize == order.len())?;
+        let (bound, shape) = (points.metric.bound, [order.len(), points.axes()]);
+        let panels = with_byte_tile!(bound, |tile| Panels::import(tile, "buckets", shape, from)?);
+        Ok(Self { order, panels: panels.ok_or_else(unsupported)?, starts })
     }
 
     /// The buckets of only some of the `count` rows.

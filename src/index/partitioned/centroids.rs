@@ -3,6 +3,7 @@
 use crate::codec::panels::{self, longest_stripe};
 use crate::codec::tile::*;
 use crate::codec::{MOST_AXES, Normalization, Panels, with_byte_tile};
+use crate::data::built::{Export, Import, fits};
 use crate::data::{Matrix, ScanOrder};
 use crate::metric::{Bound, Metric, Norm, Points, Table};
 use crate::prelude::*;
@@ -45,6 +46,23 @@ impl Centroids {
         let panels = with_byte_tile!(bound, |tile| Panels::new(tile, table, &scaler, job)?);
         let scaled = |spread: &f64| scaler.length(spread.sqrt()).powi(2).min(1e30) as f32;
         let spreads = spreads.iter().map(scaled).collect();
+        Ok(Self { scaler, bound, panels: panels.ok_or_else(unsupported)?, spreads, count })
+    }
+
+    pub fn export<'a>(&'a self, out: &mut Export<'a>) {
+        self.scaler.export("centroids", out);
+        self.panels.export("centroids", out);
+        out.put("centroids.spreads", &self.spreads);
+    }
+
+    /// The first `count` are in use.
+    pub fn import(metric: &Metric, count: usize, from: &mut Import) -> Result<Self> {
+        let (name, bound, axes) = ("centroids", metric.bound, metric.layout.axes);
+        let spreads = from.take::<f32>("centroids.spreads")?.to_vec();
+        fits(name, (1..=spreads.len()).contains(&count))?;
+        let panels =
+            with_byte_tile!(bound, |tile| Panels::import(tile, name, [spreads.len(), axes], from)?);
+        let scaler = Normalization::import(name, axes, from)?;
         Ok(Self { scaler, bound, panels: panels.ok_or_else(unsupported)?, spreads, count })
     }
 

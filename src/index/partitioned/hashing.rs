@@ -1,7 +1,5 @@
 //! The hash families.
 
-use std::hash::BuildHasher;
-
 use crate::data::Linear;
 use crate::metric::{Points, Role};
 use crate::prelude::*;
@@ -117,7 +115,11 @@ impl Hashes {
         hashes.resize(out.len() * self.per_table, 0);
         self.hash(level, point, &mut hashes, scratch);
         for (key, hashes) in out.iter_mut().zip(hashes.chunks(self.per_table)) {
-            *key = foldhash::quality::FixedState::default().hash_one(hashes);
+            // Files hold these keys, so no library's hash will do: it may change with its version.
+            *key = hashes.iter().fold(0, |key, &hash| {
+                let mixed = (key ^ hash as u64).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93).rotate_left(32)
+            });
         }
         scratch.hashes = hashes;
     }

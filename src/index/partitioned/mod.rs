@@ -27,6 +27,7 @@ use tune::Tuner;
 
 use super::{Batch, FilteredWork, Flat, Index, Info, Queries, Segment};
 use crate::collect::Request;
+use crate::data::built::{Export, Import};
 use crate::data::{Matrix, NO_ROW, Rows, StoredRows};
 use crate::metric::{Metric, Points};
 use crate::parallel::Lazy;
@@ -74,6 +75,15 @@ pub struct Tuned {
 }
 
 impl Tuned {
+    /// For one that was stored. `buckets` gives their number, if rows have so many copies.
+    fn check(&self, most_copies: usize, buckets: impl Fn(usize) -> usize) -> Result<()> {
+        ensure!((1..=most_copies).contains(&self.copies), "the tuning does not fit the tables");
+        let allowed = 1..=buckets(self.copies);
+        let fits = self.probes.iter().all(|&[k, probes]| k > 0 && allowed.contains(&probes));
+        ensure!(fits, "the tuning does not fit the buckets");
+        Ok(())
+    }
+
     /// The largest `k` that has probes.
     fn most_k(&self) -> usize {
         self.probes.last().map_or(0, |step| step[0])
@@ -148,11 +158,8 @@ pub fn build(
     }
     let means = Matrix::new(&clusters.centroids, points.axes());
     let mut centroids = Centroids::new(points, means, &clusters.spreads, job)?;
-    if let Some(Tuned { copies, probes, .. }) = &tuned {
-        ensure!((1..=homes.len()).contains(copies), "the tuning does not fit the tables");
-        let allowed = 1..=target.storage.buckets(&partition, *copies);
-        let fits = probes.iter().all(|&[k, probes]| k > 0 && allowed.contains(&probes));
-        ensure!(fits, "the tuning does not fit the buckets");
+    if let Some(tuned) = &tuned {
+        tuned.check(homes.len(), |copies| target.storage.buckets(&partition, copies))?;
     }
     let tuner = {
         let (exact, partition, homes, centroids) = (&exact, &partition, &homes[..], &centroids);
@@ -176,6 +183,28 @@ pub fn build(
     Ok((Arc::new(index), Some(tuned)))
 }
 
+/// The index that [`build`] or [`refresh`] made of these rows. The `metric` need not have been
+/// fitted.
+pub fn import(
+    rows: Arc<dyn Rows>,
+    metric: &Metric,
+    scheme: Scheme,
+    tuned: Tuned,
+    from: &mut Import,
+) -> Result<Segment> {
+    Centroids::check(metric)?;
+    let exact = Arc::new(Flat::import(rows, metric, from)?);
+    let (metric, partition) =
+        (metric.with_largest_size(exact.largest_size()), Partition::import(scheme, from)?);
+    let count = partition.firsts[partition.tables()];
+    tuned.check(partition.tables().min(count), |_| count)?;
+    let centroids = Centroids::import(&metric, count, from)?;
+    let points = Points { matrix: exact.matrix(), metric: &metric };
+    let all_buckets = Arc::new(Buckets::import(points, count, from)?);
+    let tables = Arc::new(Tables { partition, centroids, tuned });
+    Ok(Arc::new(Partitioned { exact, metric, tables, all_buckets, restricted: None }))
+}
+
 impl Index for Partitioned {
     fn info(&self) -> Info {
         self.exact.info()
@@ -197,6 +226,13 @@ impl Index for Partitioned {
 
     fn warm(&self, job: &Job) -> Result<()> {
         self.exact.warm(job)
+    }
+
+    fn export<'a>(&'a self, out: &mut Export<'a>) {
+        self.exact.export(out);
+        self.tables.partition.export(out);
+        self.tables.centroids.export(out);
+        self.all_buckets.export(out);
     }
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::hashing::{Hashes, Scratch, map_points};
+use crate::data::built::{Export, Import, fits};
 use crate::data::{Linear, Matrix};
 use crate::index::kd::{self, Split};
 use crate::metric::{Metric, Norm, Points};
@@ -103,6 +104,46 @@ impl Partition {
             homes.push(own);
         }
         Ok((Self { scheme, finders, firsts }, homes))
+    }
+
+    pub fn export<'a>(&'a self, out: &mut Export<'a>) {
+        for (table, finder) in self.finders.iter().enumerate() {
+            match finder {
+                Finder::Splits(splits) => out.put(format!("table{table}"), splits),
+                Finder::Keys(known) => {
+                    let mut keys = vec![0; known.len()];
+                    known.iter().for_each(|(&key, &bucket)| keys[bucket as usize] = key);
+                    out.put_copy(format!("table{table}"), &keys);
+                }
+            }
+        }
+    }
+
+    pub fn import(scheme: Scheme, from: &mut Import) -> Result<Self> {
+        let (mut finders, mut firsts) = (Vec::new(), vec![0]);
+        for table in 0..scheme.tables() {
+            let name = &format!("table{table}");
+            if table > 0 && !from.has(name) {
+                break;
+            }
+            let (finder, count) = match &scheme {
+                Scheme::Hashing(_) => {
+                    let keys = from.take::<u64>(name)?;
+                    let known = HashMap::from_iter(keys.iter().copied().zip(0..));
+                    fits(name, known.len() == keys.len())?;
+                    (Finder::Keys(known), keys.len())
+                }
+                Scheme::Trees { rotations, .. } => {
+                    let (splits, axes) =
+                        (from.take::<Split>(name)?, rotations[table].outputs as u64);
+                    fits(name, !splits.is_empty() && splits.iter().all(|split| split.axis < axes))?;
+                    (Finder::Splits(splits.to_vec()), splits.len())
+                }
+            };
+            finders.push(finder);
+            firsts.push(firsts[table] + count);
+        }
+        Ok(Self { scheme, finders, firsts })
     }
 
     pub fn tables(&self) -> usize {
