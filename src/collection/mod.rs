@@ -6,13 +6,16 @@
 
 mod batch;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use batch::SegmentBatch;
 
 use crate::collect::Request;
 use crate::data::{NO_ROW, StoredRows};
+use crate::index::inverted::Inverted;
 use crate::index::{Batch, FilteredWork, Index, Info, Queries, Segment, restricted};
+use crate::metric::SparseMetric;
 use crate::prelude::*;
 
 /// Each segment is at least this many times the next.
@@ -64,6 +67,15 @@ impl Collection {
         StoredRows::join(&own.chain(more.map(Ok)).collect::<Result<Vec<_>>>()?)
     }
 
+    /// The same sparse rows, under a metric that has learnt from other documents.
+    pub fn rescored(&self, metric: &SparseMetric) -> Result<Self> {
+        let each = self.segments.iter().map(|segment| {
+            let own = as_inverted(segment).ok_or_else(|| invalid("the rows must be sparse"))?;
+            Ok(Arc::new(own.rescored(metric.clone())) as Segment)
+        });
+        Ok(Self { segments: each.collect::<Result<_>>()?, rows: self.rows })
+    }
+
     /// Each segment, with those of some ascending rows that it has, as it numbers them.
     fn split<'a>(&'a self, mut rows: &'a [u32]) -> impl Iterator<Item = (&'a Segment, Vec<u32>)> {
         let mut end = 0;
@@ -77,21 +89,30 @@ impl Collection {
 
     /// The first `kept` segments, and then those of `later` but its first `skipped`.
     pub fn followed_by(&self, kept: usize, later: &Self, skipped: usize) -> Result<Self> {
-        ensure!(self.info().width == later.info().width, "the segments must have the same columns");
         let segments = Vec::from_iter(
             self.segments.iter().take(kept).chain(later.segments.iter().skip(skipped)).cloned(),
         );
         ensure!(!segments.is_empty(), "there must be a segment");
+        let widths = segments.iter().map(|segment| segment.info().width);
+        // Sparse rows alone can be read as if they were wider.
+        let may_widen = segments.iter().all(|segment| as_inverted(segment).is_some());
+        let fit = widths.is_sorted_by(|a, b| a == b || (may_widen && a < b));
+        ensure!(fit, "the segments must have the same columns");
         let rows = segments.iter().map(|segment| segment.info().rows).sum();
         ensure!(rows < NO_ROW as usize, "that makes {rows} rows; the limit is {}", NO_ROW - 1);
         Ok(Self { segments, rows })
     }
 }
 
+fn as_inverted(segment: &Segment) -> Option<&Inverted> {
+    (&**segment as &dyn Any).downcast_ref()
+}
+
 impl Index for Collection {
     fn info(&self) -> Info {
         let first = self.segments[0].info();
-        Info { rows: self.rows, needs_own_rows: true, ..first }
+        let width = self.segments[self.segments.len() - 1].info().width;
+        Info { rows: self.rows, width, needs_own_rows: true, ..first }
     }
 
     fn rows(&self) -> Result<StoredRows> {

@@ -27,7 +27,7 @@ pub use discrete::{SetRule, Sets};
 pub use formula::Norm;
 pub(crate) use formula::with_norm;
 pub use points::{Points, Table};
-pub use sparse::{Bm25, SparseMetric};
+pub use sparse::SparseMetric;
 
 use formula::{Chebyshev, Euclidean, Manhattan, Power};
 

@@ -26,26 +26,30 @@ pub struct Bm25 {
     k1: f64,
     b: f64,
     mean_length: f64,
-    /// The terms that occur, in ascending order, and the inverse document frequency of each.
+    documents: f64,
+    /// The terms that occur, in ascending order, and how many documents hold each.
     terms: Vec<u32>,
-    idf: Vec<f64>,
+    holders: Vec<f64>,
 }
 
 fn bm25(params: &Params) -> Result<AnyMetric> {
     let (k1, b) = (params.number("k1", 1.5), params.number("b", 0.75));
     let is_valid = (0.0..1e100).contains(&k1) && (0.0..=1.0).contains(&b);
     ensure!(is_valid, "bm25 needs k1 of 0 or more and b from 0 to 1, not {k1:?} and {b:?}");
-    let [terms, idf] = ["terms", "idf"].map(|name| params.array(name).unwrap_or_default());
-    ensure!(terms.len() == idf.len(), "each term needs a frequency");
-    let (terms, idf) = (terms.iter().map(|&term| term as u32).collect(), idf.to_vec());
-    let scoring = Bm25 { k1, b, mean_length: params.number("mean_length", 1.0), terms, idf };
+    let [terms, holders] = ["terms", "holders"].map(|name| params.array(name).unwrap_or_default());
+    ensure!(terms.len() == holders.len(), "each term needs a frequency");
+    let (terms, holders) = (terms.iter().map(|&term| term as u32).collect(), holders.to_vec());
+    let (mean_length, documents) = (params.number("mean_length", 1.0), params.number("count", 0.0));
+    let scoring = Bm25 { k1, b, mean_length, documents, terms, holders };
     Ok(AnyMetric::Sparse(SparseMetric::Bm25(Arc::new(scoring))))
 }
 
 impl Bm25 {
-    /// The inverse document frequency of a term that `holders` of `count` documents hold.
-    pub fn idf(count: f64, holders: f64) -> f64 {
-        libm::log1p((count - holders + 0.5) / (holders + 0.5))
+    /// A term's inverse document frequency.
+    fn idf(&self, term: u32) -> f64 {
+        let holders = self.terms.binary_search(&term).map(|at| self.holders[at]);
+        holders
+            .map_or(0.0, |holders| libm::log1p((self.documents - holders + 0.5) / (holders + 0.5)))
     }
 }
 
@@ -82,7 +86,7 @@ impl SparseMetric {
             Self::Cosine => normalise(simd, out),
             Self::Bm25(scoring) if role == Role::Query => {
                 for (value, column) in out.iter_mut().zip(columns) {
-                    *value *= scoring.terms.binary_search(column).map_or(0.0, |at| scoring.idf[at]);
+                    *value *= scoring.idf(*column);
                 }
             }
             Self::Bm25(scoring) => {
@@ -98,6 +102,11 @@ impl SparseMetric {
             Self::Manhattan | Self::Sets(_) => out.iter().fold(0.0, |sum, value| sum + value.abs()),
             Self::Cosine | Self::Product | Self::Bm25(_) => 0.0,
         }
+    }
+
+    /// The mean length of the documents, on which a row's prepared values depend; or else 1.
+    pub fn mean_length(&self) -> f64 {
+        if let Self::Bm25(scoring) = self { scoring.mean_length } else { 1.0 }
     }
 
     /// Whether any row's size is other than 0.

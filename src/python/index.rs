@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use super::arrays::{Fresh, as_matrix, check_rows, matrix, optional, slice, values_if};
 use super::call::Options;
 use super::filter::{Filter, PySelection, ascending, numbers};
+use super::metric::PyMetric;
 use super::rows::{show_rows, stored_rows};
 use super::sparse::PySparse;
 use super::{Array, Object, saved};
@@ -120,6 +121,10 @@ impl PyIndex {
     #[pyo3(signature = (kept, later, skipped=0))]
     fn followed_by(&self, kept: usize, later: &Self, skipped: usize) -> PyResult<Self> {
         Ok(self.collection.followed_by(kept, &later.collection, skipped)?.into())
+    }
+
+    fn rescored(&self, metric: &PyMetric) -> PyResult<Self> {
+        Ok(self.collection.rescored(metric.0.sparse()?)?.into())
     }
 
     /// One segment of some ascending rows, in the first segment's buckets, if that can be had.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 
-use super::arrays::{Fresh, matrix, slice};
+use super::arrays::{matrix, slice};
 use super::call::Options;
 use super::sparse::PySparse;
 use super::{Array, Object};
@@ -12,7 +12,7 @@ use crate::data::Matrix;
 use crate::error::{Result, ensure};
 use crate::index::inverted::Inverted;
 use crate::index::partitioned::Centroids;
-use crate::metric::{AnyMetric, Bm25, Entry, Form, Metric, Norm, Params, Points, catalog};
+use crate::metric::{AnyMetric, Entry, Form, Metric, Norm, Params, Points, catalog};
 use crate::parallel::Job;
 use crate::scan;
 
@@ -66,12 +66,6 @@ fn capabilities(entry: &Entry) -> Result<Capabilities> {
 #[pyfunction]
 pub fn metrics() -> PyResult<Vec<Capabilities>> {
     Ok(catalog().map(capabilities).collect::<Result<_>>()?)
-}
-
-/// BM25's inverse document frequency, for terms that `holders` of `count` documents hold.
-#[pyfunction]
-pub fn idf(count: f64, holders: &Object) -> PyResult<Array> {
-    Fresh::of(holders.py(), slice(holders)?.iter().map(|&holders| Bm25::idf(count, holders)))
 }
 
 #[pyclass(frozen, name = "Metric", module = "knnrs._knnrs")]

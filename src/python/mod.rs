@@ -89,7 +89,7 @@ mod _knnrs {
         learn::{PyEmbedding, component_objective, descend, sample_losses, soft_loss},
         local::PyLocalModel,
         merge::merge,
-        metric::{PyMetric, idf, metrics},
+        metric::{PyMetric, metrics},
         predict::{PySummary, PyWeighting, contributions, predict},
         saved::crc32,
         simd_level, simd_levels,

@@ -123,6 +123,8 @@ class Builder:
         ends = np.cumsum([0, *(as_count(size, "a layer's size") for size in state["layers"])])
         if ends[-1] != rows.shape[0] or len(ends) == 1:
             raise ValueError(f"the layers hold {ends[-1]} rows, but there are {rows.shape[0]}")
+        if "rarities" in space.learnt:  # BM25 once kept these alone, and no counts.
+            space = space.fit(space.restore(rows), self.options)
         parts = (space.restore(rows[a:b] if len(ends) > 2 else rows) for a, b in pairwise(ends))
         snapshot = self.build(space, next(parts), state)
         for kept, part in enumerate(parts, 1):

@@ -188,15 +188,14 @@ class Space:
         spec = self.spec
         if not (spec.params or self.learnt or "p" in spec.traits.names):
             return _knnrs.Metric(spec.name, width)
-        # Stored indexes have the older name for BM25's inverse document frequencies.
-        values = {"idf" if key == "rarities" else key: self.learnt[key] for key in self.learnt}
+        values = dict(self.learnt)
         known = {"p": spec.p, **spec.params, **self.learnt}
         for name, ndim in spec.traits.parameters:
             if name in known and ndim < 2:
                 values[name] = _table(known, name, (width,)) if ndim else as_real(known[name], name)
         if self.columns:
             values = _gower_tables(self.columns, known, width)
-        arrays = [(name, np.array(value, np.float64, order="C")) for name, value in values.items()]
+        arrays = [(name, np.require(value, np.float64, ["C", "A"])) for name, value in values.items()]
         return _knnrs.Metric(spec.name, width, arrays)
 
     def gower_terms(self, first: Floats, second: Floats) -> Floats:

@@ -5,6 +5,7 @@ Each kind of statistics takes the rows block by block, and does not depend on wh
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -161,8 +162,8 @@ class Frequencies:
 
     count: int
     length: float
-    terms: Array
-    holders: Array
+    terms: Floats
+    holders: Floats
 
     @classmethod
     def of(cls, rows: _knnrs.Sparse) -> Frequencies:
@@ -173,14 +174,27 @@ class Frequencies:
         else:
             terms, holders = np.unique(columns, return_counts=True)
         with np.errstate(all="ignore"):  # The core reports bad counts.
-            return cls(len(rows), float(counts.sum()), terms, holders)
+            return cls(len(rows), float(counts.sum()), terms * 1.0, holders * 1.0)
+
+    @classmethod
+    def from_learnt(cls, learnt: Mapping[str, Any]) -> Frequencies:
+        return cls(*(learnt[name] for name in ("count", "length", "terms", "holders")))
+
+    def __neg__(self) -> Frequencies:
+        return Frequencies(-self.count, -self.length, self.terms, -self.holders)
 
     def __add__(self, other: Frequencies) -> Frequencies:
-        terms, places = np.unique(np.r_[self.terms, other.terms], return_inverse=True)
-        holders = np.bincount(places, np.r_[self.holders, other.holders])
+        """It takes a few passes over this one's terms, and no sort."""
+        terms, holders = self.terms, self.holders.copy()
+        places = np.searchsorted(terms, other.terms)
+        is_new = places == np.searchsorted(terms, other.terms, "right")
+        holders[places[~is_new]] += other.holders[~is_new]
+        if is_new.any():
+            terms = np.insert(terms, places[is_new], other.terms[is_new])
+            holders = np.insert(holders, places[is_new], other.holders[is_new])
+        if not holders.all():
+            terms, holders = terms[holders > 0], holders[holders > 0]
         return Frequencies(self.count + other.count, self.length + other.length, terms, holders)
 
     def learnt(self) -> dict[str, Any]:
-        idf = _knnrs.idf(self.count, self.holders.astype(np.float64))
-        mean_length = self.length / self.count or 1.0
-        return {"mean_length": mean_length, "terms": self.terms.astype(np.uint32), "rarities": idf}
+        return {**vars(self), "mean_length": self.length / self.count or 1.0}

@@ -30,7 +30,10 @@ thread_local! {
 pub struct Inverted {
     rows: Arc<Sparse>,
     metric: SparseMetric,
-    blocks: Vec<PostingBlock>,
+    blocks: Arc<[PostingBlock]>,
+    /// The [`SparseMetric::mean_length`] that the postings were prepared under. If it has changed
+    /// since, they only bound the distances, which then come from the rows.
+    posted_length: f64,
     /// The numbers that the rows are offered under, unless they are their own.
     numbers: Vec<u32>,
 }
@@ -46,7 +49,27 @@ impl Inverted {
         let blocks = job.map(threads, count.div_ceil(size), |block| {
             PostingBlock::new(&rows, block * size..count.min((block + 1) * size), &metric, job)
         })?;
-        Ok(Self { rows, metric, blocks, numbers: Vec::new() })
+        let (blocks, posted_length) = (blocks.into(), metric.mean_length());
+        Ok(Self { rows, metric, blocks, posted_length, numbers: Vec::new() })
+    }
+
+    /// The same postings, under a metric that has learnt from other documents.
+    pub fn rescored(&self, metric: SparseMetric) -> Self {
+        let (rows, blocks) = (Arc::clone(&self.rows), Arc::clone(&self.blocks));
+        Self { rows, metric, blocks, numbers: Vec::new(), ..*self }
+    }
+
+    #[inline(always)]
+    fn is_stale(&self) -> bool {
+        self.posted_length != self.metric.mean_length()
+    }
+
+    /// See [`SparseMetric::key_bound`]. A score has grown by no more than the mean length has.
+    #[inline(always)]
+    fn key_bound(&self, distance: f64) -> f64 {
+        let bound = self.metric.key_bound(distance);
+        let growth = (self.metric.mean_length() / self.posted_length).max(1.0) * (1.0 + 1e-9);
+        if self.is_stale() { bound.max(bound / growth) } else { bound }
     }
 
     /// The reverse of [`Index::export`].
@@ -59,7 +82,8 @@ impl Inverted {
             blocks.push(block);
         }
         fits("of blocks", end == rows.rows())?;
-        Ok(Self { rows, metric, blocks, numbers: Vec::new() })
+        let (blocks, [posted_length]) = (blocks.into(), from.take_array("posted_length")?);
+        Ok(Self { rows, metric, blocks, posted_length, numbers: Vec::new() })
     }
 
     fn queries<'a>(&'a self, queries: Queries<'a>) -> Result<&'a Sparse> {
@@ -86,7 +110,7 @@ impl Inverted {
             let states = slots.map(|slot| QueryState::new(self, queries.row(slot), job.level));
             let mut states = states.collect::<Result<Vec<_>>>()?;
             let mut sums = Aligned([0.0; STRETCH]);
-            for block in &self.blocks {
+            for block in self.blocks.iter() {
                 states.iter_mut().for_each(|state| _ = state.enter(block));
                 for start in (0..block.rows.len()).step_by(STRETCH) {
                     job.check()?;
@@ -132,6 +156,7 @@ impl Index for Inverted {
     }
 
     fn export<'a>(&'a self, out: &mut Export<'a>) {
+        out.put_copy("posted_length", &[self.posted_length]);
         for (number, block) in self.blocks.iter().enumerate() {
             block.export(&format!("block{number}"), out);
         }

@@ -18,6 +18,7 @@ pub struct QueryState<'a> {
     prepared: Vec<f64>,
     size: f64,
     terms: Terms,
+    spare: Vec<f64>,
     /// Very many rows may tie, such as all that share nothing with the query. Once `k` rows are no
     /// later in the order than this distance and row, those after it are not offered.
     ceiling: (f64, u32),
@@ -42,7 +43,8 @@ impl<'a> QueryState<'a> {
         terms.try_reserve_exact(query.0.len())?;
         let size =
             dispatch!(level, |simd| index.metric.prepare(simd, query, Role::Query, &mut prepared));
-        Ok(Self { index, query, prepared, size, terms, ceiling: (f64::INFINITY, u32::MAX) })
+        let (spare, ceiling) = (Vec::new(), (f64::INFINITY, u32::MAX));
+        Ok(Self { index, query, prepared, size, terms, spare, ceiling })
     }
 
     /// Turns to a block, and returns whether the query touches few of its rows.
@@ -141,11 +143,21 @@ impl<'a> QueryState<'a> {
         simd: S,
         [sums, sizes]: [&Group; 2],
         rows: &[u32; GROUP],
-        lanes: u64,
+        mut lanes: u64,
         collector: &mut Collector,
     ) -> Result<f64> {
         outlined!(simd, {
-            let distances = self.distances(simd, sums, sizes, lanes, |lane| rows[lane] as usize);
+            let mut distances =
+                self.distances(simd, sums, sizes, lanes, |lane| rows[lane] as usize);
+            if self.index.is_stale() {
+                let cut = self.index.key_bound(collector.bound());
+                lanes &= lanes_where!(simd, sums, |sums| (-sums).simd_le(cut));
+                let mut spare = std::mem::take(&mut self.spare);
+                for lane in set_bits(lanes & lanes_where!(simd, sums, |sums| sums.simd_ne(0.0))) {
+                    distances[lane] = self.distance(simd, rows[lane] as usize, &mut spare);
+                }
+                self.spare = spare;
+            }
             let (farthest, last) = self.ceiling;
             let renumbered = !self.index.numbers.is_empty();
             let rows = &if renumbered { rows.map(|row| self.index.number(row)) } else { *rows };
@@ -162,7 +174,7 @@ impl<'a> QueryState<'a> {
                     self.ceiling = (collector.bound(), last);
                 }
             }
-            Ok(self.index.metric.key_bound(collector.bound()))
+            Ok(self.index.key_bound(collector.bound()))
         })
     }
 
@@ -177,7 +189,7 @@ impl<'a> QueryState<'a> {
     ) -> Result<()> {
         let metric = &self.index.metric;
         block.add_all(simd, &self.terms, sums);
-        let (mut cut, mut sizes) = (metric.key_bound(collector.bound()), [0.0; GROUP]);
+        let (mut cut, mut sizes) = (self.index.key_bound(collector.bound()), [0.0; GROUP]);
         for term in 0..self.terms.len() {
             for places in block.places(self.terms[term].1).chunks(GROUP) {
                 // A row that comes again has a sum of 0 by then.
@@ -219,7 +231,7 @@ impl<'a> QueryState<'a> {
         }
         let touched = block.add_stretch(simd, &mut self.terms, start, sums);
         let all = u64::MAX >> (64 - count.div_ceil(GROUP));
-        let mut cut = self.index.metric.key_bound(collector.bound());
+        let mut cut = self.index.key_bound(collector.bound());
         let sizes = block.sizes[start..][..STRETCH].as_chunks::<GROUP>().0;
         let groups = if wants_disjoint { all } else { touched & all };
         for group in set_bits(groups).map(|group| group % 64) {
