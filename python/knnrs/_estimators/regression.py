@@ -7,11 +7,11 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from typing_extensions import Self
 
+from .._growing import appended
 from .._input import Floats, computed
 from .._metrics import Metric
 from .._predict.average import Average
 from .._predict.calibration import LeftOut, check_coverage
-from .._predict.growing import appended
 from .._predict.intervals import Intervals
 from .._predict.source import Source
 from .._predict.weighting import Weighting, Weights

@@ -9,11 +9,11 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
+from .._growing import appended
 from .._input import Array, Floats, Integers, as_array, computed, is_frame, is_present, refuse_lazy
 from .._input.containers import frame_column
 from .._input.names import check_names, column_names
 from .._input.precision import exact_type
-from .._predict.growing import appended
 from .._predict.labels import Labels
 from .._predict.source import Excluded, excluding
 from .._runtime import warn

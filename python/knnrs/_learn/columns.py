@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._input import Floats, check_length
-from .._metrics.mixed import UNSEEN, Column, Columns, are_booleans
+from .._input.cells import are_booleans
+from .._metrics.mixed import UNSEEN, Column, Columns
 from .._runtime import warn
 
 # The commonest categories of a column that are told apart.

@@ -5,18 +5,16 @@ A number stays as it is, a date becomes seconds, a category its number, and a mi
 
 from __future__ import annotations
 
-import datetime
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from functools import cached_property
 from itertools import chain, repeat
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from .._input import Array, Floats, as_array, as_rows, check_shape, is_frame, is_present
+from .._input import Array, Floats, as_array, as_rows, check_shape, is_frame
+from .._input.cells import Cells, are_booleans, cells_of_array, cells_of_series, typed
 from .._input.containers import BadCellError, frame_column
 from .._input.lazy import refuse_lazy
 from .._input.names import check_names, column_names
@@ -25,88 +23,6 @@ from .._input.precision import EXACT_INTEGERS
 # The number of a category that was not seen at fit: far from every other.
 UNSEEN = -1e15
 _KIND_OF_DTYPE = {"i": "number", "u": "number", "f": "number", "M": "date", "m": "duration"}
-
-
-@dataclass
-class Cells:
-    """One column of a table: the values that are present, and where they are."""
-
-    present: Array
-    values: Array
-    # Whether its type says that it holds categories, and in what order, if they have one.
-    is_categorical: bool = False
-    order: list[Any] | None = None
-
-
-def _typed(values: Array) -> Array:
-    """Objects as numbers, dates or durations, if that is what they all are."""
-    types = set(map(type, values))
-    for allowed, dtype in [
-        ((Real, Decimal), "f8"),
-        ((datetime.date, np.datetime64), "M8[us]"),
-        ((datetime.timedelta, np.timedelta64), "m8[us]"),
-    ]:
-        if all(issubclass(kind, allowed) and kind is not bool for kind in types):
-            if dtype == "f8" and np.timedelta64 in types:
-                continue
-            if dtype == "f8" and all(issubclass(kind, Integral) for kind in types):
-                whole = np.array(values.tolist())
-                return whole if whole.dtype.kind in "iu" else values.astype(dtype)
-            return np.array([_in_utc(value) for value in values] if "M" in dtype else values, dtype)
-    return values
-
-
-def are_booleans(values: Any) -> bool:
-    if getattr(values, "dtype", np.dtype(object)).kind != "O":
-        return bool(values.dtype == bool)
-    return all(isinstance(value, bool | np.bool_) for value in values)
-
-
-def _in_utc(date: Any) -> Any:
-    is_aware = getattr(date, "tzinfo", None) is not None
-    return date.astimezone(datetime.timezone.utc).replace(tzinfo=None) if is_aware else date
-
-
-def _cells_of_array(column: Array) -> Cells:
-    return Cells(present := is_present(column), column[present])
-
-
-def as_series(native: Any) -> Any:
-    """A column of any frame, as narwhals sees it."""
-    import narwhals.stable.v2 as nw
-
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        import pyarrow
-
-        # narwhals knows Arrow's categories, but not inside a pandas series.
-        native = pyarrow.array(native)
-        native = pyarrow.chunked_array(getattr(native, "chunks", [native]))
-    return nw.from_native(native, series_only=True)
-
-
-def _cells_of_series(native: Any) -> Cells:
-    import narwhals.stable.v2 as nw
-
-    # narwhals would guess the type of a column of objects from its first cells.
-    if isinstance(getattr(native, "dtype", None), np.dtype):
-        return _cells_of_array(native.to_numpy())
-    series = as_series(native)
-    dtype, present = series.dtype, ~series.is_null().to_numpy()
-    known = series if present.all() else series.drop_nulls()
-    if dtype == nw.Categorical or dtype == nw.Enum:
-        # Before 1.32, Polars called a Categorical ordered, by first appearance.
-        is_unordered = dtype == nw.Categorical and series.implementation.is_polars()
-        has_order = not is_unordered and nw.is_ordered_categorical(series)
-        order = series.cat.get_categories().to_list() if has_order else None
-        # As a list, in which dates stay dates whatever their unit.
-        return Cells(present, np.fromiter(known.to_list(), object, len(known)), True, order)
-    values = known.to_numpy()
-    if dtype == nw.String:
-        return Cells(present, values, True)
-    # Polars has NaN as well as null.
-    cells = _cells_of_array(values)
-    present[present] = cells.present
-    return Cells(present, cells.values)
 
 
 def as_cells(X: Any, name: str) -> Array:
@@ -122,10 +38,10 @@ def _split(X: Any, name: str) -> tuple[list[Any] | None, int, Iterator[Cells]]:
     refuse_lazy(X, name)
     if is_frame(X):
         check_shape(X.shape, name)
-        each = (_cells_of_series(frame_column(X, place)) for place in range(X.shape[1]))
+        each = (cells_of_series(frame_column(X, place)) for place in range(X.shape[1]))
         return column_names(X), len(X), each
     table = as_cells(X, name)
-    return column_names(X), len(table), map(_cells_of_array, table.T)
+    return column_names(X), len(table), map(cells_of_array, table.T)
 
 
 @dataclass(frozen=True)
@@ -145,7 +61,7 @@ class Column:
         if not len(cells.values):
             return cls()
         values = cells.values
-        values = _typed(values) if values.dtype.kind == "O" else values
+        values = typed(values) if values.dtype.kind == "O" else values
         has_levels = cells.is_categorical or (earlier and earlier.levels)
         kind = None if has_levels else _KIND_OF_DTYPE.get(values.dtype.kind)
         if kind is None:
@@ -184,7 +100,7 @@ class Column:
             return np.array([numbers.get(value, UNSEEN) for value in _listed(values)], np.float64)
         if self.kind == "empty" or not len(values):
             return np.full(len(values), np.nan)
-        values = _typed(values) if values.dtype.kind == "O" else values
+        values = typed(values) if values.dtype.kind == "O" else values
         if self.kind == "number" and are_booleans(values):
             return values.astype(np.float64)
         if _KIND_OF_DTYPE.get(values.dtype.kind) != self.kind:

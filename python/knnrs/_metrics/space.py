@@ -195,7 +195,9 @@ class Space:
                 values[name] = _table(known, name, (width,)) if ndim else as_real(known[name], name)
         if self.columns:
             values = _gower_tables(self.columns, known, width)
-        arrays = [(name, np.require(value, np.float64, ["C", "A"])) for name, value in values.items()]
+        arrays = [
+            (name, np.require(value, np.float64, ["C", "A"])) for name, value in values.items()
+        ]
         return _knnrs.Metric(spec.name, width, arrays)
 
     def gower_terms(self, first: Floats, second: Floats) -> Floats:

@@ -11,8 +11,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._input import Array, Floats, is_frame, is_present
+from .._input.cells import as_series
 from .._input.containers import frame_column
-from .._metrics.mixed import Column, Columns, as_cells, as_series
+from .._metrics.mixed import Column, Columns, as_cells
 
 
 class ColumnType(NamedTuple):

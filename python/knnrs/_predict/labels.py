@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._growing import appended
 from .._input import Array, Floats
 from .._input.precision import exact_type
-from .growing import appended
 
 
 def _factors(class_weight: Any, classes: Array, totals: Floats, expects_more: bool) -> Floats:

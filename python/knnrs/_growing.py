@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._input import Array
+from ._input import Array
 
 
 class _Room(np.ndarray[Any, Any]):
