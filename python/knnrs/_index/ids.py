@@ -1,0 +1,107 @@
+"""The ids of an index's rows, and finding a row by its id."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._growing import appended
+from .._input import Array, Integers
+from .._input.missing import unmasked
+
+# Runs are merged up to this length, which takes a few milliseconds to sort.
+_LONGEST_RUN = 2**16
+
+
+def as_ids(given: Any, name: str = "ids", least: int = 0) -> Integers:
+    """A new array of ids, of any shape."""
+    ids = np.array(list(given) if isinstance(given, Set) else unmasked(given))
+    if ids.dtype == object and all(isinstance(one, int | np.integer) for one in ids.flat):
+        ids = np.array(ids.tolist())
+    if ids.size and ids.dtype.kind not in "iu":
+        raise TypeError(
+            f"{name} must be whole numbers that fit int64, not values such as {ids.flat[0]!r}"
+        )
+    if ids.size and not least <= int(ids.min()) <= int(ids.max()) < 2**63:
+        bad = ids.min() if ids.min() < least else ids.max()
+        raise ValueError(f"{name} must be from 0 to 2**63 - 1, not {bad}")
+    return ids.astype(np.int64, order="C", copy=False)
+
+
+def new_ids(given: Any, count: int) -> Integers:
+    """The distinct ids of so many new rows."""
+    if (ids := np.atleast_1d(as_ids(given))).shape != (count,):
+        raise ValueError(f"there must be an id for each of the {count} rows, not {ids.shape}")
+    if count > 1 and not (ids[1:] > ids[:-1]).all():
+        ordered = np.sort(ids)
+        if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
+            raise ValueError(f"ids must be unique, but {twice[0]} is given more than once")
+    return ids
+
+
+class _Run:
+    """The ids of some consecutive rows, which are sorted when one is first looked for."""
+
+    def __init__(self, start: int, stop: int) -> None:
+        self.start, self.stop = start, stop
+        self._sorted: tuple[Integers, Integers | None] | None = None
+
+    def sorted(self, ids: Integers) -> tuple[Integers, Integers | None]:
+        """The run's ids in ascending order, and their rows unless those ascend too."""
+        if self._sorted is None:
+            own = ids[self.start : self.stop]
+            if (own[1:] > own[:-1]).all():
+                self._sorted = own, None
+            else:
+                # Only a short run can hold an id twice, and a stable sort is much slower.
+                order = np.argsort(own, kind="stable" if len(own) <= _LONGEST_RUN else None)
+                self._sorted = own[order], order + self.start
+        return self._sorted
+
+
+class Ids(NamedTuple):
+    """The id of each stored row. One that was removed and added again is there several times."""
+
+    values: Integers
+    # Of falling length, as in the Bentley-Saxe method, so that adding sorts little.
+    runs: tuple[_Run, ...]
+    largest: int
+
+    @classmethod
+    def of(cls, values: Integers) -> Ids:
+        """From distinct ids."""
+        runs = (_Run(0, len(values)),) if len(values) else ()
+        return cls(values, runs, int(values.max(initial=-1)))
+
+    def extended(self, more: Integers) -> Ids:
+        """With some more, which are distinct from each other."""
+        runs, start, stop = self.runs, len(self.values), len(self.values) + len(more)
+        while runs and start - runs[-1].start < max(256, 4 * (stop - start)):
+            if stop - runs[-1].start > _LONGEST_RUN:
+                break
+            runs, start = runs[:-1], runs[-1].start
+        largest = max(self.largest, int(more.max()))
+        return Ids(appended(self.values, more), (*runs, _Run(start, stop)), largest)
+
+    def runs_after(self, start: int, shift: int) -> tuple[_Run, ...]:
+        """Those of the rows from `start` on, once these have been moved."""
+        later = (run for run in self.runs if run.stop > start)
+        return tuple(_Run(max(run.start, start) + shift, run.stop + shift) for run in later)
+
+    def warm(self) -> None:
+        for run in self.runs:
+            run.sorted(self.values)
+
+    def latest(self, wanted: Integers) -> Integers:
+        """The last row with each of some ids, or -1."""
+        rows = np.full(len(wanted), -1)
+        if not len(wanted) or wanted.min() > self.largest:
+            return rows
+        for run in self.runs:
+            ids, order = run.sorted(self.values)
+            places: Array = ids.searchsorted(wanted, "right") - 1
+            found = places + run.start if order is None else order[places]
+            np.copyto(rows, found, where=ids[places] == wanted)
+        return rows
