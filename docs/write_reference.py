@@ -10,7 +10,7 @@ import knnrs.plot
 
 PAGE = Path(__file__).with_name("reference.md")
 # Classes that users are given, and never construct.
-RESULTS = ("Index", "Diagnosis", "Explanation", "Finding")
+RESULTS = ("Index", "Diagnosis", "Explanation", "Filter", "Finding")
 HEAD = """# Reference
 
 Every public name, from its docstring. `python docs/write_reference.py` writes this page.

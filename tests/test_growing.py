@@ -101,15 +101,16 @@ def test_a_row_is_rebuilt_a_logarithmic_number_of_times(rng, monkeypatch):
 
 
 @pytest.mark.parametrize("Index", [knnrs.LSH, knnrs.KDForest])
-def test_an_approximate_index_finds_new_rows_and_tunes_again_when_they_double(Index, rng):
+def test_an_approximate_index_finds_new_rows_and_tunes_again_as_they_grow(Index, rng):
     X = rng.standard_normal((200, 96))[rng.integers(200, size=40_200)]
     X += 0.7 * rng.standard_normal(X.shape)
-    index, Q = grown(Index, X[:39_999], [20_000, 30_000, 39_990]), X[40_000:]
-    assert 0.9 < index.recall_ == Index(X[:20_000]).recall_ < 1
+    index, Q = grown(Index, X[:39_999], [20_000, 39_990]), X[40_000:]
+    assert 0.9 < index.recall_ == Index(X[:39_990]).recall_ < 1
     exact = knnrs.BruteForce(X[:39_999]).query(Q, 10)[0]
     assert (index.query(Q, 10)[0] <= exact[:, -1:]).mean() > 0.9
     assert index.query(X[39_995])[1] == 39_995
     index.add(X[39_999:40_000])
+    index.compact()
     assert_same(index.query(Q, 10), Index(X[:40_000]).query(Q, 10))
 
 

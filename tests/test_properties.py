@@ -181,7 +181,7 @@ def test_a_spoilt_file_is_refused_or_gives_a_working_index(seed, tmp_path):
     array = arrays[name]
     if rng.random() < 0.5:
         state = spoil(state, rng)
-    elif rng.random() < 0.5:
+    elif rng.random() < 0.5 and array.size:
         array.flat[rng.integers(array.size)] = pick(
             rng, [0, 77, *[np.nan, np.inf, -1e30] * (array.dtype.kind == "f")]
         )

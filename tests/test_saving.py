@@ -288,7 +288,7 @@ def rewritten(path, change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda state, _: state.update(format=2), "format 2, not 1: upgrade"),
+        (lambda state, _: state.update(format=3), "format 3, not 2: upgrade"),
         (lambda state, _: state.update(layers=[9]), "layers hold 9 rows"),
         (lambda state, _: state["tuned"].update(copies=7), "tuning does not fit"),
         (lambda state, _: state["tuned"].update(probes=[[5, 10**9]]), "tuning does not fit"),
@@ -297,7 +297,7 @@ def rewritten(path, change):
     ],
 )
 def test_a_file_that_makes_no_sense_is_a_value_error(change, message, tmp_path):
-    INDEXES["lsh"][0]().save(tmp_path / "index.npz")
+    (tmp_path / "index.npz").write_bytes((PINNED / "lsh.npz").read_bytes())
     rewritten(tmp_path / "index.npz", change)
     with pytest.raises(ValueError, match=message):
         knnrs.load(tmp_path / "index.npz")

@@ -26,7 +26,10 @@ pub struct RowFilter<'a> {
     /// Is not 0 for a row that no query may have. Rows past its end may be had.
     pub excluded: &'a [u8],
     pub conditions: &'a [Condition],
-    /// The numbers by which those two know the query, and the index's first row.
+    /// The flags and so many of the first conditions *select* rows, which many queries share. The
+    /// other conditions thin those for each query.
+    pub selecting: u32,
+    /// The numbers by which the flags and the conditions know the query, and the index's first row.
     pub query: u32,
     pub first: u32,
     /// The share of the rows that are selected, which sets how far an approximate index looks.
@@ -35,7 +38,7 @@ pub struct RowFilter<'a> {
 
 impl Default for RowFilter<'_> {
     fn default() -> Self {
-        Self { excluded: &[], conditions: &[], query: 0, first: 0, share: 1.0 }
+        Self { excluded: &[], conditions: &[], selecting: 0, query: 0, first: 0, share: 1.0 }
     }
 }
 
@@ -58,17 +61,15 @@ impl RowFilter<'_> {
         Self { first: self.first + rows.start as u32, ..self }
     }
 
-    /// What is left to test of rows that are known to be selected. The flags and a leading
-    /// [`Relation::Same`] *select* rows, which many queries share; the other conditions thin those.
-    pub fn after_selection(self) -> Self {
-        let selects = self.conditions.first().is_some_and(|first| first.relation == Relation::Same);
-        Self { excluded: &[], conditions: &self.conditions[usize::from(selects)..], ..self }
+    /// The part that selects.
+    pub fn selection(self) -> Self {
+        Self { conditions: &self.conditions[..self.selecting as usize], ..self }
     }
 
-    /// The rest of the filter: the part that selects.
-    pub fn selection(self) -> Self {
-        let count = self.conditions.len() - self.after_selection().conditions.len();
-        Self { conditions: &self.conditions[..count], ..self }
+    /// What is left to test of rows that are known to be selected.
+    pub fn after_selection(self) -> Self {
+        let conditions = &self.conditions[self.selecting as usize..];
+        Self { excluded: &[], conditions, selecting: 0, ..self }
     }
 
     #[inline(always)]

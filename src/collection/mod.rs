@@ -44,6 +44,12 @@ impl Collection {
         self.segments.iter().map(|segment| segment.info().rows).collect()
     }
 
+    /// How much work a row is to index, counted in dense values.
+    pub fn row_size(&self) -> usize {
+        let first = &self.segments[0];
+        as_inverted(first).map_or_else(|| first.info().width, |index| 8 * index.mean_entries())
+    }
+
     pub fn segments(&self) -> &[Segment] {
         &self.segments
     }

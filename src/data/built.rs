@@ -35,6 +35,14 @@ impl Import {
         self.0.contains_key(name)
     }
 
+    /// The arrays whose names start with `name` and a dot.
+    pub fn part(&mut self, name: &str) -> Self {
+        let is_own = |key: &String, _: &mut _| {
+            key.strip_prefix(name).is_some_and(|rest| rest.starts_with('.'))
+        };
+        Self(self.0.extract_if(is_own).collect())
+    }
+
     pub fn take<T: Pod>(&mut self, name: &str) -> Result<Buffer<T>> {
         self.0.remove(name).ok_or_else(|| invalid(format!("the array {name} is missing")))?.cast()
     }
@@ -57,6 +65,6 @@ pub fn fits(name: &str, is_sound: bool) -> Result<()> {
 }
 
 /// Whether every value is below `end`. There is no early exit, so that the loop is vectorised.
-pub fn are_below<T: Copy + Ord + Into<u64>>(values: &[T], end: usize) -> bool {
-    values.iter().copied().max().is_none_or(|most| most.into() < end as u64)
+pub fn are_below<T: Copy + Ord + TryFrom<usize>>(values: &[T], end: usize) -> bool {
+    T::try_from(end).map_or(true, |end| values.iter().fold(true, |all, &value| all & (value < end)))
 }

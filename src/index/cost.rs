@@ -73,6 +73,11 @@ impl FilteredWork {
         self.share < 0.12 || self.wasted_scans() > 40.0 + 100.0 * self.share
     }
 
+    /// Probing reads so few codes that copying a row's costs as much as probing it 3,000 times.
+    pub fn favours_copied_buckets(self) -> bool {
+        self.wasted_scans() > 3000.0 * self.share
+    }
+
     pub fn favours_new_postings(self) -> bool {
         self.wasted_scans() > 2000.0 * self.share
     }

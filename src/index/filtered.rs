@@ -14,14 +14,33 @@ use crate::parallel::Lazy;
 use crate::prelude::*;
 use crate::select::counting_sort;
 
+/// Counts the queries that have shared a selection.
+#[derive(Default)]
+pub struct Usage {
+    queries: AtomicU64,
+    calls: AtomicU64,
+}
+
+impl Usage {
+    /// All the work so far, with a request to an index of so many rows.
+    pub fn after(&self, request: Request, rows: usize) -> FilteredWork {
+        let count = request.queries.shape().map_or(rows, |shape| shape.0) as u64;
+        FilteredWork {
+            share: request.filter.share.into(),
+            queries: (self.queries.fetch_add(count, Relaxed) + count) as f64,
+            calls: (self.calls.fetch_add(1, Relaxed) + 1) as f64,
+            k: request.goal.k().unwrap_or(10),
+        }
+    }
+}
+
 /// Some rows of one index, which hold all that pass the filters of some queries.
 #[derive(Default)]
 pub struct Selection {
     pub count: usize,
     /// Ascending. `None` stands for those that the filter's flags leave.
     rows: Option<Vec<u32>>,
-    queries_seen: AtomicU64,
-    calls_seen: AtomicU64,
+    usage: Usage,
     restricted: Lazy<Segment>,
 }
 
@@ -46,18 +65,10 @@ impl Selection {
         job: &Job,
     ) -> Result<Box<dyn Batch + 'a>> {
         let rows = whole.info().rows;
-        let (share, count) = (
-            self.count as f64 / rows as f64,
-            request.queries.shape().map_or(rows, |shape| shape.0),
-        );
+        let share = self.count as f64 / rows as f64;
         request.filter.share = share as f32;
-        if share >= FilteredWork::MOST_COPIED {
-            return whole.batch(request, job);
-        }
-        let queries = (self.queries_seen.fetch_add(count as u64, Relaxed) + count as u64) as f64;
-        let calls = (self.calls_seen.fetch_add(1, Relaxed) + 1) as f64;
-        let work = FilteredWork { share, queries, calls, k: request.goal.k().unwrap_or(10) };
-        if self.count > 0 && !whole.restricting_pays(work) {
+        let pays = || self.count == 0 || whole.restricting_pays(self.usage.after(request, rows));
+        if share >= FilteredWork::MOST_COPIED || !pays() {
             return whole.batch(request, job);
         }
         let make = || match &self.rows {

@@ -168,8 +168,12 @@ impl Index for Flat {
             Points { matrix: request.queries.dense()?.unwrap_or(points.matrix), ..points };
         let count = queries.matrix.rows();
         let seen = self.queries_seen.fetch_add(count, Relaxed).saturating_add(count);
-        let mut batch =
-            FlatBatch { table: Table { points, order: &self.listed }, codes: None, queries };
+        let mut batch = FlatBatch {
+            table: Table { points, order: &self.listed },
+            codes: None,
+            queries,
+            is_restricted: self.whole.is_some(),
+        };
         let are_due = seen >= QUERIES_BEFORE_PACKING || self.packed.get().is_some();
         if are_due && Codes::suit(points, self.listed.len(), request.goal.k().unwrap_or(0)) {
             let (order, codes) = self.pack(job)?;
@@ -183,6 +187,7 @@ struct FlatBatch<'a> {
     table: Table<'a>,
     codes: Option<&'a Codes>,
     queries: Points<'a>,
+    is_restricted: bool,
 }
 
 impl Batch for FlatBatch<'_> {
@@ -197,6 +202,9 @@ impl Batch for FlatBatch<'_> {
     }
 
     fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
+        if self.is_restricted && !self.table.order.has_duplicates() {
+            collectors.iter_mut().for_each(|one| one.filter = one.filter.after_selection());
+        }
         let queries = self.queries.gather(job.level, task.slots, Role::Query)?;
         let places = scan::part_of(self.table.order, task.part, task.parts);
         scan::scan(self.table, self.codes, places, &queries, collectors, job)

@@ -39,6 +39,8 @@ pub struct Info {
     pub is_signed: bool,
     /// Whether [`Index::batch`] must be given its own rows, in place of [`Queries::Training`].
     pub needs_own_rows: bool,
+    /// Whether a search takes hardly longer among many rows than among few.
+    pub is_logarithmic: bool,
     /// Says why a query that needs some number of rows found fewer.
     pub shortage: fn(usize, usize) -> String,
 }
@@ -49,7 +51,15 @@ impl Info {
             "an array changed during the search, or after an index borrowed it (copy=False)".into()
         };
         let domain = domain.named("the query array");
-        Self { rows, width, domain, is_signed, needs_own_rows: false, shortage }
+        Self {
+            rows,
+            width,
+            domain,
+            is_signed,
+            needs_own_rows: false,
+            is_logarithmic: false,
+            shortage,
+        }
     }
 }
 

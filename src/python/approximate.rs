@@ -65,24 +65,19 @@ fn build(training: Training, scheme: Scheme, options: &Options) -> PyResult<Buil
     use Storage::*;
     let Training { rows, metric, recall, k, probes, storage, random_state: seed, tuned, built } =
         training;
-    if let (Some(built), Some(tuned)) = (built, &tuned) {
-        let (own, mut arrays, metric) = (built.rows(&rows)?, built.arrays()?, metric.0.dense()?);
-        let index = options.run(rows.py(), |job| {
-            partitioned::import(
-                own.checked(metric, job)?,
-                metric,
-                scheme,
-                tuned.clone().into(),
-                &mut arrays,
-            )
-        })?;
-        return Ok((PyIndex::of(index), Some(tuned.clone())));
-    }
     let new = NewRows::of(&rows)?;
     let choices = [("all", AllTables), ("first", FirstTables), ("nearest", Nearest)];
     let (matrix, metric, storage) =
         (matrix(&rows)?, &*metric, named("storage", &storage, &choices)?);
     let target = RecallTarget { recall, k, probes, storage, seed };
+    if let (Some(built), Some(tuned)) = (built, &tuned) {
+        let (own, mut arrays, metric) = (built.rows(&rows)?, built.arrays()?, metric.0.dense()?);
+        let import = || {
+            partitioned::import(own, metric, scheme, (target, tuned.clone().into()), &mut arrays)
+        };
+        let index = rows.py().detach(import)?;
+        return Ok((PyIndex::of(index), Some(tuned.clone())));
+    }
     let (index, tuned) = options.run(rows.py(), |job| {
         let metric = metric.fitted(matrix, job)?;
         let rows = new.kept(metric.domain.without_limits(), job)?;

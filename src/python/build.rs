@@ -17,7 +17,6 @@ use crate::data::Rows;
 use crate::index::inverted::Inverted;
 use crate::index::kd::{self, SplitRule, TreeOptions};
 use crate::index::{ExternalDistances, Flat, Queries};
-use crate::parallel::Job;
 
 /// Brute force for dense rows, and an inverted index for sparse ones.
 #[pyfunction]
@@ -32,23 +31,17 @@ pub fn flat_index(
     let py = rows.py();
     if let Ok(rows) = rows.cast::<PySparse>() {
         let (rows, metric) = (Arc::clone(&rows.get().0), metric.0.sparse()?.clone());
-        let built =
-            built.map(|built| built.arrays().map(|arrays| (arrays, built.1))).transpose()?;
-        let index = options.run(py, |job| match built {
+        let arrays = built.map(|built| built.arrays()).transpose()?;
+        let index = options.run(py, |job| match arrays {
             None => Inverted::new(rows, metric, "X", job),
-            Some((mut arrays, is_mapped)) => {
-                if !is_mapped {
-                    metric.domain(rows.width).check_sparse(&rows, job)?;
-                }
-                Inverted::import(rows, metric, &mut arrays)
-            }
+            Some(mut arrays) => Inverted::import(rows, metric, &mut arrays, job),
         })?;
         return Ok(PyIndex::of(Arc::new(index)));
     }
     if let Some(built) = built {
         let (rows, mut arrays, metric) = (built.rows(rows)?, built.arrays()?, metric.0.dense()?);
-        let import = |job: &Job| Flat::import(rows.checked(metric, job)?, metric, &mut arrays);
-        return Ok(PyIndex::of(Arc::new(options.run(py, import)?)));
+        let import = || Flat::import(rows, metric, &mut arrays);
+        return Ok(PyIndex::of(Arc::new(py.detach(import)?)));
     }
     let (matrix, new) = (matrix(rows)?, NewRows::of(rows)?);
     let borrowed = (!copy).then(|| BorrowedRows::new(rows)).transpose()?;
@@ -99,8 +92,8 @@ pub fn tree_index(
     };
     if let Some(built) = built {
         let (own, mut arrays, metric) = (built.rows(rows)?, built.arrays()?, metric.0.dense()?);
-        let import = |job: &Job| kd::import(own.checked(metric, job)?, metric, tree, &mut arrays);
-        return options.run(rows.py(), import).map(PyIndex::of);
+        let import = || kd::import(own, metric, tree, &mut arrays);
+        return Ok(PyIndex::of(rows.py().detach(import)?));
     }
     options.run(rows.py(), |job| {
         kd::build(matrix, metric.fitted(matrix, job)?, tree, job).map(PyIndex::of)

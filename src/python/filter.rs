@@ -14,30 +14,42 @@ use crate::prelude::*;
 pub struct Filter {
     excluded: Buffer<u8>,
     conditions: Vec<Condition>,
+    selecting: u32,
 }
 
+/// A relation's name, and the keys of the rows and of the queries.
+pub type Conditions<'py> = Vec<(String, Object<'py>, Object<'py>)>;
+
 impl Filter {
-    /// For an index of `count` rows. A condition is a relation's name, and the keys of the rows and
-    /// of the queries.
+    /// For an index of `count` rows.
     pub fn new(
         excluded: &Object,
-        conditions: &[(String, Object, Object)],
+        [selecting, thinning]: [Conditions; 2],
         count: usize,
     ) -> PyResult<Self> {
         use Relation::*;
         let relations = [("same", Same), ("other", Other), ("before", Before)];
         let excluded = lent(excluded)?;
         check_rows("flags", excluded.len().max(count), count)?;
-        let conditions = conditions.iter().map(|(name, rows, queries)| {
+        let conditions = selecting.iter().chain(&thinning).map(|(name, rows, queries)| {
             let (rows, queries) = (lent(rows)?, lent(queries)?);
             check_rows("keys", rows.len(), count)?;
             Ok(Condition { relation: named("a relation", name, &relations)?, rows, queries })
         });
-        Ok(Self { excluded, conditions: conditions.collect::<PyResult<_>>()? })
+        Ok(Self {
+            excluded,
+            conditions: conditions.collect::<PyResult<_>>()?,
+            selecting: selecting.len() as u32,
+        })
     }
 
     pub fn borrowed(&self) -> RowFilter<'_> {
-        RowFilter { excluded: &self.excluded, conditions: &self.conditions, ..Default::default() }
+        RowFilter {
+            excluded: &self.excluded,
+            conditions: &self.conditions,
+            selecting: self.selecting,
+            ..Default::default()
+        }
     }
 }
 

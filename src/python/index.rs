@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use super::arrays::{Fresh, as_matrix, check_rows, matrix, optional, slice, values_if};
 use super::call::Options;
-use super::filter::{Filter, PySelection, ascending, numbers};
+use super::filter::{Conditions, Filter, PySelection, ascending, numbers};
 use super::metric::PyMetric;
 use super::rows::{show_rows, stored_rows};
 use super::sparse::PySparse;
@@ -107,6 +107,16 @@ impl PyIndex {
         self.collection.sizes()
     }
 
+    #[getter]
+    fn row_size(&self) -> usize {
+        self.collection.row_size()
+    }
+
+    #[getter]
+    fn is_logarithmic(&self) -> bool {
+        self.collection.info().is_logarithmic
+    }
+
     fn segments_to_keep(&self, more: usize, pinned: usize, most: usize) -> usize {
         self.collection.segments_to_keep(more, pinned, most)
     }
@@ -160,13 +170,14 @@ impl PyIndex {
 
     /// This index under a filter. `choices` gives the one of the `selections` that holds the rows
     /// which pass for each query, if there are several.
-    #[pyo3(signature = (excluded, selections, choices=None, conditions=Vec::new()))]
-    fn filtered(
+    #[pyo3(signature = (excluded, selections, choices=None, selecting=Vec::new(), thinning=Vec::new()))]
+    fn filtered<'py>(
         &self,
         excluded: &Object,
         selections: Vec<PyRef<PySelection>>,
         choices: Option<Object>,
-        conditions: Vec<(String, Object, Object)>,
+        selecting: Conditions<'py>,
+        thinning: Conditions<'py>,
     ) -> PyResult<Self> {
         let (whole, rows) = (self.collection.simplest(), self.shape().0);
         let selections = Vec::from_iter(selections.iter().map(|one| Arc::clone(&one.0)));
@@ -174,7 +185,7 @@ impl PyIndex {
         check_rows("selected rows", rows.max(last as usize + 1), rows)?;
         let choices = choices.map_or(Ok(Vec::new()), |given| numbers(&given, selections.len()))?;
         let searched = Arc::new(Filtered::new(whole, selections, &choices)?);
-        let filter = Some(Arc::new(Filter::new(excluded, &conditions, rows)?));
+        let filter = Some(Arc::new(Filter::new(excluded, [selecting, thinning], rows)?));
         Ok(Self { collection: self.collection.clone(), searched, filter })
     }
 

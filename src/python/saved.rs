@@ -13,8 +13,6 @@ use super::rows::BorrowedRows;
 use crate::data::Rows;
 use crate::data::built::{Export, Import};
 use crate::index::Segment;
-use crate::metric::Metric;
-use crate::parallel::Job;
 
 /// Keeps a segment alive for the arrays that show it.
 #[pyclass(frozen, module = "knnrs._knnrs")]
@@ -36,7 +34,7 @@ pub fn export(py: Python, segment: Segment) -> PyResult<HashMap<String, Object>>
 
 /// The arrays that [`export`] gave, and whether they and their rows lie in a mapped file.
 #[derive(FromPyObject)]
-pub struct Built<'py>(HashMap<String, Object<'py>>, pub bool);
+pub struct Built<'py>(HashMap<String, Object<'py>>, bool);
 
 impl Built<'_> {
     pub fn arrays(&self) -> PyResult<Import> {
@@ -44,21 +42,10 @@ impl Built<'_> {
         each.collect::<PyResult<_>>().map(Import)
     }
 
-    /// The rows that were stored with them, which are kept and not copied.
-    pub fn rows(&self, rows: &Object) -> PyResult<StoredDense> {
-        Ok(StoredDense(Arc::new(BorrowedRows::new(rows)?.on_disk(self.1))))
-    }
-}
-
-pub struct StoredDense(Arc<dyn Rows>);
-
-impl StoredDense {
-    /// Checking the values of mapped rows would read them all.
-    pub fn checked(self, metric: &Metric, job: &Job) -> crate::error::Result<Arc<dyn Rows>> {
-        if !self.0.is_borrowed() {
-            metric.domain.without_limits().check(self.0.matrix(), job)?;
-        }
-        Ok(self.0)
+    /// The rows that were stored with them, which are kept and not copied. Their values were checked
+    /// when they first came, and a bad one could only spoil an answer.
+    pub fn rows(&self, rows: &Object) -> PyResult<Arc<dyn Rows>> {
+        Ok(Arc::new(BorrowedRows::new(rows)?.on_disk(self.1)))
     }
 }
 

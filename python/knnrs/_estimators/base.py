@@ -157,7 +157,8 @@ class IndexedEstimator(Versioned):
             return Training(X, rows, source.space, earlier)
         self._check_params()
         if isinstance(X, Index):  # As in scikit-learn, a tree brings its metric.
-            rows = X._snapshot.core.rows()
+            rows = X._snapshot.rows(X._options)
+            check_length(rows)
             rows = as_rows(rows) if isinstance(rows, np.ndarray) else rows
             return Training(None, rows, X._snapshot.space)
         metric, params = self._effective_metric()
@@ -240,7 +241,7 @@ class IndexedEstimator(Versioned):
         if len(earlier.source.index_) != earlier.n_rows:
             raise ValueError("index_ has gained rows behind this estimator's back: fit it again")
         index = earlier.source.index_._with_rows(X)
-        space, core, *_ = index._snapshot
+        space, core = index._snapshot.space, index._snapshot.core
         # The index that suited the first few rows may not suit them all.
         is_chosen = self.algorithm in AUTOMATIC and not self.index_params and not space.is_sparse
         if is_chosen and len(index) >= 2 * earlier.rows_at_choice:

@@ -9,7 +9,7 @@ from .. import _knnrs
 from .._input import Array, Floats, as_count, as_real, as_seed
 from .._metrics import Capabilities, Space
 from .base import Index
-from .builder import Builder, Stored
+from .builder import Builder, Saved, Stored
 from .exact import exact_segment, prefers_tree
 
 Built = tuple[_knnrs.Index, dict[str, Any] | None]
@@ -32,9 +32,9 @@ class Partitioning(NamedTuple):
 
 
 class PartitionBuilder(Builder):
-    """Rows that are added later are searched exactly, until they are as many as the others."""
+    """Rows that are added later are searched exactly, until they are merged into the buckets."""
 
-    is_approximate, pinned = True, 1
+    is_approximate = True
 
     def __init__(self, *, recall: Any, k: Any, random_state: Any, **params: Any) -> None:
         if not 0 < as_real(recall, "recall") <= 1:
@@ -57,15 +57,16 @@ class PartitionBuilder(Builder):
     def partition(self, draws: Any, training: dict[str, Any]) -> Built:
         raise NotImplementedError
 
-    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
-        return exact_segment(space, rows, self.params["k"], self.options)
+    def segment(self, space: Space, rows: Any, saved: Saved = None) -> _knnrs.Index:
+        return exact_segment(space, rows, self.params["k"], self.options, saved)
 
-    def segments_to_keep(self, core: _knnrs.Index, more: int) -> int:
-        has_doubled = core.shape[0] + more >= 2 * core.sizes[0]
-        return 0 if has_doubled else super().segments_to_keep(core, more)
-
-    def first_segment(self, space: Space, rows: Any, stored: Stored) -> tuple[_knnrs.Index, Any]:
-        metric = space.metric(rows.shape[1]).fitted(rows, self.options)
+    def first_segment(
+        self, space: Space, rows: Any, stored: Stored, saved: Saved
+    ) -> tuple[_knnrs.Index, Any]:
+        metric = space.metric(rows.shape[1])
+        if saved:  # Fitting would read every row.
+            metric = metric.with_largest_size(saved[0]["largest_size"].view(np.float64).item())
+        metric = metric.fitted(rows, self.options)
         recall, k, seed = (self.params[name] for name in ("recall", "k", "random_state"))
         if stored:
             draws, tuned = stored["draws"], stored["tuned"]
@@ -80,9 +81,9 @@ class PartitionBuilder(Builder):
                 and (is_plain or prefers_tree(space, rows, k, self.options))
             )
         if is_exact:
-            return self.segment(space, rows), Partitioning(draws, None, metric)
+            return self.segment(space, rows, saved), Partitioning(draws, None, metric)
         training = {"rows": rows, "metric": metric, "storage": draws["storage"], **self.params}
-        training.update(probes=self.given_probes(draws), tuned=tuned, built=None)
+        training.update(probes=self.given_probes(draws), tuned=tuned, built=saved)
         core, tuned = self.partition(draws, training)
         return core, Partitioning(draws, tuned, metric)
 
@@ -102,24 +103,33 @@ class ApproximateIndex(Index):
     """An index that probes some buckets of rows, as few as reach a recall."""
 
     @property
+    def _details(self) -> Any:
+        if (details := self._snapshot.details) is None:
+            raise AttributeError("an empty index has no buckets yet")
+        return details
+
+    @property
     def recall_(self) -> float:
-        tuned = self._snapshot.details.tuned
+        tuned = (details := self._snapshot.details) and details.tuned
         return float(tuned["recall"]) if tuned else 1.0
 
     @property
     def _probes(self) -> int:
         """For the index's own k, in all tables together."""
-        tuned, own_k = self._snapshot.details.tuned, self._builder.params["k"]
+        tuned, own_k = self._details.tuned, self._builder.params["k"]
         steps = tuned["probes"] if tuned else [(0, 0)]
         return int(next((probes for k, probes in steps if k >= own_k), steps[-1][1]))
 
     def _tables_in_use(self, drawn: str) -> int:
         """`drawn` names the draw that has an entry for each table."""
-        draws, tuned, _ = self._snapshot.details
+        draws, tuned, _ = self._details
         is_cut = tuned and draws["storage"] != "nearest"
         return int(tuned["copies"] if is_cut else len(draws[drawn]))
 
-    def _describe(self, setting: str) -> str:
-        is_tuned = self._snapshot.details.tuned
-        how = f"{setting}, recall_={self.recall_:.3f}" if is_tuned else "exact search"
+    def _setting(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        is_tuned = (details := self._snapshot.details) and details.tuned
+        how = f"{self._setting()}, recall_={self.recall_:.3f}" if is_tuned else "exact search"
         return f"{super().__repr__()[:-1]}, {how})"

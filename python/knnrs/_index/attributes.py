@@ -22,14 +22,22 @@ def _kind(dtype: np.dtype[Any]) -> str:
     return _KINDS.get(dtype.kind, "text")
 
 
+def _is_series(given: Any) -> bool:
+    """Whether it is a column of a pandas, Polars or Arrow table."""
+    return any(hasattr(type(given), name) for name in ("iloc", "fill_nan", "combine_chunks"))
+
+
 def read_cells(given: Any, name: str) -> tuple[Cells, bool]:
     """The values as int64, uint64, float64, times or text; and whether there was just one."""
     is_single = isinstance(given, str | bytes) or not hasattr(given, "__len__")
     if is_single or getattr(given, "ndim", 1) == 0:
         is_single, given = True, [given[()] if isinstance(given, np.ndarray) else given]
-    if hasattr(given, "to_numpy") and not hasattr(given, "to_series"):
+    if _is_series(given):
         cells = cells_of_series(given)
     else:
+        if hasattr(given, "to_numpy") and not isinstance(getattr(given, "dtype", None), np.dtype):
+            # NumPy would make floats of whole numbers with gaps.
+            given = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
         if (array := as_array(given, name, object)).ndim != 1:
             raise ValueError(f"{name} must be one value or a column, not of shape {array.shape}")
         cells = cells_of_array(array)

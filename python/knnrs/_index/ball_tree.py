@@ -6,7 +6,7 @@ from typing import Any
 from .. import _knnrs
 from .._input import optional_counts
 from .._metrics import DEFAULT_METRIC, Capabilities, Metric, Space
-from .builder import Builder
+from .builder import Builder, Saved
 from .exact import exact_segment
 from .scikit_trees import Tree, with_keywords
 
@@ -18,8 +18,10 @@ class ExactBuilder(Builder):
     def takes(metric: Capabilities) -> bool:
         return True
 
-    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
-        return exact_segment(space, rows, 10, self.options, leaf_size=self.params["leaf_size"])
+    def segment(self, space: Space, rows: Any, saved: Saved = None) -> _knnrs.Index:
+        return exact_segment(
+            space, rows, 10, self.options, saved, leaf_size=self.params["leaf_size"]
+        )
 
 
 class BallTree(Tree, builder=ExactBuilder):
@@ -32,7 +34,7 @@ class BallTree(Tree, builder=ExactBuilder):
     X : array-like of shape (n, d)
     leaf_size : int, optional
         The most rows in a leaf, if a tree is chosen.
-    metric, p, metric_params, n_jobs, verbose
+    metric, p, metric_params, ids, attributes, n_columns, dtype, n_jobs, verbose
         As for `BruteForce`.
     **keywords
         More `metric_params`, as scikit-learn takes them.
@@ -52,6 +54,10 @@ class BallTree(Tree, builder=ExactBuilder):
         *,
         p: float | None = None,
         metric_params: Mapping[str, Any] | None = None,
+        ids: Any = None,
+        attributes: Any = None,
+        n_columns: int | None = None,
+        dtype: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         **keywords: Any,
@@ -62,4 +68,6 @@ class BallTree(Tree, builder=ExactBuilder):
         if p is not None and callable(metric):
             keywords["p"] = p
         metric_params = with_keywords(metric, metric_params, keywords)
-        self._build(builder, X, metric, 2 if p is None else p, metric_params)
+        given = metric, 2 if p is None else p, metric_params
+        space, rows = self._training(builder, X, *given, empty=(n_columns, dtype))
+        self._build(builder, space, rows, ids, attributes)

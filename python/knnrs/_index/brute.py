@@ -6,19 +6,22 @@ from typing import Any
 from .. import _knnrs
 from .._metrics import DEFAULT_METRIC, FUNCTION, Capabilities, Metric, Space, names_where
 from .base import VALID_METRICS_SPARSE, Index
-from .builder import Builder, Snapshot
+from .builder import Builder, Saved
 from .exact import flat_segment
 
 
 class FlatBuilder(Builder):
     name, takes_sparse, unlisted = "brute", True, ("pyfunc",)
+    # Rows that are not to be copied, while the index is being built on them.
+    borrowed: Any = None
 
     @staticmethod
     def takes(metric: Capabilities) -> bool:
         return True
 
-    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
-        return flat_segment(space, rows, self.options)
+    def segment(self, space: Space, rows: Any, saved: Saved = None) -> _knnrs.Index:
+        copy = self.borrowed is None or rows is not self.borrowed
+        return flat_segment(space, rows, self.options, saved, copy)
 
 
 class BruteForce(Index, builder=FlatBuilder):
@@ -30,19 +33,27 @@ class BruteForce(Index, builder=FlatBuilder):
     Parameters
     ----------
     X : array-like, data frame or sparse matrix of shape (n, d)
-        Dense float32 and uint8 are stored as they are.
+        Dense floats and bytes are stored as they are. `None` makes an empty index.
     metric : str or callable, default="euclidean"
         One of `VALID_METRICS["brute"]`, or a function of two rows.
     p : float, default=2
         The power of "minkowski": any number above 0. Given alone, it selects that metric.
     metric_params : dict, optional
         "p" and "w" for "minkowski", "V" for "seuclidean", "VI" or "V" for "mahalanobis", "w" for
-        "gower", "smoothing" for "kl", "k1" and "b" for "bm25", "radius" for "great_circle", or a
-        function's keywords.
+        "gower", "smoothing" for "kl", "k1" and "b" for "bm25", "radius" for "great_circle",
+        "packed" for "hamming" and the metrics of sets, or a function's keywords.
+    ids : array-like of shape (n,), optional
+        Distinct whole numbers of 0 or more, which results hold in place of row numbers.
+    attributes : dict or frame, optional
+        Columns of numbers, dates or text, with a value for each row, that filters can test.
+    n_columns : int, optional
+        The width of an empty index.
+    dtype : data type, optional
+        The type of an empty index. By default, it is that of the first rows.
     n_jobs : int, optional
         Threads, as in joblib. By default, every core that the process is allowed.
     copy : bool, default=True
-        If false, a C-ordered array of float64, float32 or uint8 is borrowed, and must not change.
+        If false, a C-ordered array of floats or bytes is borrowed, and must not change.
     verbose : bool, default=False
         Show a progress bar for each search.
 
@@ -61,16 +72,20 @@ class BruteForce(Index, builder=FlatBuilder):
         metric: Metric = DEFAULT_METRIC,
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
+        ids: Any = None,
+        attributes: Any = None,
+        n_columns: int | None = None,
+        dtype: Any = None,
         n_jobs: int | None = None,
         copy: bool = True,
         verbose: bool = False,
     ) -> None:
         builder = FlatBuilder(n_jobs=n_jobs, verbose=verbose)
-        # Borrowed rows may be too many to copy into a larger segment.
-        builder.pinned = int(not copy)
-        space, rows = self._training(builder, X, metric, p, metric_params)
-        core = flat_segment(space, rows, builder.options, bool(copy))
-        self._start(builder, Snapshot(space, core, getattr(rows, "dtype", None)))
+        space, rows = self._training(builder, X, metric, p, metric_params, empty=(n_columns, dtype))
+        builder.borrowed = None if copy else rows
+        self._build(builder, space, rows, ids, attributes)
+        if not copy:
+            builder.borrowed, self._snapshot = None, self._snapshot.changed(is_on_disk=True)
 
 
 # "minkowski" is left out, because that depends on its p.

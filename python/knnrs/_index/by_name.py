@@ -30,13 +30,15 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
+    X : array-like of shape (n, d), or None
+        `None` makes an empty index, which needs `n_columns` and may have a `dtype`.
     algorithm : {"auto", "brute", "kd_tree", "kd_forest", "lsh"}, default="auto"
         "auto" measures on a sample how well a tree prunes this data, and is always exact.
     k : int, default=10
         The number of neighbours to plan or tune for. Queries may ask for any number.
     **options
-        Passed to the index. Under "auto", an option of just one index applies if that is chosen.
+        Passed to the index, such as `metric`, `ids` and `attributes`: see `BruteForce`. Under
+        "auto", an option of just one index applies if that is chosen.
 
     Examples
     --------
@@ -47,12 +49,14 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     if algorithm in AUTOMATIC:
         threads = _knnrs.Options(as_n_jobs(options.get("n_jobs")))
         metric, p = options.get("metric", DEFAULT_METRIC), options.get("p", 2)
-        space, X = fit_space(X, threads, metric, p, options.get("metric_params"), narrow=True)
+        space = None
+        if X is not None:
+            space, X = fit_space(X, threads, metric, p, options.get("metric_params"), narrow=True)
+            options["metric"] = space
         algorithm = exact_algorithm(space, X, as_count(k, "k"), options, threads)
-        other = option_names("brute" if algorithm == "kd_tree" else "kd_tree")
-        for name in (options.keys() & other) - option_names(algorithm):
-            del options[name]
-        options["metric"] = space
+        for name in options.keys() - option_names(algorithm):
+            if name in option_names("brute") or name in option_names("kd_tree"):
+                del options[name]
     elif not isinstance(algorithm, str) or algorithm not in INDEXES:
         names = ", ".join(map(repr, ["auto", *sorted(INDEXES.keys() - AUTOMATIC)]))
         raise ValueError(f"unknown algorithm {algorithm!r}: use one of {names}")
@@ -61,10 +65,19 @@ def build_index(X: Any, algorithm: str = "auto", *, k: int = 10, **options: Any)
     return INDEXES[algorithm](X, **options)  # type: ignore[call-arg]
 
 
-def load(path: storage.FilePath) -> Index:
+def load(path: storage.File, mmap: bool = False, n_jobs: int | None = None) -> Index:
     """Read an index that `index.save` wrote. It answers as the saved one did.
 
     No code is run from the file. One that is cut, corrupt or of a newer format is a `ValueError`.
+
+    Parameters
+    ----------
+    path : str, path or binary file object
+    mmap : bool, default=False
+        Map the file, rather than read it. The index is ready at once, and processes that map one
+        file share its memory. It can still gain and lose rows, and the file is never written to.
+    n_jobs : int, optional
+        Replaces the number of threads that the index was built with.
 
     Examples
     --------
@@ -75,9 +88,12 @@ def load(path: storage.FilePath) -> Index:
     KDTree(2 rows, 2 columns, metric='euclidean')
     """
 
-    def rebuild(state: dict[str, Any]) -> Index:
+    threads = {} if n_jobs is None else {"n_jobs": as_n_jobs(n_jobs)}
+
+    def rebuild(reading: storage.Reading) -> Index:
+        state = reading.state()
         index: Index = object.__new__(INDEXES[state["algorithm"]])
-        index.__setstate__(state)
+        index.__setstate__({**state, "params": {**state["params"], **threads}}, reading)
         return index
 
-    return storage.read(path, rebuild)
+    return storage.read(path, bool(mmap), rebuild)

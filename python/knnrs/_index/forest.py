@@ -50,7 +50,7 @@ class KDForest(ApproximateIndex, builder=ForestBuilder):
     Parameters
     ----------
     X : array-like of shape (n, d)
-    metric, p, metric_params, n_jobs, verbose
+    metric, p, metric_params, ids, attributes, n_columns, dtype, n_jobs, verbose
         As for `BruteForce`, but one of `VALID_METRICS["kd_forest"]`, with `p` 1, 2 or infinite.
     recall : float, default=0.9
         The share of returned rows that should be no farther than the true k-th distance. On
@@ -91,6 +91,10 @@ class KDForest(ApproximateIndex, builder=ForestBuilder):
         n_trees: int | None = None,
         max_leaves: int | None = None,
         random_state: Any = 0,
+        ids: Any = None,
+        attributes: Any = None,
+        n_columns: int | None = None,
+        dtype: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -98,7 +102,8 @@ class KDForest(ApproximateIndex, builder=ForestBuilder):
         builder = ForestBuilder(
             recall=recall, k=k, random_state=random_state, n_jobs=n_jobs, verbose=verbose, **counts
         )
-        self._build(builder, X, metric, p, metric_params)
+        space, rows = self._training(builder, X, metric, p, metric_params, empty=(n_columns, dtype))
+        self._build(builder, space, rows, ids, attributes)
 
     @property
     def n_trees_(self) -> int:
@@ -108,5 +113,5 @@ class KDForest(ApproximateIndex, builder=ForestBuilder):
     def max_leaves_(self) -> int:
         return self._probes
 
-    def __repr__(self) -> str:
-        return self._describe(f"n_trees={self.n_trees_}, max_leaves={self.max_leaves_}")
+    def _setting(self) -> str:
+        return f"n_trees={self.n_trees_}, max_leaves={self.max_leaves_}"

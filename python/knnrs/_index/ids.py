@@ -30,11 +30,15 @@ def as_ids(given: Any, name: str = "ids", least: int = 0) -> Integers:
     return ids.astype(np.int64, order="C", copy=False)
 
 
+def _ascend(ids: Integers) -> bool:
+    return len(ids) < 2 or bool((ids[1:] > ids[:-1]).all())
+
+
 def new_ids(given: Any, count: int) -> Integers:
     """The distinct ids of so many new rows."""
     if (ids := np.atleast_1d(as_ids(given))).shape != (count,):
         raise ValueError(f"there must be an id for each of the {count} rows, not {ids.shape}")
-    if count > 1 and not (ids[1:] > ids[:-1]).all():
+    if not _ascend(ids):
         ordered = np.sort(ids)
         if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
             raise ValueError(f"ids must be unique, but {twice[0]} is given more than once")
@@ -52,7 +56,7 @@ class _Run:
         """The run's ids in ascending order, and their rows unless those ascend too."""
         if self._sorted is None:
             own = ids[self.start : self.stop]
-            if (own[1:] > own[:-1]).all():
+            if _ascend(own):
                 self._sorted = own, None
             else:
                 # Only a short run can hold an id twice, and a stable sort is much slower.
@@ -68,12 +72,15 @@ class Ids(NamedTuple):
     # Of falling length, as in the Bentley-Saxe method, so that adding sorts little.
     runs: tuple[_Run, ...]
     largest: int
+    # Whether each id is its row's number, so that answers need no translating.
+    are_rows: bool = False
 
     @classmethod
     def of(cls, values: Integers) -> Ids:
         """From distinct ids."""
         runs = (_Run(0, len(values)),) if len(values) else ()
-        return cls(values, runs, int(values.max(initial=-1)))
+        largest = int(values.max(initial=-1))
+        return cls(values, runs, largest, largest == len(values) - 1 and _ascend(values))
 
     def extended(self, more: Integers) -> Ids:
         """With some more, which are distinct from each other."""
@@ -83,7 +90,9 @@ class Ids(NamedTuple):
                 break
             runs, start = runs[:-1], runs[-1].start
         largest = max(self.largest, int(more.max()))
-        return Ids(appended(self.values, more), (*runs, _Run(start, stop)), largest)
+        are_rows = self.are_rows and more[0] == len(self.values) and largest == stop - 1
+        runs = (*runs, _Run(start, stop))
+        return Ids(appended(self.values, more), runs, largest, bool(are_rows and _ascend(more)))
 
     def runs_after(self, start: int, shift: int) -> tuple[_Run, ...]:
         """Those of the rows from `start` on, once these have been moved."""

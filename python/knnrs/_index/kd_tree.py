@@ -9,7 +9,7 @@ import numpy as np
 from .. import _knnrs
 from .._input import as_array, as_real, as_seed, by_name, optional_counts
 from .._metrics import DEFAULT_METRIC, Capabilities, Space
-from .builder import Builder
+from .builder import Builder, Saved
 from .scikit_trees import Tree, with_keywords
 
 
@@ -29,8 +29,14 @@ class TreeBuilder(Builder):
     def takes(metric: Capabilities) -> bool:
         return metric.suits_tree
 
-    def segment(self, space: Space, rows: Any) -> _knnrs.Index:
-        return _knnrs.tree_index(rows, space.metric(rows.shape[1]), self.params, self.options)
+    @property
+    def is_exact(self) -> bool:
+        return not self.params["eps"] and self.params["max_leaves"] is None
+
+    def segment(self, space: Space, rows: Any, saved: Saved = None) -> _knnrs.Index:
+        return _knnrs.tree_index(
+            rows, space.metric(rows.shape[1]), self.params, self.options, saved
+        )
 
 
 class KDTree(Tree, builder=TreeBuilder):
@@ -43,7 +49,7 @@ class KDTree(Tree, builder=TreeBuilder):
     X : array-like of shape (n, d)
     leaf_size : int, optional
         The most rows in a leaf; 32 by default.
-    metric, p, metric_params, n_jobs, verbose
+    metric, p, metric_params, ids, attributes, n_columns, dtype, n_jobs, verbose
         As for `BruteForce`, but one of `VALID_METRICS["kd_tree"]`, and `p` must be at least 1.
     split : {"spread", "random", "cycle"}, default="spread"
         Split on the widest axis, a random axis, or the axes in turn.
@@ -86,6 +92,10 @@ class KDTree(Tree, builder=TreeBuilder):
         eps: float = 0.0,
         boxsize: Any = None,
         random_state: Any = 0,
+        ids: Any = None,
+        attributes: Any = None,
+        n_columns: int | None = None,
+        dtype: Any = None,
         n_jobs: int | None = None,
         copy: bool = True,
         verbose: bool = False,
@@ -104,8 +114,8 @@ class KDTree(Tree, builder=TreeBuilder):
         if not 0 <= eps < math.inf:
             raise ValueError(f"eps must be a finite number of 0 or more, not {eps}")
         metric_params = with_keywords(metric, metric_params, keywords)
-        space, rows = self._training(builder, X, metric, p, metric_params)
+        space, rows = self._training(builder, X, metric, p, metric_params, empty=(n_columns, dtype))
         if boxsize is not None:
             sizes = by_name(boxsize, space.names, "boxsize")
             builder.params["boxsize"] = _periods(sizes, rows.shape[1])
-        self._start(builder, builder.build(space, rows))
+        self._build(builder, space, rows, ids, attributes)

@@ -101,8 +101,10 @@ class LSH(ApproximateIndex, builder=HashBuilder):
     Parameters
     ----------
     X : array-like of shape (n, d)
-    metric, p, metric_params, recall, k, random_state, n_jobs, verbose
+    metric, p, metric_params, recall, k, random_state
         As for `KDForest`, and "hamming" too.
+    ids, attributes, n_columns, dtype, n_jobs, verbose
+        As for `BruteForce`.
     family : str, default="auto"
         - "hyperplane": 1 where `r·x + b >= 0`, and otherwise 0
         - "pstable": `floor((r·x + b) / width)`, with Gaussian r, or Cauchy for "manhattan"
@@ -155,6 +157,10 @@ class LSH(ApproximateIndex, builder=HashBuilder):
         projections: Any = None,
         offsets: Any = None,
         random_state: Any = 0,
+        ids: Any = None,
+        attributes: Any = None,
+        n_columns: int | None = None,
+        dtype: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -165,7 +171,7 @@ class LSH(ApproximateIndex, builder=HashBuilder):
             raise ValueError(f"width must be a finite number above 0, not {width}")
         own.update(family=family, width=width, n_jobs=n_jobs, verbose=verbose)
         builder = HashBuilder(recall=recall, k=k, random_state=random_state, **own)
-        space, rows = self._training(builder, X, metric, p, metric_params)
+        space, rows = self._training(builder, X, metric, p, metric_params, empty=(n_columns, dtype))
         if projections is None and offsets is not None:
             raise ValueError("offsets go with projections: give both, or neither")
         if projections is not None:
@@ -173,11 +179,11 @@ class LSH(ApproximateIndex, builder=HashBuilder):
         if offsets is not None:
             offsets = _numbers(offsets, "offsets", projections.shape[:2])
         builder.params.update(projections=projections, offsets=offsets)
-        self._start(builder, builder.build(space, rows))
+        self._build(builder, space, rows, ids, attributes)
 
     @property
     def family_(self) -> str:
-        return str(self._snapshot.details.draws["family"])
+        return str(self._details.draws["family"])
 
     @property
     def n_tables_(self) -> int:
@@ -185,7 +191,7 @@ class LSH(ApproximateIndex, builder=HashBuilder):
 
     @property
     def n_hashes_(self) -> int:
-        return int(self._snapshot.details.draws["offsets"].shape[1])
+        return int(self._details.draws["offsets"].shape[1])
 
     @property
     def n_probes_(self) -> float:
@@ -193,13 +199,13 @@ class LSH(ApproximateIndex, builder=HashBuilder):
 
     def hash(self, X: Any) -> Integers:
         """The hashes of each row, as an array of shape (rows, n_tables, n_hashes)."""
-        space, _, _, (draws, _, metric) = self._snapshot
+        space, (draws, _, metric) = self._snapshot.space, self._details
         rows: Any = space.encode(X, "X", self._options)
         if rows.shape[1] != self.shape[1]:
             raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.shape[1]}")
         hashes = Draws.of(draws).first(self.n_tables_).core()
         return hashes.hash(rows, metric, self._options)
 
-    def __repr__(self) -> str:
+    def _setting(self) -> str:
         tables = f"family={self.family_!r}, n_tables={self.n_tables_}, n_hashes={self.n_hashes_}"
-        return self._describe(f"{tables}, n_probes={self.n_probes_:g}")
+        return f"{tables}, n_probes={self.n_probes_:g}"

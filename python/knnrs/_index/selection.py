@@ -75,7 +75,8 @@ class Selection:
     def _keys(self, condition: Condition) -> Integers:
         return condition.rows[self.rows]
 
-    def _keeping(self, key: Any, make: Any) -> Any:
+    def keeping(self, key: Any, make: Any) -> Any:
+        """What `make` gives, which is kept under a key."""
         if (known := self._kept.get(key)) is None:
             known = self._kept[key] = make()
         return known
@@ -86,7 +87,7 @@ class Selection:
     def _part(self, condition: Condition, key: int, source: Selection | None = None) -> Selection:
         """The rows that pass a condition for one key. All of them are in the `source`."""
         test, rows = _TESTS[condition.relation], self if source is None else source
-        return self._keeping(  # type: ignore[no-any-return]
+        return self.keeping(  # type: ignore[no-any-return]
             (condition.relation, condition.name, key),
             lambda: rows._where(test(rows._keys(condition), key)),
         )
@@ -94,8 +95,8 @@ class Selection:
     def _same(self, condition: Condition, keys: Integers, queries: Integers) -> Iterator[_Part]:
         groups, name = list(_by_value(keys, queries)), condition.name
         missing = [key for key, _ in groups if ("same", name, key) not in self._kept]
-        if missing and len(missing) + len(self._kept) > _FEW_VALUES:
-            ordered, rows = self._keeping(("order", name), lambda: self._sorted(condition))
+        if missing and len(missing) + len(self._kept) // 2 > _FEW_VALUES:
+            ordered, rows = self.keeping(("order", name), lambda: self._sorted(condition))
             starts, ends = (ordered.searchsorted(missing, side) for side in ("left", "right"))
             for key, start, end in zip(missing, starts.tolist(), ends.tolist(), strict=True):
                 self._kept["same", name, key] = Selection(rows[start:end])
@@ -116,7 +117,7 @@ class Selection:
             values, counts = np.unique(sample_of(self._keys(condition)), return_counts=True)
             return np.asarray(values[counts > counts.sum() / 4])
 
-        is_common = (keys[:, None] == self._keeping(("common", condition.name), common)).any(1)
+        is_common = (keys[:, None] == self.keeping(("common", condition.name), common)).any(1)
         for key, own in _by_value(np.where(is_common, keys, NOTHING), queries):
             yield self if key == NOTHING else self._part(condition, key), key, own
 
@@ -131,7 +132,7 @@ class Selection:
         if condition.is_single:
             yield self._part(condition, int(keys[0])), int(keys[0]), queries
             return
-        bands, source = self._keeping(("bands", condition.name), limits), self
+        bands, source = self.keeping(("bands", condition.name), limits), self
         for key, own in reversed(list(_by_value(bands[bands.searchsorted(keys)], queries))):
             source = self if key == MISSING else self._part(condition, key, source)
             yield source, key, own
@@ -178,7 +179,7 @@ class Unflagged(Selection):
     def selections(self, conditions: list[Condition], count: int) -> tuple[Any, Integers, Integers]:
         """For `count` queries: the core's selections, each query's choice among them, and the
         `limits` of `divide`."""
-        if self._size > _MOST_KEPT * self._n_rows:
+        if self._size > _MOST_KEPT * self._n_rows or len(self._kept) > self._n_rows + 1000:
             self._kept, self._size = {}, 0
         choices, limits = np.empty(count, np.int64), np.empty((len(conditions), count), np.int64)
         cores: list[_knnrs.Selection] = []

@@ -163,6 +163,16 @@ class Columns:
             out[own.present] = values
         return np.ascontiguousarray(table.T)
 
+    def narrowed(self, rows: Floats) -> tuple[Columns, Floats]:
+        """Without the unordered categories that some rows lack, and those rows' new numbers."""
+        columns, rows = list(self.columns), rows.copy()
+        for place in np.flatnonzero(self.kinds("category")):
+            present = ~np.isnan(rows[:, place])
+            used, rows[present, place] = np.unique(rows[present, place], return_inverse=True)
+            levels = [columns[place].levels[int(number)] for number in used]
+            columns[place] = replace(columns[place], levels=levels)
+        return replace(self, columns=columns), rows
+
     def kinds(self, *kinds: str) -> Array:
         """Which columns are of these kinds."""
         return np.array([column.kind in kinds for column in self.columns])

@@ -96,6 +96,23 @@ class Space:
         known = self.columns
         return replace(self, columns=known + Columns.of(X, "X", known)) if known else self
 
+    def narrowed(self, rows: Any) -> tuple[Space, Any]:
+        """The space without the categories that these rows lack, and the rows under that."""
+        if not self.columns:
+            return self, rows
+        columns, rows = self.columns.narrowed(rows)
+        return replace(self, columns=columns), rows
+
+    @property
+    def counts_terms(self) -> bool:
+        """Whether what is learnt are counts, which can follow each change of the rows."""
+        return self.spec.traits.learns == "frequencies"
+
+    @property
+    def least_width(self) -> int:
+        """Where the vocabulary may grow, its size when the index was first built."""
+        return int(self.learnt.get("width", 0))
+
     @property
     def is_graph(self) -> bool:
         """Whether the rows are distances, of which only some are known."""
@@ -142,6 +159,9 @@ class Space:
         """The same for rows to store, after any that the function `earlier` gives. With `narrow`,
         float16 and int8 stay as they are."""
         if narrow and self.takes_arrays and not is_sparse(X):
+            if earlier and self.names is not None:
+                refuse_lazy(X, name)
+                check_names(column_names(X), self.names, name)
             rows: Rows = as_rows(X, name, True)
         else:
             rows = (self.encode if earlier else self._convert)(X, name, options)

@@ -164,6 +164,8 @@ class Frequencies:
     length: float
     terms: Floats
     holders: Floats
+    # The size of the first vocabulary.
+    width: int
 
     @classmethod
     def of(cls, rows: _knnrs.Sparse) -> Frequencies:
@@ -174,14 +176,20 @@ class Frequencies:
         else:
             terms, holders = np.unique(columns, return_counts=True)
         with np.errstate(all="ignore"):  # The core reports bad counts.
-            return cls(len(rows), float(counts.sum()), terms * 1.0, holders * 1.0)
+            return cls(
+                len(rows),
+                float(counts.sum()),
+                terms.astype(float),
+                holders.astype(float),
+                rows.shape[1],
+            )
 
     @classmethod
     def from_learnt(cls, learnt: Mapping[str, Any]) -> Frequencies:
-        return cls(*(learnt[name] for name in ("count", "length", "terms", "holders")))
+        return cls(*(learnt[name] for name in ("count", "length", "terms", "holders", "width")))
 
     def __neg__(self) -> Frequencies:
-        return Frequencies(-self.count, -self.length, self.terms, -self.holders)
+        return Frequencies(-self.count, -self.length, self.terms, -self.holders, self.width)
 
     def __add__(self, other: Frequencies) -> Frequencies:
         """It takes a few passes over this one's terms, and no sort."""
@@ -194,7 +202,8 @@ class Frequencies:
             holders = np.insert(holders, places[is_new], other.holders[is_new])
         if not holders.all():
             terms, holders = terms[holders > 0], holders[holders > 0]
-        return Frequencies(self.count + other.count, self.length + other.length, terms, holders)
+        count, length = self.count + other.count, self.length + other.length
+        return Frequencies(count, length, terms, holders, self.width)
 
     def learnt(self) -> dict[str, Any]:
         return {**vars(self), "mean_length": self.length / self.count or 1.0}

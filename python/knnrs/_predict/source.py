@@ -66,15 +66,19 @@ class Source(NamedTuple):
         """`None` stands for the training rows, each without itself."""
         if self.known and queries is not None and same_rows(queries, self.known[0]):
             return self.known[1]
-        core, groups = self.index_._snapshot.core, self.groups if queries is None else None
-        n_rows = core.shape[0]
+        snapshot, groups = self.index_._snapshot, self.groups if queries is None else None
+        if snapshot.records:
+            raise ValueError(
+                "an estimator knows its rows by number, so its index_ can't have ids or "
+                "attributes, or lose rows: fit it again"
+            )
+        n_rows = snapshot.core.shape[0]
         if not self.excluded and groups is None:
-            return Search(self, core, queries, n_rows, n_rows)
-        flags, count = self.excluded or (np.zeros(0, bool), 0)
-        conditions = [] if groups is None else [("other", groups, groups)]
-        selection = _knnrs.Selection(n_rows - count)
-        core = core.filtered(flags.view(np.uint8), [selection], None, conditions)
-        return Search(self, core, queries, n_rows, n_rows - count)
+            return Search(self, snapshot.core, queries, n_rows, n_rows)
+        rows = snapshot.excluding(*self.excluded) if self.excluded else snapshot.live
+        thinning = [] if groups is None else [("other", groups, groups)]
+        core = snapshot.core.filtered(rows.flags, [rows.core], None, [], thinning)
+        return Search(self, core, queries, n_rows, len(rows))
 
 
 def voters(k: Any, n_rows: int, n_candidates: int, leaves_out: bool) -> Any:

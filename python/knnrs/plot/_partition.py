@@ -105,6 +105,8 @@ def partition(
             f"partition draws a KDTree or an LSH, not {type(index).__name__}: give one, or an "
             "estimator fitted with algorithm='kd_tree' or 'lsh'"
         )
+    if isinstance(index, KDTree) and index._snapshot.n_removed:
+        raise ValueError("this tree still holds removed rows: call compact first")
     points = shown = _data.coordinates(index.data, 2, "partition")
     if len(names) != 2:
         raise ValueError(f"names must hold a name for each of the 2 axes, not {names!r}")
@@ -115,7 +117,8 @@ def partition(
                 f"query must be one point of 2 columns, not of shape {np.shape(query)}"
             )
         query = as_rows(np.asarray(query).reshape(1, 2), "query")[0].astype(np.float64)
-        neighbors = index.query(query, k, return_distance=False)
+        ids, nearest = index.ids, index.query(query, k, return_distance=False)
+        neighbors = (order := ids.argsort())[ids.searchsorted(nearest, sorter=order)]
         shown = np.vstack([points, query])
     box = _data.limits(shown, 0.04)
     if isinstance(index, KDTree):

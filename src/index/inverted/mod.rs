@@ -53,6 +53,10 @@ impl Inverted {
         Ok(Self { rows, metric, blocks, posted_length, numbers: Vec::new() })
     }
 
+    pub fn mean_entries(&self) -> usize {
+        self.rows.values.len() / self.rows.rows().max(1)
+    }
+
     /// The same postings, under a metric that has learnt from other documents.
     pub fn rescored(&self, metric: SparseMetric) -> Self {
         let (rows, blocks) = (Arc::clone(&self.rows), Arc::clone(&self.blocks));
@@ -73,15 +77,25 @@ impl Inverted {
     }
 
     /// The reverse of [`Index::export`].
-    pub fn import(rows: Arc<Sparse>, metric: SparseMetric, from: &mut Import) -> Result<Self> {
-        let (mut blocks, mut end) = (Vec::new(), 0);
+    pub fn import(
+        rows: Arc<Sparse>,
+        metric: SparseMetric,
+        from: &mut Import,
+        job: &Job,
+    ) -> Result<Self> {
+        let (mut parts, mut end) = (Vec::new(), 0usize);
         while end < rows.rows() {
-            let block =
-                PostingBlock::import(&format!("block{}", blocks.len()), end, &metric, from)?;
-            end = block.rows.end;
-            blocks.push(block);
+            let name = format!("block{}", parts.len());
+            let [count] = from.take_array(&format!("{name}.rows"))?;
+            fits(&name, (1..=BLOCK_ROWS.min(rows.rows() - end)).contains(&count))?;
+            parts.push((from.part(&name), name, end..end + count, None));
+            end += count;
         }
-        fits("of blocks", end == rows.rows())?;
+        let threads = job.threads_for(rows.values.len() as f64);
+        job.for_each(threads, parts.iter_mut(), |(from, name, rows, block)| {
+            PostingBlock::import(name, rows.clone(), &metric, from).map(|made| *block = Some(made))
+        })?;
+        let blocks = Vec::from_iter(parts.into_iter().filter_map(|part| part.3));
         let (blocks, [posted_length]) = (blocks.into(), from.take_array("posted_length")?);
         Ok(Self { rows, metric, blocks, posted_length, numbers: Vec::new() })
     }

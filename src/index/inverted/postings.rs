@@ -138,16 +138,15 @@ impl PostingBlock {
         out.put(format!("{name}.sizes"), &self.sizes);
     }
 
-    /// The block whose rows start at `first`.
     pub fn import(
         name: &str,
-        first: usize,
+        rows: Range<usize>,
         metric: &SparseMetric,
         from: &mut Import,
     ) -> Result<Self> {
-        let [count]: [usize; 1] = from.take_array(&format!("{name}.rows"))?;
+        let count = rows.len();
         let places = from.take::<u16>(&format!("{name}.places"))?;
-        fits(name, (1..=BLOCK_ROWS).contains(&count) && are_below(&places, count))?;
+        fits(name, are_below(&places, count))?;
         let values = from.take_exactly(&format!("{name}.values"), places.len())?;
         let (wholes, height) =
             (from.take(&format!("{name}.wholes"))?, count.next_multiple_of(STRETCH));
@@ -163,7 +162,7 @@ impl PostingBlock {
         let lists = stored.iter().map(list).collect::<Result<Vec<_>>>()?;
         let numbers = HashMap::from_iter(stored.iter().map(|list| list[0] as u32).zip(0..));
         let least_size = sizes[..count].iter().copied().fold(f64::INFINITY, f64::min);
-        let (rows, takes_minimum) = (first..first + count, metric.takes_minimum());
+        let takes_minimum = metric.takes_minimum();
         Ok(Self { rows, takes_minimum, numbers, lists, places, values, wholes, sizes, least_size })
     }
 

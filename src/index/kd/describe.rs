@@ -20,7 +20,7 @@ type Asked<'a> = Option<(&'a [f64], usize)>;
 
 pub fn describe(index: &dyn Index, search: Asked, job: &Job) -> Result<Description> {
     let index: &dyn Any = index;
-    let message = "this index is not a single k-d tree, as after `add`: build a KDTree on its data";
+    let message = "this index is not a single k-d tree, as after `add`: call compact first";
     (index.downcast_ref().map(|tree: &KdTree<f64>| tree.description(search, job)))
         .or_else(|| index.downcast_ref().map(|tree: &KdTree<f32>| tree.description(search, job)))
         .or_else(|| index.downcast_ref().map(|tree: &KdTree<u8>| tree.description(search, job)))

@@ -181,6 +181,12 @@ fn place(
     Ok(points)
 }
 
+impl TreeOptions {
+    pub fn are_exact(&self) -> bool {
+        self.max_leaves.is_none() && self.eps == 0.0
+    }
+}
+
 impl<T: Element> KdTree<T> {
     /// Searches for the `k` nearest of some row-major points. Returns the number of leaves visited.
     pub fn visits(&self, points: &[f64], k: usize, trail: walk::Trail, job: &Job) -> Result<usize> {
@@ -281,7 +287,8 @@ impl<T: Element> KdTree<T> {
 impl<T: Element> Index for KdTree<T> {
     fn info(&self) -> Info {
         let width = self.given.as_ref().map_or(self.width, |rows| rows.matrix().width());
-        Info::new(self.rows.len(), width, self.metric.domain, self.metric.is_signed)
+        let usual = Info::new(self.rows.len(), width, self.metric.domain, self.metric.is_signed);
+        Info { is_logarithmic: true, ..usual }
     }
 
     fn rows(&self) -> Result<StoredRows> {
@@ -331,8 +338,11 @@ impl<T: Element> Index for KdTree<T> {
 
     fn restricting_pays(&self, work: FilteredWork) -> bool {
         // An approximate answer must not depend on the queries that came before.
-        let is_exact = self.options.max_leaves.is_none() && self.options.eps == 0.0;
-        if is_exact { work.favours_new_tree(self.rows.len()) } else { work.share < 0.2 }
+        if self.options.are_exact() {
+            work.favours_new_tree(self.rows.len())
+        } else {
+            work.share < 0.2
+        }
     }
 
     fn only(self: Arc<Self>, rows: &[u32], job: &Job) -> Result<Option<Segment>> {

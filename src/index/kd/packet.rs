@@ -111,8 +111,7 @@ impl<'a, T: Element> Packet<'a, T> {
             && tree.metric.looseness == 1.0
             && options.periods.is_empty()
             // An approximate answer must not depend on which queries share a packet.
-            && options.max_leaves.is_none()
-            && options.eps == 0.0
+            && options.are_exact()
     }
 
     pub fn new(tree: &'a KdTree<T>, k: usize) -> Self {

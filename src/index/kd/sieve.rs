@@ -19,7 +19,7 @@ impl Sieve {
 
     /// It is empty where the `queries` are too few to pay for it.
     pub fn new<T>(tree: &KdTree<T>, filter: RowFilter, queries: usize, job: &Job) -> Result<Self> {
-        let (flags, shape) = (RowFilter { conditions: &[], ..filter }, tree.shape);
+        let (flags, shape) = (RowFilter { conditions: &[], selecting: 0, ..filter }, tree.shape);
         if flags.passes_all() || queries * Self::ROWS_FOR_EACH_QUERY < tree.rows.len() {
             return Ok(Self::default());
         }

@@ -94,6 +94,19 @@ impl Buckets {
         Ok(Self { panels: Panels::gather(&[&self.panels], &places, job)?, order, starts })
     }
 
+    /// For each of the copies that each of `count` rows has, each row's bucket.
+    pub fn homes(&self, copies: usize, count: usize) -> Result<Vec<Vec<u32>>> {
+        let mut homes = (0..copies).map(|_| filled(0, count)).collect::<Result<Vec<_>>>()?;
+        let mut seen = filled(0u16, count)?;
+        for bucket in 0..self.starts.len() as u32 - 1 {
+            for row in self.places(bucket).map(|place| self.order.row(place)) {
+                homes[usize::from(seen[row]) % copies][row] = bucket;
+                seen[row] = seen[row].wrapping_add(1);
+            }
+        }
+        Ok(homes)
+    }
+
     fn places(&self, bucket: u32) -> Range<usize> {
         self.starts[bucket as usize] as usize..self.starts[bucket as usize + 1] as usize
     }

@@ -25,6 +25,7 @@ use probe::ProbingBatch;
 pub use refresh::refresh;
 use tune::Tuner;
 
+use super::filtered::Usage;
 use super::{Batch, FilteredWork, Flat, Index, Info, Queries, Segment};
 use crate::collect::Request;
 use crate::data::built::{Export, Import};
@@ -105,6 +106,7 @@ impl Tuned {
 struct Tables {
     partition: Partition,
     centroids: Centroids,
+    target: RecallTarget,
     tuned: Tuned,
 }
 
@@ -113,8 +115,8 @@ struct Partitioned {
     metric: Metric,
     tables: Arc<Tables>,
     all_buckets: Arc<Buckets>,
-    /// If `exact` looks at only some rows, the buckets of those.
-    restricted: Option<Lazy<Buckets>>,
+    /// If `exact` looks at only some rows, the buckets of those, once they pay.
+    restricted: Option<(Lazy<Buckets>, Usage)>,
 }
 
 impl Partitioned {
@@ -122,10 +124,12 @@ impl Partitioned {
         Points { matrix: self.exact.matrix(), metric: &self.metric }
     }
 
-    fn buckets(&self, job: &Job) -> Result<&Buckets> {
+    /// Those that hold the selected rows alone, if there are such for this request.
+    fn selected_buckets(&self, request: Request, job: &Job) -> Result<Option<&Buckets>> {
         let (all, count) = (&*self.all_buckets, self.info().rows);
-        let Some(own) = &self.restricted else { return Ok(all) };
-        own.get_or_make(job, || all.only(self.exact.listed(), count, job))
+        let pay = |(_, usage): &&(_, Usage)| usage.after(request, count).favours_copied_buckets();
+        let Some((own, _)) = self.restricted.as_ref().filter(pay) else { return Ok(None) };
+        own.get_or_make(job, || all.only(self.exact.listed(), count, job)).map(Some)
     }
 }
 
@@ -177,7 +181,7 @@ pub fn build(
     }
     let lists = Lists::new(&homes[..tuned.copies], 1, centroids.count, job)?;
     let all_buckets = Arc::new(Buckets::new(points, &centroids, lists, job)?);
-    let tables = Arc::new(Tables { partition, centroids, tuned: tuned.clone() });
+    let tables = Arc::new(Tables { partition, centroids, target, tuned: tuned.clone() });
     let index =
         Partitioned { exact: Arc::new(exact), metric, tables, all_buckets, restricted: None };
     Ok((Arc::new(index), Some(tuned)))
@@ -189,7 +193,7 @@ pub fn import(
     rows: Arc<dyn Rows>,
     metric: &Metric,
     scheme: Scheme,
-    tuned: Tuned,
+    (target, tuned): (RecallTarget, Tuned),
     from: &mut Import,
 ) -> Result<Segment> {
     Centroids::check(metric)?;
@@ -201,7 +205,7 @@ pub fn import(
     let centroids = Centroids::import(&metric, count, from)?;
     let points = Points { matrix: exact.matrix(), metric: &metric };
     let all_buckets = Arc::new(Buckets::import(points, count, from)?);
-    let tables = Arc::new(Tables { partition, centroids, tuned });
+    let tables = Arc::new(Tables { partition, centroids, target, tuned });
     Ok(Arc::new(Partitioned { exact, metric, tables, all_buckets, restricted: None }))
 }
 
@@ -243,12 +247,12 @@ impl Index for Partitioned {
     fn only(self: Arc<Self>, rows: &[u32], _: &Job) -> Result<Option<Segment>> {
         let exact = Arc::new(Arc::clone(&self.exact).restricted(rows)?);
         let (metric, tables) = (self.metric.clone(), Arc::clone(&self.tables));
-        let (all_buckets, restricted) = (Arc::clone(&self.all_buckets), Some(Lazy::default()));
+        let (all_buckets, restricted) = (Arc::clone(&self.all_buckets), Some(Default::default()));
         Ok(Some(Arc::new(Self { exact, metric, tables, all_buckets, restricted })))
     }
 
     fn batch<'a>(&'a self, request: Request<'a>, job: &Job) -> Result<Box<dyn Batch + 'a>> {
-        match ProbingBatch::new(self, request)? {
+        match ProbingBatch::new(self, request, job)? {
             Some(batch) => Ok(Box::new(batch)),
             None => self.exact.batch(request, job),
         }

@@ -5,6 +5,7 @@
 //! `k`. That fails where the filter follows position, and takes more than its share of the rows near
 //! the query. Such a query is noticed, and is searched exactly.
 
+use super::buckets::Buckets;
 use super::{Centroids, Partitioned, Tables};
 use crate::collect::{Collector, Request};
 use crate::data::Matrix;
@@ -14,7 +15,8 @@ use crate::metric::{Points, Role};
 use crate::prelude::*;
 use crate::select::places_of_smallest;
 
-/// At first, a condition such as "another customer" may take this many of a query's nearest rows.
+/// At first, a condition such as "another customer" may take this many of a query's nearest rows,
+/// or half of `k`.
 const EXPECTED_FAILURES: f64 = 6.0;
 /// Of the rows in a query's buckets, at least this much of the filter's usual share must be left.
 const LEAST_LOCAL_SHARE: f64 = 0.7;
@@ -31,6 +33,8 @@ pub struct ProbingBatch<'a> {
     index: &'a Partitioned,
     queries: Matrix<'a>,
     share: f64,
+    /// The buckets of the selected rows alone, if those have been made.
+    selected: Option<&'a Buckets>,
     /// At least one.
     rounds: Vec<Round>,
 }
@@ -62,26 +66,37 @@ impl Tables {
 
 impl<'a> ProbingBatch<'a> {
     /// There is none if exact search is needed, or cheaper.
-    pub fn new(index: &'a Partitioned, request: Request<'a>) -> Result<Option<Self>> {
+    pub fn new(index: &'a Partitioned, request: Request<'a>, job: &Job) -> Result<Option<Self>> {
         let (Some(k), tuned) = (request.goal.k(), &index.tables.tuned) else { return Ok(None) };
         let (share, copies) = (f64::from(request.filter.share), tuned.copies as f64);
         let (points, buckets) = (index.points(), index.tables.centroids.count);
         let costs = ProbingCosts::new(points, tuned.copies, buckets);
         let round = |failures: f64| {
-            let probes = tuned.probes_for(k, (k as f64 + failures) / share)?;
+            // On average, the `k` rows after some failures lie as far out as this many nearest do.
+            let probes = tuned.probes_for(k, (k as f64 + 2.0 * failures) / share)?;
             let scanned = (probes * points.matrix.rows()) as f64 * copies * share / buckets as f64;
             let pays = share > 0.8 || costs.share_of_scan(probes, scanned) < share;
             pays.then_some(Round { probes, most_failures: (1.5 * failures * copies) as usize })
         };
-        let most = (tuned.most_k().min(100 * k) as f64 * share - k as f64 - 0.5).max(0.0);
+        let most = (tuned.most_k().min(100 * k) as f64 * share - k as f64 - 0.5).max(0.0) / 2.0;
+        let expected = EXPECTED_FAILURES.max(0.5 * k as f64);
         let failures = match request.filter.after_selection().conditions {
             [] => vec![0.0],
-            _ if most > 2.0 * EXPECTED_FAILURES => vec![EXPECTED_FAILURES, most],
+            _ if most > 2.0 * expected => vec![expected, most],
             _ => vec![most],
         };
         let rounds = Vec::from_iter(failures.into_iter().map_while(round));
         let queries = request.queries.dense()?.unwrap_or(points.matrix);
-        Ok((!rounds.is_empty()).then_some(Self { index, queries, share, rounds }))
+        if rounds.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            index,
+            queries,
+            share,
+            selected: index.selected_buckets(request, job)?,
+            rounds,
+        }))
     }
 
     /// Serves the `open` ones of some queries, and returns those that it could not.
@@ -114,7 +129,12 @@ impl<'a> ProbingBatch<'a> {
         }
         if !tried.is_empty() {
             let probes = &probes[..tried.len() * round.probes];
-            let (buckets, centroids) = (index.buckets(job)?, &index.tables.centroids);
+            let (buckets, centroids) =
+                (self.selected.unwrap_or(&index.all_buckets), &index.tables.centroids);
+            let filters = Vec::from_iter(collectors.iter().map(|collector| collector.filter));
+            if self.selected.is_some() {
+                collectors.iter_mut().for_each(|one| one.filter = one.filter.after_selection());
+            }
             let screen = buckets.screen(index.points(), centroids, points, job);
             left.extend(buckets.scan(
                 &screen,
@@ -122,6 +142,7 @@ impl<'a> ProbingBatch<'a> {
                 (&tried, round.most_failures),
                 collectors,
             )?);
+            collectors.iter_mut().zip(filters).for_each(|(one, filter)| one.filter = filter);
             left.sort_unstable();
         }
         Ok(left)

@@ -6,14 +6,15 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Partitioned;
+use super::tune::Tuner;
+use super::{Partitioned, Tables};
 use crate::data::{NO_ROW, Rows};
 use crate::index::{Flat, Index, Segment};
 use crate::metric::{Points, Role};
 use crate::prelude::*;
 
 /// An index like `old` for other `rows`: first the ascending ones of its own that are `kept`, and
-/// then any new ones. There is none if `old` has no buckets, or its points can't take the new rows.
+/// then any new ones. There is none if `old` has no buckets, or if they don't suit the new rows.
 pub fn refresh(
     old: &dyn Index,
     kept: &[u32],
@@ -40,7 +41,14 @@ pub fn refresh(
     let arrivals =
         homes.iter().zip(0..).map(|(&bucket, at)| (bucket, (new.start + at / copies) as u32));
     let buckets = old.all_buckets.refreshed(&numbers, arrivals, points, &tables.centroids, job)?;
-    let (exact, metric) = (Arc::new(Flat::new(rows, old.metric.clone())), old.metric.clone());
+    let (exact, metric) =
+        (Arc::new(Flat::new(Arc::clone(&rows), old.metric.clone())), old.metric.clone());
+    let (homes, Tables { partition, centroids, target, tuned }) =
+        (&buckets.homes(copies, new.end)?, &**tables);
+    let tuner = Tuner { exact: &exact, points, partition, homes, centroids, target: *target };
+    if !tuner.suits(tuned, new, job)? {
+        return Ok(None);
+    }
     let (tables, all_buckets) = (Arc::clone(tables), Arc::new(buckets));
     Ok(Some(Arc::new(Partitioned { exact, metric, tables, all_buckets, restricted: None })))
 }

@@ -1,6 +1,8 @@
 //! Choosing the cheapest setting that reaches a recall. No clock is read, so a seed fixes the
 //! index.
 
+use std::ops::Range;
+
 use super::kmeans::sizes;
 use super::partition::Partition;
 use super::{Centroids, RecallTarget, Storage, Tuned};
@@ -10,6 +12,9 @@ use crate::index::cost::ProbingCosts;
 use crate::index::recall::{self, BLOCK, RecallCurve, TOLERANCE, TestQuery};
 use crate::metric::{Points, Role};
 use crate::prelude::*;
+
+/// The test queries that tune an index, and those that check it after new rows have come.
+const QUERIES: (usize, usize) = (1800, 300);
 
 /// An index that is built, but for the choices that tuning makes.
 #[derive(Clone, Copy)]
@@ -85,12 +90,26 @@ impl Tuner<'_> {
         Ok(Some(Tuned { recall, ignores_copies: true, ..tuned }))
     }
 
+    /// Whether a tuning keeps the recall for queries like some `new` rows. Rows on a new topic may
+    /// not suit the old buckets.
+    pub fn suits(self, tuned: &Tuned, new: Range<usize>, job: &Job) -> Result<bool> {
+        let RecallTarget { recall: target, k, probes: given, seed, .. } = self.target;
+        let probes = tuned.probes_for(k, k as f64).filter(|_| given.is_none() && !new.is_empty());
+        let Some(most_probes) = probes else { return Ok(true) };
+        let queries = recall::draw(self.exact, self.points, (new, QUERIES.1), k, seed, job)?;
+        let Tuned { copies, spread_share, .. } = *tuned;
+        let setting = Setting { copies, buckets: self.centroids.count, spread_share, most_probes };
+        let trial = self.measure(&queries, &[setting], job)?.swap_remove(0);
+        Ok(!trial.curve.falls_short(k, most_probes, target - TOLERANCE / 2.0))
+    }
+
     fn most_k(self) -> usize {
         recall::most_k(self.target.k, self.points.matrix.rows())
     }
 
     fn draw(self, job: &Job) -> Result<Vec<TestQuery>> {
-        recall::draw(self.exact, self.points, self.most_k(), self.target.seed, job)
+        let sample = (0..self.points.matrix.rows(), QUERIES.0);
+        recall::draw(self.exact, self.points, sample, self.most_k(), self.target.seed, job)
     }
 
     fn setting(self, copies: usize, spread_share: f32) -> Setting {

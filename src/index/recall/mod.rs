@@ -60,6 +60,11 @@ impl RecallCurve<'_> {
         self.recalls(k, effort).map(|(recall, _)| recall).fold(1.0, f64::min)
     }
 
+    /// Whether the recall is below `least`, by more than a standard error.
+    pub fn falls_short(&self, k: usize, effort: usize, least: f64) -> bool {
+        self.recalls(k, effort).any(|(recall, error)| recall + error < least)
+    }
+
     /// The least effort, up to `most`, that reaches the `target` with confidence.
     pub fn effort_for(&self, k: usize, target: f64, most: usize) -> Option<usize> {
         let is_enough = |(recall, error): (f64, f64)| {

@@ -3,6 +3,8 @@
 //! A row's copies are trivial to find, and a new query has none. So each row's exact and near
 //! copies are told apart from its other neighbours, by a gap in their distances.
 
+use std::ops::Range;
+
 use foldhash::HashSet;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -14,7 +16,6 @@ use crate::metric::{Points, Role};
 use crate::prelude::*;
 use crate::select::Scratch;
 
-const SAMPLE: usize = 1800;
 /// Queries in one task.
 pub const BLOCK: usize = 300;
 /// The copies that the first search leaves room for, and the most that the second does.
@@ -63,12 +64,20 @@ impl Nearby {
     }
 }
 
-/// Draws one row from each of equal stretches of the table, and finds `k` neighbours for it.
-pub fn draw(flat: &Flat, points: Points, k: usize, seed: u64, job: &Job) -> Result<Vec<TestQuery>> {
-    let (rows, rng) = (points.matrix.rows(), &mut Pcg64Mcg::seed_from_u64(seed));
-    let count = SAMPLE.min(rows);
-    let sample: Vec<usize> =
-        (0..count).map(|n| rng.random_range(n * rows / count..(n + 1) * rows / count)).collect();
+/// Draws one row from each of `count` equal stretches of some rows, and finds `k` neighbours for it.
+pub fn draw(
+    flat: &Flat,
+    points: Points,
+    (among, count): (Range<usize>, usize),
+    k: usize,
+    seed: u64,
+    job: &Job,
+) -> Result<Vec<TestQuery>> {
+    let (rows, rng) = (among.len(), &mut Pcg64Mcg::seed_from_u64(seed));
+    let count = count.min(rows);
+    let sample: Vec<usize> = (0..count)
+        .map(|n| among.start + rng.random_range(n * rows / count..(n + 1) * rows / count))
+        .collect();
     let tight = TIGHT * width_of_data(points, rng, job)?;
     flat.pack(job)?;
 
