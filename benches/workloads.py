@@ -35,6 +35,7 @@ def standardised(X):
 REAL = {
     "fashion": lambda: public_data.fashion_mnist()[0],
     "fashion-standardised": lambda: standardised(public_data.fashion_mnist()[0].astype("f4")),
+    "gloss": lambda: public_data.gloss_embeddings()[0],
     "minilm": public_data.minilm_tokens,
     "descriptors": public_data.photo_descriptors,
     "histograms": lambda: public_data.grey_histograms()[0],
