@@ -39,7 +39,7 @@ def untidy(rng, width=3):
     return X, y, rng.integers(4, size=300), np.vstack([1.1 * rng.random((20, width)), X[:3]])
 
 
-@pytest.mark.parametrize("model", REGRESSORS, ids=str)
+@pytest.mark.parametrize("model", REGRESSORS, ids=lambda model: type(model).__name__)
 @pytest.mark.parametrize("width", [1, 3])
 def test_the_weights_give_the_mean(model, width, rng):
     X, y, own, Q = untidy(rng, width)

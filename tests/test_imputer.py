@@ -163,7 +163,9 @@ def test_a_polars_enum_is_that_of_the_fit_in_every_batch():
 
 
 @pytest.mark.parametrize(
-    "make", [lambda c: pd.DataFrame(c, dtype="Int64"), pl.DataFrame, pa.table], ids=str
+    "make",
+    [lambda c: pd.DataFrame(c, dtype="Int64"), pl.DataFrame, pa.table],
+    ids=["pandas", "polars", "arrow"],
 )
 def test_huge_integers_keep_every_digit(make):
     filled = gower().fit_transform(make({"x": [0, 1, 2], "id": [2**60 + 1, None, 2**60 + 3]}))
