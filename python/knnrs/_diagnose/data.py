@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
+from .._cached import cached_property
 from .._index import Index, build_index
 from .._input import Floats, Integers, Rows
 from .._metrics import DEFAULT_METRIC, MetricSpec, Space, fit_space

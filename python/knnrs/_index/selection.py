@@ -8,12 +8,12 @@ that query alone, because an approximate answer depends on it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _knnrs
+from .._cached import cached_property
 from .._input import Array, Integers
 from .attributes import MISSING, NOTHING
 from .records import unflagged

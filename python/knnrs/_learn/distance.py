@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
+from .._cached import cached_property
 from .._input import Array, Floats
 from .._knnrs import Options
 from .encoding import Encoding, Feature

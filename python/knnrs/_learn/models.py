@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from typing_extensions import Self
 
+from .._cached import cached_property
 from .._index import BruteForce, build_index
 from .._input import Array, Floats, Integers, aligned
 from .._input.row_labels import RowLabels, labels_of, loaded_labels, stored_labels

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
+from .._cached import cached_property
 from .._input import Array, Floats, as_array, as_rows, check_shape, is_frame
 from .._input.cells import Cells, are_booleans, cells_of_array, cells_of_series, typed
 from .._input.containers import BadCellError, frame_column

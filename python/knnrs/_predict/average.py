@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
+from .._cached import cached_property
 from .._input import Floats, Integers
 from .._runtime import warn
 from .contributions import Contributions

@@ -1,12 +1,12 @@
 """Classification by the neighbours' vote."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .. import _knnrs
+from .._cached import cached_property
 from .._input import Array, Floats, Integers
 from .._input.precision import exact_type
 from .._runtime import warn

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _knnrs
+from .._cached import cached_property
 from .._input import Array, Floats, Integers
 from .._runtime import warn
 
