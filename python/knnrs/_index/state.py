@@ -113,15 +113,15 @@ def _segment(
 ) -> tuple[Any, Saved]:
     """A segment's rows as the core takes them, and what was built on them if that can be used."""
     rows, built = stored["rows"], stored["built"] if is_sound else None
-    if not built:
-        return space.restore(from_parts(**rows) if isinstance(rows, Mapping) else rows), None
-    if not reading:  # A pickle's arrays may be lent, and may start at any address.
+    if built and not reading:  # A pickle's arrays may be lent, and may start at any address.
         rows, built = aligned_copy(rows), {name: aligned_copy(own) for name, own in built.items()}
-    if isinstance(rows, Mapping):
+    if not built:
+        rows = space.restore(from_parts(**rows) if isinstance(rows, Mapping) else rows)
+    elif isinstance(rows, Mapping):
         rows = _knnrs.Sparse.stored(**rows)
     if not len(rows) or isinstance(rows, _knnrs.Sparse) != space.is_sparse or len(rows.shape) != 2:
         raise ValueError("a segment's rows don't fit the index")
-    return rows, (built, bool(reading and reading.is_mapped))
+    return rows, (built, bool(reading and reading.is_mapped)) if built else None
 
 
 def restored(builder: Builder, state: Mapping[str, Any], reading: Reading | None) -> Snapshot:
