@@ -212,7 +212,8 @@ impl<'a> Search<'a> {
         if let Some(order) = plan.order {
             let mut seen = filled(false, count)?;
             order.iter().for_each(|&query| seen[query as usize] = true);
-            assert!(order.len() == count && !seen.contains(&false), "the order is no permutation");
+            // The outputs are written without locks, so no query may come twice.
+            ensure!(order.len() == count && !seen.contains(&false), "the index is damaged");
         }
         let nanoseconds = plan.nanoseconds
             + self.extra_nanoseconds

@@ -29,6 +29,8 @@ impl<T: Element> KdTree<T> {
         let message = "algorithm=\"kd_tree\" does not support 0 < p < 1 for the Minkowski metric. \
                        To resolve this problem either set p >= 1 or algorithm=\"brute\".";
         let norm = metric.tree_norm().ok_or_else(|| invalid(message))?;
+        let are_sound = options.eps >= 0.0 && options.periods.iter().all(|&period| period > 0.0);
+        ensure!(are_sound, "eps must be 0 or more, and each period above 0");
         Ok(Self {
             zero_sums_are_exact: metric.is_norm && norm == Norm::Euclidean,
             shape: Shape::new(count, options.leaf_size, options.max_depth),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{KdTree, Split, TreeOptions};
-use crate::data::built::{Export, Import, fits};
+use crate::data::built::{Export, Import, are_below, fits};
 use crate::data::{Half, Rows, Values, converted};
 use crate::index::Segment;
 use crate::metric::{Form, Metric};
@@ -59,14 +59,7 @@ impl<T: Element> KdTree<T> {
         let (Self { shape, width, axes, .. }, [exact_zeros]) =
             (&empty, from.take_array::<u8, 1>("tree.exact_zeros")?);
         let rows = from.take_exactly::<u32>("tree.order", count)?;
-        let mut seen = filled(0u64, count.div_ceil(64))?;
-        let is_new = |&row: &u32| {
-            let word = seen.get_mut(row as usize / 64).filter(|_| (row as usize) < count);
-            word.is_some_and(|word| {
-                std::mem::replace(word, *word | 1 << (row % 64)) >> (row % 64) & 1 == 0
-            })
-        };
-        fits("tree.order", rows.iter().all(is_new))?;
+        fits("tree.order", are_below(&rows, count))?;
         let splits = from.take_exactly::<Split>("tree.splits", shape.leaves())?;
         fits("tree.splits", splits.iter().all(|split| split.axis < *axes as u64))?;
         let uniform = from.take_exactly::<u8>("tree.uniform", shape.inner)?;
