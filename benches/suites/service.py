@@ -116,6 +116,7 @@ def after_replacing(data, kind, rounds):
     truth = knnrs.build_index(halves[0]).query(Q, K)[0][:, -1:]
     # The first use of a library takes memory that no index holds.
     getattr(knnrs, kind)(halves[1]).query(Q, K)
+    knnrs._knnrs.release_freed()
     before = resident_bytes()
     index = getattr(knnrs, kind)(halves[0])
     for round_ in range(1, rounds + 1):

@@ -107,6 +107,15 @@ pub fn check_headroom() -> Result<()> {
     Ok(std::hint::black_box(&mut room).try_reserve_exact(64 << 20)?)
 }
 
+/// Gives freed memory back to the system. glibc would keep old segments of up to 32 MB for ever.
+pub fn release_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches no memory that is in use, and any thread may call it.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Huge pages make the first touch several times cheaper, and spare random reads the TLB.
 #[cfg(target_os = "linux")]
 fn advise_huge_pages<T>(values: &mut [T]) {

@@ -10,7 +10,7 @@ mod scan_order;
 mod sparse;
 mod stored;
 
-pub use buffer::{Buffer, check_headroom, filled};
+pub use buffer::{Buffer, check_headroom, filled, release_freed};
 pub use domain::{ColumnLimits, Domain};
 pub use half::Half;
 pub use linear::Linear;

@@ -58,6 +58,11 @@ fn simd_level() -> PyResult<&'static str> {
     Ok(Level::chosen()?.name())
 }
 
+#[pyfunction]
+fn release_freed(py: Python) {
+    py.detach(crate::data::release_freed);
+}
+
 /// The instruction sets of this CPU, best first.
 #[pyfunction]
 fn simd_levels() -> Vec<&'static str> {
@@ -91,6 +96,7 @@ mod _knnrs {
         merge::merge,
         metric::{PyMetric, metrics},
         predict::{PySummary, PyWeighting, contributions, predict},
+        release_freed,
         saved::crc32,
         simd_level, simd_levels,
         sparse::PySparse,

@@ -14,7 +14,7 @@ from typing import TypeVar
 from .. import _knnrs
 from .._runtime import warn, writing
 from .builder import Builder
-from .merging import PATIENCE, Merge, due, idle_seconds, merged, spliced
+from .merging import LARGE, PATIENCE, Merge, due, idle_seconds, merged, spliced
 from .snapshot import Snapshot
 
 Result = TypeVar("Result")
@@ -58,6 +58,8 @@ class _Merging(threading.Thread):
         finally:
             # The old segments are freed now, and the options would keep this thread alive.
             del self.snapshot, self.builder
+            if (owner := self.owner()) is not None and owner._running() in (None, self):
+                _knnrs.release_freed()
 
 
 def _merge_when_idle(reference: weakref.ref[Changing]) -> None:
@@ -131,7 +133,13 @@ class Changing:
                 self._replace(new)
             elif new is not old:
                 self._publish(new, changed)
-            running = self._merging
+            running, is_merged = (
+                self._merging,
+                new.core.sizes[0] >= LARGE and self._snapshot.core is not new.core,
+            )
+        del old, new
+        if is_merged and not running:
+            _knnrs.release_freed()
         if running and running.is_alive():
             # A writer that never waited could outrun the merges for ever.
             running.join(PATIENCE * changed * running.row_seconds)

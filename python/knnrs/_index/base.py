@@ -19,7 +19,7 @@ from .builder import Builder
 from .changes import added, removed
 from .filters import Filter
 from .ids import as_ids
-from .merging import merged, rebuilt, settled, whole_merge
+from .merging import LARGE, merged, rebuilt, settled, whole_merge
 from .records import Records
 from .searches import Search
 from .snapshot import Snapshot, no_rows
@@ -219,6 +219,8 @@ class Index(Changing):
                 snapshot = rebuilt(self._builder, snapshot)
             snapshot.core.warm(self._options)
             self._replace(snapshot)
+        if len(snapshot) >= LARGE:
+            _knnrs.release_freed()
 
     def _with_rows(self, X: Any) -> Index:
         """Another index with some more rows, which shares most of this one."""

@@ -19,8 +19,9 @@ _REMOVED = 16
 _SCANNED = 50
 # It learns its buckets again when one row in this many has changed, at this many times the cost.
 _DRIFTED, _LEARNING_COST = 3, 10
-# An index with fewer rows gets no thread to merge it while it is idle.
-_LARGE = 10_000
+# An index with fewer rows is not worth a thread to merge it while it is idle, nor a call to the
+# system to take back its old memory.
+LARGE = 10_000
 
 
 class Merge(NamedTuple):
@@ -87,7 +88,7 @@ def idle_seconds(builder: Builder, snapshot: Snapshot) -> float | None:
     """
     core, rows = snapshot.core, snapshot.core.shape[0]
     changed = rows - core.sizes[0] + snapshot.n_removed
-    is_worthwhile = rows >= _LARGE and changed > (0 if core.is_logarithmic else rows / _SCANNED)
+    is_worthwhile = rows >= LARGE and changed > (0 if core.is_logarithmic else rows / _SCANNED)
     if (
         is_worthwhile
         and builder.is_exact
