@@ -54,6 +54,16 @@ impl<T: Element> KdTree<T> {
 
     /// Builds on row-major points.
     pub fn new(source: &[T], metric: Metric, options: TreeOptions, job: &Job) -> Result<Self> {
+        Self::numbered((source, &[]), metric, options, job)
+    }
+
+    /// The same for points that have their own row numbers, unless that list is empty.
+    pub(super) fn numbered(
+        (source, numbers): (&[T], &[u32]),
+        metric: Metric,
+        options: TreeOptions,
+        job: &Job,
+    ) -> Result<Self> {
         let (count, rule, seed) = (source.len() / metric.layout.width, options.split, options.seed);
         let mut tree = Self::without_points(count, metric, options)?;
         let Self { shape, width, axes, .. } = tree;
@@ -64,6 +74,9 @@ impl<T: Element> KdTree<T> {
         tree.boxes = Buffer::zeroed(shape.inner * width * 16)?;
         tree.uniform = filled(0, shape.inner)?.into();
         tree.fill_leaves(source, job)?;
+        if !numbers.is_empty() {
+            tree.rows.iter_mut().for_each(|row| *row = numbers[*row as usize]);
+        }
         tree.fill_inner_boxes(job)?;
         Ok(tree)
     }

@@ -235,6 +235,28 @@ impl<T: Element> KdTree<T> {
         Ok(values)
     }
 
+    /// The points of many rows, and their numbers, in the tree's order. One pass over the leaves is
+    /// quicker than looking each row up, and points that are nearly in order are quicker to split.
+    fn sweep_for(&self, rows: &[u32]) -> Result<(Buffer<T>, Vec<u32>)> {
+        let mut flags = filled(false, self.rows.len())?;
+        rows.iter().for_each(|&row| flags[row as usize] = true);
+        let (mut values, mut numbers) =
+            (Buffer::zeroed(rows.len() * self.width)?, filled(0, rows.len())?);
+        let mut outs = values.chunks_exact_mut(self.width).zip(&mut numbers);
+        for (block, first) in (0..self.shape.leaves()).map(|leaf| self.leaf(leaf)) {
+            for (own, start) in self.rows[first..][..block.len].chunks(64).zip((0..).step_by(64)) {
+                let lanes =
+                    own.iter().rfold(0, |lanes, &row| lanes << 1 | u64::from(flags[row as usize]));
+                for (lane, (point, number)) in set_bits(lanes).zip(&mut outs) {
+                    let columns = block.values[start + lane..].iter().step_by(block.stride);
+                    point.iter_mut().zip(columns).for_each(|(out, &value)| *out = value);
+                    *number = own[lane];
+                }
+            }
+        }
+        Ok((values, numbers))
+    }
+
     /// A leaf's points, and the place of the first.
     #[inline(always)]
     fn leaf(&self, leaf: usize) -> (Block<'_, T>, usize) {
@@ -346,9 +368,13 @@ impl<T: Element> Index for KdTree<T> {
     }
 
     fn only(self: Arc<Self>, rows: &[u32], job: &Job) -> Result<Option<Segment>> {
-        let points = self.points_of(rows, job)?;
-        let mut tree = Self::new(&points, self.metric.clone(), self.options.clone(), job)?;
-        tree.rows.iter_mut().for_each(|row| *row = rows[*row as usize]);
+        let (metric, options) = (self.metric.clone(), self.options.clone());
+        let tree = if 16 * rows.len() < self.rows.len() {
+            Self::numbered((&self.points_of(rows, job)?, rows), metric, options, job)?
+        } else {
+            let (points, rows) = self.sweep_for(rows)?;
+            Self::numbered((&points, &rows), metric, options, job)?
+        };
         Ok(Some(Arc::new(Self { is_restricted: true, ..tree })))
     }
 
