@@ -90,6 +90,12 @@ impl RowFilter<'_> {
         if self.passes_all() {
             return lanes;
         }
+        self.test_each(lanes, row)
+    }
+
+    /// It is kept out of the kernels, whose loops it would slow even where there is no filter.
+    #[inline(never)]
+    fn test_each(&self, lanes: u64, row: impl Fn(usize) -> u32) -> u64 {
         set_bits(lanes).fold(0, |kept, lane| kept | u64::from(self.passes(row(lane))) << lane)
     }
 }

@@ -280,12 +280,18 @@ impl<'a> Search<'a> {
             None => queries.extend(slots.start as u32..slots.end as u32),
         }
         collectors.resize_with(queries.len(), || Collector::new(self.request));
+        // A row without a distance is in no radius, but may be one of k.
+        let most = if self.goal().k().is_some() { f64::INFINITY } else { f64::MAX };
+        let shared = (self.request.radii.len() == 1).then(|| self.radius(0).min(most));
         for (collector, &query) in collectors.iter_mut().zip(queries.iter()) {
             let own_row = if self.without_self { query } else { NO_ROW };
-            // A row without a distance is in no radius, but may be one of k.
-            let most = if self.goal().k().is_some() { f64::INFINITY } else { f64::MAX };
-            collector.start(self.radius(query as usize).min(most), own_row);
-            collector.filter = RowFilter { query, ..self.request.filter };
+            let radius = shared.unwrap_or_else(|| self.radius(query as usize).min(most));
+            collector.start(radius, own_row);
+        }
+        if !self.request.filter.passes_all() {
+            for (collector, &query) in collectors.iter_mut().zip(queries.iter()) {
+                collector.filter = RowFilter { query, ..self.request.filter };
+            }
         }
     }
 

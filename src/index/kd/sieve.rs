@@ -47,6 +47,7 @@ impl Sieve {
         Ok(sieve)
     }
 
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.places.is_empty()
     }
@@ -54,10 +55,11 @@ impl Sieve {
     /// A bit for each of the 32 places from `start` on.
     #[inline(always)]
     pub fn lanes(&self, start: usize) -> u64 {
-        match self.places.get(start / 32..) {
-            Some(&[low, high, ..]) => (u64::from(high) << 32 | u64::from(low)) >> (start % 32),
-            _ => u64::MAX,
+        if self.is_empty() {
+            return u64::MAX;
         }
+        let [low, high] = [0, 1].map(|next| u64::from(self.places[start / 32 + next]));
+        (high << 32 | low) >> (start % 32)
     }
 
     #[inline(always)]
