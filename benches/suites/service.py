@@ -118,7 +118,7 @@ def after_replacing(data, kind, rounds):
     getattr(knnrs, kind)(halves[1]).query(Q, K)
     knnrs._knnrs.release_freed()
     before = resident_bytes()
-    index = getattr(knnrs, kind)(halves[0])
+    index = getattr(knnrs, kind)(halves[0], ids=range(len(X) // 2))
     for round_ in range(1, rounds + 1):
         for ids in np.array_split(rng.permutation(len(X) // 2), len(X) // 2000):
             index.add(halves[round_ % 2][ids], ids, replace=True)

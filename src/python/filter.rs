@@ -1,7 +1,8 @@
-//! Filters, from Python's arrays.
+//! Filters and lookups of ids, from Python's arrays.
 
 use std::sync::Arc;
 
+use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 
 use super::arrays::{check_rows, lent, slice};
@@ -74,6 +75,32 @@ pub fn ascending(given: &Object, count: usize) -> PyResult<Vec<u32>> {
     } else {
         Err(invalid("the rows must ascend").into())
     }
+}
+
+/// For each of the `wanted` keys that is among `keys`, sets `places` to `first` plus its last place.
+/// The keys ascend when they are taken in the given `order`, or if that is empty as they are.
+#[pyfunction]
+pub fn find_keys(
+    keys: &Object,
+    order: &Object,
+    wanted: &Object,
+    first: i64,
+    places: &Bound<PyArray1<i64>>,
+) -> PyResult<()> {
+    let (keys, order, wanted) = (slice::<i64>(keys)?, slice::<u32>(order)?, slice::<i64>(wanted)?);
+    let mut places = places.try_readwrite()?;
+    for (out, key) in places.as_slice_mut()?.iter_mut().zip(wanted) {
+        let place = if order.is_empty() {
+            keys.partition_point(|own| own <= key).checked_sub(1)
+        } else {
+            let count = order.partition_point(|&place| keys.get(place as usize) <= Some(key));
+            order[..count].last().map(|&place| place as usize)
+        };
+        *out = place
+            .filter(|&place| keys.get(place) == Some(key))
+            .map_or(*out, |place| first + place as i64);
+    }
+    Ok(())
 }
 
 /// It keeps what it has built for an index, and must be used with no other.

@@ -89,7 +89,7 @@ mod _knnrs {
         arrays::split,
         build::{flat_index, function_index, precomputed_index, prefers_tree, tree_index},
         call::Options,
-        filter::PySelection,
+        filter::{PySelection, find_keys},
         index::PyIndex,
         learn::{PyEmbedding, component_objective, descend, sample_losses, soft_loss},
         local::PyLocalModel,

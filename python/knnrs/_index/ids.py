@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _knnrs
 from .._growing import appended
 from .._input import Array, Integers
 from .._input.missing import unmasked
@@ -50,19 +51,16 @@ class _Run:
 
     def __init__(self, start: int, stop: int) -> None:
         self.start, self.stop = start, stop
-        self._sorted: tuple[Integers, Integers | None] | None = None
+        self._order: Array | None = None
 
-    def sorted(self, ids: Integers) -> tuple[Integers, Integers | None]:
-        """The run's ids in ascending order, and their rows unless those ascend too."""
-        if self._sorted is None:
+    def order(self, ids: Integers) -> Array:
+        """What sorts the run's ids. It is empty if they ascend as they are."""
+        if self._order is None:
             own = ids[self.start : self.stop]
-            if _ascend(own):
-                self._sorted = own, None
-            else:
-                # Only a short run can hold an id twice, and a stable sort is much slower.
-                order = np.argsort(own, kind="stable" if len(own) <= _LONGEST_RUN else None)
-                self._sorted = own[order], order + self.start
-        return self._sorted
+            # Only a short run can hold an id twice, and a stable sort is much slower.
+            kind: Any = "stable" if len(own) <= _LONGEST_RUN else None
+            self._order = np.array([] if _ascend(own) else np.argsort(own, kind=kind), np.uint32)
+        return self._order
 
 
 class Ids(NamedTuple):
@@ -101,7 +99,7 @@ class Ids(NamedTuple):
 
     def warm(self) -> None:
         for run in self.runs:
-            run.sorted(self.values)
+            run.order(self.values)
 
     def latest(self, wanted: Integers) -> Integers:
         """The last row with each of some ids, or -1."""
@@ -109,8 +107,6 @@ class Ids(NamedTuple):
         if not len(wanted) or wanted.min() > self.largest:
             return rows
         for run in self.runs:
-            ids, order = run.sorted(self.values)
-            places: Array = ids.searchsorted(wanted, "right") - 1
-            found = places + run.start if order is None else order[places]
-            np.copyto(rows, found, where=ids[places] == wanted)
+            own = self.values[run.start : run.stop]
+            _knnrs.find_keys(own, run.order(self.values), wanted, run.start, rows)
         return rows
