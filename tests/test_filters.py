@@ -1,6 +1,7 @@
 """Attributes as people hold them, and filters that are hard for an approximate index."""
 
 import datetime as dt
+import enum
 import operator
 import pickle
 from decimal import Decimal
@@ -17,6 +18,7 @@ import knnrs
 LINE = np.arange(4.0)[:, None]
 DAYS = np.array(["2024-03-01", "2024-01-01", "2024-03-01", "2024-05-01"], "M8[D]")
 MARCH = dt.date(2024, 3, 1)
+Letter = enum.Enum("Letter", {"A": "a", "B": "b", "C": "c"}, type=str)
 
 
 def passing(index, **conditions):
@@ -33,6 +35,10 @@ def passing(index, **conditions):
         ([2**60 + 1, 2**60, 2**60 + 1, 2**60 + 2], 2**60 + 1),
         ([0.0, -np.inf, -0.0, 1e-300], 0),
         ([-1.5, -2.5, -1.5, np.inf], Decimal("-1.5")),
+        (np.float32([0.7, 0.1, 0.7, 0.9]), 0.7),
+        (DAYS, "2024-03-01T09:00+09:00"),
+        ([Letter.B, Letter.A, Letter.B, Letter.C], Letter.B),
+        ([Letter.B, "a", "b", Letter.C], "b"),
         (pd.array([5, 3, 5, 8], "Int64"), 5),
         (pd.Series([5, 3, 5, 8], [9, 8, 7, 6]).astype("category"), 5),
         (DAYS, MARCH),
@@ -72,6 +78,7 @@ def test_frames_of_attributes_in_any_order(frame):
     ("column", "values"),
     [
         ([-1, 0, 1, 2**62 + 1], [0.5, -0.5, np.inf, -np.inf, 1e30, 2**63, float(2**62)]),
+        ([0, 2**63 + 1, 2**64 - 4, 5], [-1, 0, 0.5, 2**64 - 1]),
         ([0.5, 2.0**53, 2.0**53 + 2, -1], [2**53 + 1, 2**53 + 2, 0]),
         (DAYS.astype("M8[ns]"), [dt.datetime(9999, 1, 1), dt.datetime(1, 1, 1)]),
         (DAYS, [dt.datetime(2024, 3, 1, 0, 0, 1), dt.datetime(2024, 2, 29, 23)]),
@@ -134,6 +141,16 @@ def test_a_bad_filter_is_named(options, error, message):
     index = knnrs.KDTree(LINE, attributes={"who": list("aaab"), "n": range(4)})
     with pytest.raises(error, match=message):
         index.query(LINE[:2], 2, **options)
+
+
+def test_values_at_the_edges():
+    index = knnrs.KDTree(LINE, attributes={"a": [2**60 + 1, None, 2**60 + 2, 0], "day": DAYS})
+    assert index.attributes["a"].tolist() == [2**60 + 1, None, 2**60 + 2, 0]
+    assert passing(index, same={"a": 2**63 - 1}) == []
+    with pytest.raises(TypeError, match="holds dates"):
+        passing(index, before={"day": "2023"})
+    with pytest.raises(ValueError, match="reserved"):
+        index.add([0], attributes={"a": 2**63 - 1, "day": MARCH})
 
 
 def test_a_prepared_filter_follows_its_ids(Index):

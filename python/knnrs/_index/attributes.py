@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from .._input.containers import frame_column
 
 # The key of a row without a value, and that of a query which no row equals or comes before.
 MISSING, NOTHING = np.iinfo(np.int64).max, np.iinfo(np.int64).min
+_PLAIN_DATE = re.compile(r"\d{4}-\d\d[-\d]*([T ][\d:.]+)?")
 _TEXT = np.dtype(object)
 _KINDS = {"i": "numbers", "u": "numbers", "f": "numbers", "M": "dates", "m": "durations"}
 
@@ -39,7 +42,7 @@ def read_cells(given: Any, name: str) -> tuple[Cells, bool]:
             # NumPy would make floats of whole numbers with gaps.
             given = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
         if (array := as_array(given, name, object)).ndim != 1:
-            raise ValueError(f"{name} must be one value or a column, not of shape {array.shape}")
+            raise ValueError(f"{name} must be one value or a column, not {given!r:.80}")
         cells = cells_of_array(array)
     values = cells.values
     if values.dtype.kind in "OUT" and len(values):
@@ -50,15 +53,16 @@ def read_cells(given: Any, name: str) -> tuple[Cells, bool]:
         values = values.astype(np.uint64 if len(values) and values.max() > MISSING else np.int64)
     elif values.dtype.kind not in "fOmM":
         raise TypeError(f"{name} must hold numbers, dates or text, not {values.dtype}")
-    return Cells(
-        cells.present, values.astype(float) if values.dtype.kind == "f" else values
-    ), is_single
+    if values.dtype.kind == "f":
+        values = values.astype(np.float32 if values.itemsize <= 4 else np.float64)
+    return Cells(cells.present, values), is_single
 
 
 def _from_objects(values: Array, name: str) -> Array:
     types = set(map(type, values))
     if all(issubclass(kind, str) for kind in types):
-        return values
+        # The text of an enum's member is its value, whatever it prints as.
+        return values if types == {str} else np.array(list(map(str.__str__, values)), object)
     if are_booleans(values):
         return values.astype(bool)
     if types == {np.datetime64} or all(hasattr(kind, "to_datetime64") for kind in types):
@@ -70,23 +74,52 @@ def _from_objects(values: Array, name: str) -> Array:
     return converted
 
 
+def _dates(texts: Array) -> Array:
+    """From ISO 8601. NumPy alone would read 20240105 as a year, and warn of a time zone."""
+    return np.array(
+        [
+            typed(np.array([datetime.fromisoformat(text.replace("Z", "+00:00"))]))[0]
+            if not _PLAIN_DATE.fullmatch(text)
+            else np.datetime64(text)
+            for text in texts
+        ]
+    )
+
+
 def _keys(values: Array) -> Integers:
     """Of numbers or times."""
-    bits = (values + 0.0 if values.dtype.kind == "f" else values).view(np.int64)
     if values.dtype.kind == "f":
+        bits = (values + np.zeros(1)).view(np.int64)
         return np.asarray(bits ^ ((bits >> 63) & MISSING))
-    return bits ^ NOTHING if values.dtype.kind == "u" else bits
+    # The lowest key is not a row's, but 0 is a likely value.
+    return (
+        (values + 1).view(np.int64) ^ NOTHING if values.dtype.kind == "u" else values.view(np.int64)
+    )
 
 
 def _values(keys: Integers, dtype: np.dtype[Any]) -> Array:
     """The reverse."""
-    bits = keys ^ ((keys >> 63) & MISSING) if dtype.kind == "f" else keys
-    return (bits ^ NOTHING if dtype.kind == "u" else bits).view(dtype)
+    if dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            return (keys ^ ((keys >> 63) & MISSING)).view(np.float64).astype(dtype)
+    return (keys ^ NOTHING).view(dtype) - 1 if dtype.kind == "u" else keys.view(dtype)
+
+
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The whole numbers of a type that have a key, with another key above it for `before`."""
+    return (0, 2**64 - 4) if dtype.kind == "u" else (NOTHING + 1, MISSING - 2)
+
+
+def _are_extreme(values: Array) -> Array:
+    if values.dtype.kind not in "iu":
+        return np.zeros(len(values), bool)
+    least, most = _limits(values.dtype)
+    return np.asarray((values < least) | (values > most))
 
 
 def _rounded(values: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
     """The values in a type. With each: -1, 0 or 1 as it lies below, at or above that."""
-    if values.dtype == dtype:
+    if values.dtype == dtype and not _are_extreme(values).any():
         return values, np.zeros(len(values), np.int64)
     if dtype.kind in "mM":
         near = values.astype(dtype)
@@ -95,16 +128,11 @@ def _rounded(values: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
             return near, (values > back) * 1
         # A finer unit can only overflow.
         side = np.where(back == values, 0, np.sign(values.view(np.int64)))
-        return np.where(side == 0, near.view(np.int64), side * (MISSING - 1)).view(dtype), side
+        return np.where(side == 0, near.view(np.int64), side * (MISSING - 2)).view(dtype), side
     # Python compares whole numbers and floats exactly.
     given = values.astype(object)
-    if dtype.kind == "f":
-        near = values.astype(dtype)
-    else:
-        limits = np.iinfo(dtype)
-        near = (given.clip(int(limits.min) + (dtype.kind == "i"), int(limits.max) - 1) // 1).astype(
-            dtype
-        )
+    with np.errstate(over="ignore"):
+        near = (values if dtype.kind == "f" else given.clip(*_limits(dtype)) // 1).astype(dtype)
     return near, (given > near.astype(object)) * 1 - (given < near.astype(object))
 
 
@@ -132,15 +160,22 @@ class Attribute(NamedTuple):
         values = self._comparable(values, name)
         if dtype == _TEXT:
             levels = {} if self.levels is None else self.levels
-            keys = [levels.setdefault(str(text), len(levels)) for text in values]
+            keys = [levels.setdefault(text, len(levels)) for text in values]
             return Attribute(self.keys, dtype, levels), np.array(keys)
+        if len(extreme := values[_are_extreme(values)]):
+            raise ValueError(
+                f"{name} holds {extreme[0]}, which is reserved: use a less extreme value"
+            )
         near, sides = _rounded(values, dtype)
-        if not sides.any():
+        unfit = values[sides != 0]
+        if not len(unfit):
             return self._replace(dtype=dtype), _keys(near)
         present = self.keys != MISSING
         near, sides = _rounded(_values(self.keys[present], dtype), values.dtype)
         if sides.any():
-            raise ValueError(f"{name} holds {dtype}, and no type holds those and these exactly")
+            raise ValueError(
+                f"{name} holds values of {dtype}, and no type holds those and {unfit[0]} too"
+            )
         widened = self.keys.copy()
         widened[present] = _keys(near)
         return Attribute(widened, values.dtype), _keys(values)
@@ -152,7 +187,7 @@ class Attribute(NamedTuple):
         if (self.dtype.kind, values.dtype) != ("M", _TEXT):
             raise TypeError(message)
         try:
-            return np.array(values.tolist(), "M8")
+            return _dates(values)
         except ValueError:
             raise TypeError(message) from None
 
@@ -165,13 +200,11 @@ class Attribute(NamedTuple):
         if self.levels is not None:
             keys[cells.present] = [self.levels.get(text, NOTHING) for text in values]
             return keys
+        if self.dtype == np.float32 and values.dtype.kind == "f":
+            values = _rounded(values, self.dtype)[0]  # As in NumPy, 0.1 equals its float32.
         near, sides = _rounded(values, self.dtype)
         own = _keys(near)
-        keys[cells.present] = (
-            np.minimum(own + (sides > 0), MISSING - 1)
-            if is_before
-            else np.where(sides, NOTHING, own)
-        )
+        keys[cells.present] = own + (sides > 0) if is_before else np.where(sides, NOTHING, own)
         return keys
 
     def taken(self, rows: Any) -> Attribute:
@@ -196,6 +229,8 @@ class Attribute(NamedTuple):
         values = _values(keys, self.dtype)
         if not is_missing.any():
             return values.copy()
+        if self.dtype.kind in "iu" and np.abs(values[~is_missing] * 1.0).max(initial=0) >= 2**53:
+            return np.where(is_missing, np.array(None), values.astype(object))
         gap = np.array("NaT", self.dtype) if self.dtype.kind in "mM" else np.nan
         return np.where(is_missing, gap, values)
 

@@ -17,8 +17,6 @@ from .records import Records
 from .snapshot import Snapshot, as_width
 from .storage import FORMAT, Reading, aligned_copy
 
-_ATTRIBUTE_KINDS = "iufmMO"
-
 
 def _stored_rows(rows: Any) -> Any:
     if not isinstance(rows, _knnrs.Sparse):
@@ -89,7 +87,7 @@ def _column(array: Array, count: int, name: str, reading: Reading | None) -> Arr
 def _attribute(stored: Mapping[str, Any], count: int, reading: Reading | None) -> Attribute:
     keys = _column(stored["keys"], count, "keys", reading)
     dtype = None if stored["dtype"] is None else np.dtype(stored["dtype"])
-    if dtype is not None and (dtype.kind not in _ATTRIBUTE_KINDS or dtype.itemsize != 8):
+    if dtype is not None and dtype.kind not in "mMO" and dtype not in ("i8", "u8", "f4", "f8"):
         raise ValueError(f"an attribute can't have the type {dtype}")
     if dtype is None or dtype.kind != "O":
         return Attribute(keys, dtype)
