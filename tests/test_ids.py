@@ -95,6 +95,18 @@ def test_an_empty_index(algorithm, tmp_path):
     assert index.get(2).tolist() == [0.1, 0]
 
 
+def test_an_emptied_index_remembers_its_columns():
+    frame, counts = pd.DataFrame({"x": [0, 1], "y": [2, 3]}), sp.eye_array(8).tocsr()
+    named, text = knnrs.KDTree(frame), knnrs.BruteForce(counts[:2, :5], metric="bm25")
+    for index in (named, text):
+        index.remove([0, 1])
+    with pytest.raises(ValueError, match="same order"):
+        named.add(frame[["y", "x"]])
+    assert text.data.toarray().shape == (0, 5)
+    text.add(counts)
+    assert text.query(counts[[3], :5])[1] == 5
+
+
 def test_an_empty_index_learns_what_its_rows_are():
     frame = pd.DataFrame({"x": [0, 1, 9], "kind": ["a", "b", "a"]})
     index = knnrs.build_index(None, n_columns=2, metric="gower")

@@ -234,7 +234,7 @@ class Index(Changing):
         snapshot, wanted = self._snapshot, as_ids(ids)
         rows, places = np.unique(snapshot.rows_of(wanted.ravel()), return_inverse=True)
         if not len(snapshot):
-            return snapshot.rows(self._options)
+            return self.data
         if isinstance(table := snapshot.core.take(rows, self._options), _knnrs.Sparse):
             return to_scipy(table)[places]
         return table[places].reshape(*wanted.shape, table.shape[1])

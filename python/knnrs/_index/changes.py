@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _knnrs
-from .._input import Integers, as_table
+from .._input import Integers, as_table, check_names
 from .._metrics import Space
 from .._metrics.statistics import Frequencies
 from .builder import Builder
@@ -40,7 +40,12 @@ def _counting(space: Space, more: Frequencies) -> Space:
 def _new_rows(builder: Builder, old: Snapshot, X: Any) -> tuple[Space, Any]:
     """The rows as the core takes them, and the space that knows their categories."""
     table, width = as_table(X)[0], old.core.shape[1]
-    space = old.space.widened(table) if len(old) else Space.of(old.space.spec, table)
+    if len(old):
+        space = old.space.widened(table)
+    else:
+        space = Space.of(old.space.spec, table)
+        check_names(space.names, old.space.names, "X")
+        space.names = space.names or old.space.names
     if space.is_sparse and not builder.takes_sparse:
         raise TypeError("X is sparse: use BruteForce, or add X.toarray()")
     earlier = old.core.rows if len(old) else None
@@ -86,7 +91,10 @@ def added(
     if records and not len(old):
         if isinstance(rows, np.ndarray):
             rows = rows.astype(dtype, copy=False)
-        first = builder.build(space.fit(rows, builder.options), rows)
+        space = space.fit(rows, builder.options)
+        if old.space.least_width:
+            space.learnt["width"] = old.space.least_width
+        first = builder.build(space, rows)
         return first.changed(records=records.taken(slice(stored, None))), new_ids
     if space.counts_terms:
         space = _counting(space, Frequencies.of(rows))

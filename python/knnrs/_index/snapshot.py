@@ -79,7 +79,9 @@ class Snapshot:
         known = (records or Records.numbered(0)).taken(slice(0))
         attributes = {name: own.extended(None, 1, name) for name, own in known.attributes.items()}
         records = Records(Ids.of(np.zeros(1, np.int64)), known.arrivals, attributes)
-        return cls(Space(space.spec, False), core, dtype, None, records.without(np.zeros(1, int)))
+        learnt = {"width": space.least_width} if space.least_width else {}
+        space = Space(space.spec, space.is_sparse, None, learnt, space.names)
+        return cls(space, core, dtype, None, records.without(np.zeros(1, int)))
 
     def changed(self, **fields: Any) -> Snapshot:
         own = ("space", "core", "dtype", "details", "records", "drift", "is_on_disk")
@@ -121,7 +123,8 @@ class Snapshot:
     def rows(self, options: _knnrs.Options) -> Any:
         """The live rows, as the core takes them."""
         if not len(self):
-            return np.zeros((0, self.core.shape[1]), self.dtype)
+            width = self.core.shape[1]
+            return zero_rows(0, width) if self.space.is_sparse else np.zeros((0, width), self.dtype)
         return self.core.take(self.live.rows, options) if self.n_removed else self.core.rows()
 
     def nearest_ids(self, Q: Any, k: Any, with_distances: bool, options: _knnrs.Options) -> Any:
