@@ -55,7 +55,7 @@ class Search(NamedTuple):
         return core_options(params["n_jobs"], params["verbose"], total)
 
     def _radii(self, given: Any, name: str) -> Floats:
-        radii = as_radii(given)
+        radii = as_radii(given, name)
         needs_spreading = self.queries is None and len(radii) > 1 and self.snapshot.n_removed
         return for_each_stored(self.snapshot, radii, name) if needs_spreading else radii
 
@@ -105,12 +105,12 @@ class Search(NamedTuple):
         )
 
     def counts(self, radius: Any, filters: Filters) -> Any:
-        core, radii = self._core(filters), self._radii(radius, "r")
+        core, radii = self._core(filters), self._radii(radius, "the radius")
         with self._options() as options:
             return self._answers(core.count(self.queries, radii, options))
 
     def within(self, radius: Any, with_distances: bool, is_sorted: bool, filters: Filters) -> Any:
-        core, radii = self._core(filters), self._radii(radius, "r")
+        core, radii = self._core(filters), self._radii(radius, "the radius")
         with self._options() as options:
             found = core.within(self.queries, radii, with_distances, is_sorted, options)
         distances, ids, starts = found[0], self.snapshot.ids_of(found[1]), found[2]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import numpy as np
 
@@ -115,6 +115,8 @@ class _Forward:
 
 
 def _is_path(file: File, method: str) -> bool:
+    if isinstance(contents := cast(Any, file), bytes) and 0 in contents:
+        raise TypeError("these bytes are no path: wrap the contents of a file in io.BytesIO")
     if isinstance(file, io.TextIOBase):
         raise TypeError("the file is open for text: open it in binary mode, as with 'rb' or 'wb'")
     return not hasattr(file, method)

@@ -42,11 +42,11 @@ def as_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
-def as_radii(radius: Any) -> Floats:
+def as_radii(radius: Any, name: str = "the radius") -> Floats:
     """One radius, or one for each query. The core checks the values."""
     radii = np.asarray(unmasked(radius))
     if radii.dtype.kind not in "biuf" or radii.ndim > 1:
-        raise TypeError(f"the radius must be a number, or one for each query, not {radius!r}")
+        raise TypeError(f"{name} must be a number, or one for each query, not {radius!r}")
     return np.require(radii.ravel(), np.float64, ["C", "A"])
 
 
