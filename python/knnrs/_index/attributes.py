@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +66,15 @@ def _from_objects(values: Array, name: str) -> Array:
         return values if types == {str} else np.array(list(map(str.__str__, values)), object)
     if are_booleans(values):
         return values.astype(bool)
+    if all(issubclass(kind, Integral) and kind is not np.timedelta64 for kind in types):
+        # Left to itself, NumPy would make floats of a mix of small and huge ones.
+        whole = list(map(int, values))
+        if (
+            min(whole) >= (0 if (is_huge := max(whole) > MISSING) else NOTHING)
+            and max(whole) < 2**64
+        ):
+            return np.array(whole, np.uint64 if is_huge else np.int64)
+        raise ValueError(f"{name} holds whole numbers that don't fit 64 bits: give them as text")
     if types == {np.datetime64} or all(hasattr(kind, "to_datetime64") for kind in types):
         # These may have nanoseconds.
         return np.array([getattr(one, "asm8", one) for one in values])
