@@ -123,10 +123,14 @@ def after_replacing(data, kind, rounds):
         for ids in np.array_split(rng.permutation(len(X) // 2), len(X) // 2000):
             index.add(halves[round_ % 2][ids], ids, replace=True)
     time.sleep(2)
+    # Before the batch, whose scratch space the allocator keeps.
+    for query in Q[:5]:
+        index.query(query, K)
+    memory = resident_bytes() - before
     seconds, (distances, _) = min(
         (best_time(partial(index.query, Q, K)) for _ in range(5)), key=lambda one: one[0]
     )
-    return resident_bytes() - before, seconds, np.mean(distances <= truth)
+    return memory, seconds, np.mean(distances <= truth)
 
 
 def churning():
