@@ -66,7 +66,7 @@ def _from_objects(values: Array, name: str) -> Array:
         return values if types == {str} else np.array(list(map(str.__str__, values)), object)
     if are_booleans(values):
         return values.astype(bool)
-    if all(issubclass(kind, Integral) and kind is not np.timedelta64 for kind in types):
+    if np.timedelta64 not in types and all(issubclass(kind, Integral) for kind in types):
         # Left to itself, NumPy would make floats of a mix of small and huge ones.
         whole = list(map(int, values))
         if (
