@@ -17,10 +17,12 @@ pub struct TreeBatch<'a, T> {
     tree: &'a KdTree<T>,
     /// `None` stands for the tree's own rows.
     queries: Option<Matrix<'a>>,
-    /// The query in each slot and its leaf. Both are empty for a few queries, or the tree's own.
+    /// The query in each slot, and each query's leaf. Both are empty for a few queries, or the
+    /// tree's own.
     order: Vec<u32>,
     homes: Vec<u32>,
     in_packets: bool,
+    block: usize,
     sieve: Sieve,
     /// Packets that no thread is using, kept for their memory.
     #[allow(clippy::vec_box)]
@@ -39,8 +41,10 @@ impl<'a, T: Element> TreeBatch<'a, T> {
         // The queries of a packet share one filter.
         let in_packets = filter.conditions.is_empty()
             && Packet::suits(tree, count, request.goal.k().unwrap_or(0));
+        // Very short searches need larger blocks, or the threads meet at the packets' lock.
+        let block = if in_packets && request.goal.k() <= Some(4) { 8 * LANES } else { 4 * LANES };
         let sieve = Sieve::new(tree, filter, count, job)?;
-        Ok(Self { tree, queries, order, homes, in_packets, sieve, idle: Mutex::default() })
+        Ok(Self { tree, queries, order, homes, in_packets, block, sieve, idle: Mutex::default() })
     }
 
     /// Serves the queries that packets can, and returns a flag for each that says if it was one.
@@ -79,7 +83,7 @@ impl<T: Element> Batch for TreeBatch<'_, T> {
         };
         let rows_seen = (20.0 * 1.6f64.powi(tree.width.min(40) as i32)).min(tree.rows.len() as f64);
         let nanoseconds = 50.0 + 0.05 * rows_seen * (tree.width + 4) as f64;
-        Plan { order, block: 4 * LANES, nanoseconds, sharing: Sharing::Queries }
+        Plan { order, block: self.block, nanoseconds, sharing: Sharing::Queries }
     }
 
     fn search(&self, task: Task, collectors: &mut [Collector], job: &Job) -> Result<()> {
@@ -100,18 +104,23 @@ impl<T: Element> Batch for TreeBatch<'_, T> {
             Some(matrix) => {
                 let row = |slot: usize| self.order.get(slot).map_or(slot, |&row| row as usize);
                 let next_block = self.order.iter().skip(slots.end).take(slots.len());
-                next_block.for_each(|&row| matrix.prefetch(row as usize));
+                for &row in next_block {
+                    matrix.prefetch(row as usize);
+                    prefetch(&self.homes[row as usize..][..1], 1);
+                }
                 let queries = Points { matrix, metric: &tree.metric };
                 let points =
                     place(queries, &tree.options.periods, slots.clone().map(row), job.level)?;
                 if self.homes.is_empty() {
                     found_homes
                         .extend(points.chunks_exact(width).flat_map(|point| tree.homes([point])));
+                } else {
+                    found_homes.extend(slots.map(|slot| self.homes[row(slot)]));
                 }
                 points
             }
         };
-        let homes = self.homes.get(slots).unwrap_or(&found_homes);
+        let homes = &found_homes[..];
         let (points, mut served) = (&points[..], Vec::new());
         if self.in_packets {
             served =
@@ -173,7 +182,7 @@ impl<T: Element> KdTree<T> {
     }
 
     /// Orders queries by the leaf they fall in, so that each finds its part of the tree in cache.
-    /// Returns the queries and their leaves, slot by slot.
+    /// Returns the query in each slot, and each query's leaf.
     fn schedule(&self, queries: Points, job: &Job) -> Result<(Vec<u32>, Vec<u32>)> {
         let (count, width) = (queries.matrix.rows(), self.width);
         let mut homes = filled(0, count)?;
@@ -192,9 +201,9 @@ impl<T: Element> KdTree<T> {
         // A counting sort, on as many leading bits as there are queries to tell apart.
         let shift = self.shape.depth.saturating_sub(count.ilog2().min(16) as usize);
         let mut ends = filled(0, self.shape.leaves() >> shift)?;
-        let (mut order, mut sorted) = (filled(0, count)?, filled(0, count)?);
-        let keyed = homes.iter().zip(0..).map(|(&home, query)| (home >> shift, (query, home)));
-        counting_sort(keyed, &mut ends, |slot, item| (order[slot], sorted[slot]) = item);
-        Ok((order, sorted))
+        let mut order = filled(0, count)?;
+        let keyed = homes.iter().zip(0..).map(|(&home, query)| (home >> shift, query));
+        counting_sort(keyed, &mut ends, |slot, query| order[slot] = query);
+        Ok((order, homes))
     }
 }
