@@ -11,7 +11,7 @@ demo: .venv/.built
 
 test: .venv/.built .venv/.group-test
 	cargo test --locked --release --lib
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 # Published results on public data, which is downloaded and cached.
 test-real: .venv/.built .venv/.group-test .venv/.group-data
