@@ -9,7 +9,13 @@ from .._metrics import Metric
 from .._predict.source import Search, Source
 from .._sklearn_compat import StrOptions
 from .base import COUNT, RADIUS, Constraints, IndexedEstimator
-from .searches import KNeighborsMixin, RadiusNeighborsMixin, nearest_graph, radius_graph
+from .searches import (
+    KNeighborsMixin,
+    RadiusNeighborsMixin,
+    nearest_graph,
+    radius_graph,
+    symmetric_graph,
+)
 from .unsupervised import NearestNeighbors
 
 
@@ -37,6 +43,9 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    algorithm: str = "auto",
+    recall: float = 0.9,
+    symmetric: bool | str = False,
 ) -> Any:
     """The graph from each row to its `n_neighbors` nearest, as a CSR matrix of shape (n, n).
 
@@ -50,6 +59,12 @@ def kneighbors_graph(
         As for `NearestNeighbors`.
     include_self : bool or "auto", default=False
         Whether a row can be its own neighbour. "auto" means so under "connectivity".
+    algorithm, recall
+        As for `NearestNeighbors`. A fitted estimator goes by its own.
+    symmetric : {False, "union", "mutual"}, default=False
+        Keep an edge in both directions if either row has the other as a neighbour ("union", or
+        `True`), or only if both have ("mutual"). Each row's neighbours still come nearest first.
+        Where the two directions differ in distance, as under "kl", the earlier row's counts.
 
     Examples
     --------
@@ -57,9 +72,13 @@ def kneighbors_graph(
     >>> knnrs.kneighbors_graph([[0], [3], [1]], 1).indices.tolist()
     [2, 2, 0]
     """
-    own = {"n_neighbors": n_neighbors, "n_jobs": n_jobs}
+    if symmetric not in (False, True, "union", "mutual"):
+        raise ValueError(f"symmetric must be False, 'union' or 'mutual', not {symmetric!r}")
+    own = {"n_neighbors": n_neighbors, "n_jobs": n_jobs, "algorithm": algorithm, "recall": recall}
     found = _search(X, mode, include_self, own, metric=metric, p=p, metric_params=metric_params)
-    return nearest_graph(found, n_neighbors, mode)
+    if not symmetric:
+        return nearest_graph(found, n_neighbors, mode)
+    return symmetric_graph(found, n_neighbors, mode, symmetric == "mutual")
 
 
 def radius_neighbors_graph(

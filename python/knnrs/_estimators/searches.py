@@ -35,6 +35,26 @@ def nearest_graph(found: Search, k: Any, mode: str) -> Any:
     return _graph(distances, rows, list_starts(*rows.shape), found.n_rows)
 
 
+def symmetric_graph(found: Search, k: Any, mode: str, is_mutual: bool) -> Any:
+    """Of the training rows. SciPy's own `maximum` would drop the edges of length 0."""
+    is_weighted, (distances, targets) = _wants_distances(mode), found.nearest(k)
+    count, distances, targets = len(targets), distances.ravel(), targets.ravel()
+    sources = np.arange(count).repeat(len(targets) // count)
+    # Each pair of rows once, with the edge from its earlier row if it has two.
+    pairs = np.minimum(sources, targets).astype(np.uint64) << 32 | np.maximum(
+        sources, targets
+    ).astype(np.uint64)
+    _, edges, directions = np.unique(pairs, return_index=True, return_counts=True)
+    is_loop = sources[edges] == targets[edges]
+    kept = is_loop | (directions == 2) if is_mutual else slice(None)
+    forth, back = edges[kept], edges[kept][~is_loop[kept]]
+    sources, targets = np.r_[sources[forth], targets[back]], np.r_[targets[forth], sources[back]]
+    distances = np.r_[distances[forth], distances[back]]
+    order = np.lexsort((targets, distances, sources))
+    starts = np.r_[0, np.bincount(sources, minlength=count).cumsum()]
+    return _graph(distances[order] if is_weighted else None, targets[order], starts, count)
+
+
 def radius_graph(found: Search, radius: Any, mode: str, sort_results: bool) -> Any:
     weighted = _wants_distances(mode)
     distances, rows, starts = found.within(radius, weighted, weighted and sort_results)
