@@ -1,31 +1,31 @@
 """Approximate peers, each built once, and tuned to a recall on queries that it is timed on."""
 
 import time
-from functools import cached_property, partial
+from functools import partial
 
 import annoy
 import faiss
 import numpy as np
+from leading_peers import LEADERS, K, efforts, list_count
 from workloads import load
 
 import knnrs
 
-K = 10
-DATA = {"fashion": "euclidean", "minilm": "cosine", "descriptors": "euclidean"}
+DATA = {
+    "gloss": "euclidean",
+    "fashion": "euclidean",
+    "minilm": "cosine",
+    "descriptors": "euclidean",
+}
 # The peers that are slow at any useful recall are tuned and timed on this many of the queries.
 FEW_QUERIES = 200
+FAISS_PEERS = ("IVF-PQ FastScan", "IVF-Flat", "HNSW")
 SLOW_PEERS = ("IndexLSH", "annoy")
 
 
 def timed(work):
     start = time.perf_counter()
     return work(), time.perf_counter() - start
-
-
-def efforts(first, last):
-    return np.unique(
-        np.geomspace(first, last, 2 + int(8 * np.log2(last / first))).astype(int)
-    ).tolist()
 
 
 class Arena:
@@ -41,7 +41,7 @@ class Arena:
         if self.metric == "cosine":
             faiss.normalize_L2(self.peer_X)
             faiss.normalize_L2(self.peer_Q)
-        self.build_seconds, self._tuned = {}, {}
+        self.build_seconds, self._built, self._tuned = {}, {}, {}
 
     def recall(self, rows):
         """The share of the rows that are no farther than the true k-th."""
@@ -63,25 +63,27 @@ class Arena:
         index.build(20)
         return index
 
-    @cached_property
-    def indexes(self):
-        lists, d = 2 ** round(np.log2(2 * len(self.X) ** 0.5)), self.X.shape[1]
-        builders = {
-            "IVF-PQ FastScan": partial(self._faiss, f"IVF{lists},PQ{d // 2}x4fs,RFlat"),
-            "IVF-Flat": partial(self._faiss, f"IVF{lists},Flat"),
-            "HNSW": partial(self._faiss, "HNSW16"),
-            "IndexLSH": partial(self._faiss, "LSH512rt,RFlat"),
-            "annoy": self._annoy,
+    def _build(self, name):
+        lists, d = list_count(self.X), self.X.shape[1]
+        if name in LEADERS:
+            return LEADERS[name](self.peer_X)
+        descriptions = {
+            "IVF-PQ FastScan": f"IVF{lists},PQ{d // 2}x4fs,RFlat",
+            "IVF-Flat": f"IVF{lists},Flat",
+            "HNSW": "HNSW16",
+            "IndexLSH": "LSH512rt,RFlat",
         }
-        indexes = {}
-        for name, build in builders.items():
-            indexes[name], self.build_seconds[name] = timed(build)
-        return indexes
+        return self._ladders(
+            name, self._annoy() if name == "annoy" else self._faiss(descriptions[name])
+        )
 
-    def _ladders(self, name):
-        """Lists of search functions, each list in order of rising effort."""
-        index = self.indexes[name]
+    def ladders(self, name):
+        """Lists of a peer's search functions, each list in order of rising effort."""
+        if name not in self._built:
+            self._built[name], self.build_seconds[name] = timed(partial(self._build, name))
+        return self._built[name]
 
+    def _ladders(self, name, index):
         def with_params(params):
             return lambda Q: index.search(Q, K, params=params)[1]
 
@@ -110,12 +112,13 @@ class Arena:
         """The peer's quickest search function that reaches the recall, or None."""
         if (name, target) not in self._tuned:
             Q, found = self.peer_Q[: FEW_QUERIES if name in SLOW_PEERS else 1000], []
-            for ladder in self._ladders(name):
+            for ladder in self.ladders(name):
                 # Double the effort until it is enough, then go back for the least that is.
                 def reaches(step, ladder=ladder):
                     return self.recall(ladder[step](Q)) >= target
 
-                high = next((step for step in range(0, len(ladder), 8) if reaches(step)), None)
+                steps = [*range(0, len(ladder) - 1, 8), len(ladder) - 1]
+                high = next((step for step in steps if reaches(step)), None)
                 if high is not None:
                     for back in (4, 2, 1):
                         high -= back * (high >= back and reaches(high - back))

@@ -10,8 +10,8 @@ import run  # First, for it clears settings that NumPy reads on import.
 
 # isort: split
 import harness
-from approximate_peers import DATA, SLOW_PEERS, K, timed
-from suites import approximate
+from approximate_peers import DATA, FAISS_PEERS, K, timed
+from suites import approximate, leaders
 
 RECALLS = (0.8, 0.9, 0.95, 0.99)
 
@@ -37,14 +37,13 @@ def print_curves(data):
             f"| {kind} | {harness.show_seconds(builds[1])} | " + " | ".join(cells) + " |",
             flush=True,
         )
-    for name in arena.indexes:
-        if name not in SLOW_PEERS:
-            searches = [arena.tuned(name, recall) for recall in RECALLS]
-            cells = [rates(search, arena.peer_Q) if search else "-" for search in searches]
-            seconds = harness.show_seconds(arena.build_seconds[name])
-            print(f"| {name} | {seconds} | " + " | ".join(cells) + " |", flush=True)
+    for name in dict.fromkeys([*leaders.PEERS, *FAISS_PEERS]):
+        searches = [arena.tuned(name, recall) for recall in RECALLS]
+        cells = [rates(search, arena.peer_Q) if search else "-" for search in searches]
+        seconds = harness.show_seconds(arena.build_seconds[name])
+        print(f"| {name} | {seconds} | " + " | ".join(cells) + " |", flush=True)
     print(f"| BruteForce | | | | | {rates(partial(arena.exact.query, k=K), arena.Q)} |\n")
-    for row in approximate.rows():
+    for row in (*approximate.rows(), *leaders.rows()):
         if data in row.name:
             harness.run(row)
 

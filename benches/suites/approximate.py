@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 
 import faiss
 import numpy as np
-from approximate_peers import DATA, FEW_QUERIES, SLOW_PEERS, Arena, K, timed
+from approximate_peers import DATA, FAISS_PEERS, FEW_QUERIES, SLOW_PEERS, Arena, K, timed
 from harness import Contest, Row
 
 import knnrs
@@ -25,7 +25,7 @@ def checker(arena):
 
 
 def fast_peers(arena):
-    searches = {name: arena.tuned(name, RECALL) for name in arena.indexes if name not in SLOW_PEERS}
+    searches = {name: arena.tuned(name, RECALL) for name in FAISS_PEERS}
     return {name: partial(search, arena.peer_Q) for name, search in searches.items() if search}
 
 
