@@ -109,6 +109,8 @@ class Changing:
         is_ending = not (is_merged or threading.main_thread().is_alive())
         if merge and (is_ending or merge.is_affordable(snapshot, changed)):
             snapshot = merged(self._builder, snapshot, merge)
+            if not merge.kept:
+                snapshot.core.warm(self._builder.options)
             running, merge = running if running and merge.kept >= running.pinned else None, None
         self._snapshot, self._merging = snapshot, running
         if merge and not running:

@@ -10,7 +10,7 @@ from .._input import Integers, as_table, check_names
 from .._metrics import Space
 from .._metrics.statistics import Frequencies
 from .builder import Builder
-from .merging import affordable_rows, rebuilt
+from .merging import LARGE, affordable_rows, rebuilt
 from .records import Records
 from .snapshot import Snapshot
 
@@ -62,9 +62,13 @@ def _with_segment(builder: Builder, old: Snapshot, space: Space, rows: Any, pinn
     pinned = max(pinned, builder.is_approximate, old.is_on_disk)
     kept = old.core.segments_to_keep(len(rows), pinned, affordable_rows(old, len(rows)))
     try:
-        return old.core.followed_by(kept, builder.segment(space, old.core.rows(kept, rows)))
+        newest = builder.segment(space, old.core.rows(kept, rows))
     except ValueError as error:
         failure = error
+    else:
+        if newest.shape[0] >= LARGE:  # Otherwise the next search would have to wait for this.
+            newest.warm(builder.options)
+        return old.core.followed_by(kept, newest)
     # Alone, a bad value is named by its row in `X`.
     builder.segment(space, rows)
     raise failure

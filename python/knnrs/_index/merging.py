@@ -19,8 +19,7 @@ _REMOVED = 16
 _SCANNED = 50
 # It learns its buckets again when one row in this many has changed, at this many times the cost.
 _DRIFTED, _LEARNING_COST = 3, 10
-# An index with fewer rows is not worth a thread to merge it while it is idle, nor a call to the
-# system to take back its old memory.
+# With fewer rows, an index is not worth merging while idle, packing ahead, or trimming memory for.
 LARGE = 10_000
 
 
