@@ -1,5 +1,6 @@
 """A classifier and a regressor that learn their own distance, and need no tuning."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,6 @@ from .distance import LearntDistance
 from .examples import Examples, Table
 from .held_out import HeldOut
 from .models import ClassModel, NumberModel, Queries
-from .outcomes import Measure, expected_errors, expected_shares
 from .training import SPREAD_SAMPLE, STAGES, Learner
 
 # Copies of a row take up places in a list of neighbours, which may grow this many times for them.
@@ -42,7 +42,8 @@ class _Kernel(NamedTuple):
 
     k: int
     bandwidth: float
-    measure: Measure
+    # How each of some rows is predicted: its errors, or the share of its own class.
+    measure: Callable[[HeldOut], Floats]
     # How much of the targets' variance the neighbours explain, beyond any trend.
     gain: float
     # Further fields of the model.
@@ -88,13 +89,10 @@ class _Automatic(Explaining, TableLearner):
         order = np.random.default_rng(seed).permutation(count)
         with self._bar(STAGES + 1) as on_stage:
             learner.train(on_stage)
-            members, distance = learner.members(), learner.distance()
-            held_out = HeldOut.of(examples, learner.folds, members, n_jobs)
+            held_out = HeldOut.of(examples, learner.folds, learner.members(), n_jobs)
+            distance = learner.distance()
             kernel: _Kernel = self._kernel(held_out, distance, known, order)
-            if are_classes:
-                outcomes = expected_shares(held_out, kernel.measure, [*members, distance], n_jobs)
-            else:
-                outcomes = expected_errors(held_out, kernel.measure, distance, n_jobs)
+            outcomes = held_out.outcomes(kernel.measure, distance, n_jobs)
         copies = (count if weights is None else np.count_nonzero(weights)) / len(examples.rows)
         model = self._learnt_type(
             distance,

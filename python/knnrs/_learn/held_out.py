@@ -24,6 +24,9 @@ from .training import Fold
 # More gain nothing measurable, and take three times as long to find.
 _COUNTS, _TOLERANCE = (16, 32, 64, 128), 0.002
 _BANDWIDTHS = (0.1, 4.0)
+# One held group in this many is calibrated under the final distance: of a regressor's, and of a
+# classifier's, which memorises more. That can lower a coverage of 0.9 by at most 0.015.
+_UNDER_FINAL = (8, 16)
 
 
 def _counts(examples: Examples) -> tuple[int, ...]:
@@ -109,6 +112,22 @@ class HeldOut(NamedTuple):
 
     def mean(self, losses: Floats) -> float:
         return float(np.average(losses, weights=self.examples.weights[self.held]))
+
+    def outcomes(
+        self, measure: Callable[[HeldOut], Floats], final: LearntDistance, n_jobs: Any
+    ) -> Floats:
+        """What `measure` would give for new rows under the `final` distance.
+
+        A single member does worse than that, and the final distance does better on the rows that
+        it was learnt from. So the two are mixed, as in Efron's .632 estimator.
+        """
+        groups, outcomes = self.examples.groups, measure(self)
+        step = _UNDER_FINAL[self.examples.are_classes]
+        if (are_mixed := groups[self.held] % step == step - 1).any():
+            held = self.held[are_mixed]
+            fold = Fold(held, np.flatnonzero(~np.isin(groups, groups[held])))
+            outcomes[are_mixed] = measure(HeldOut.of(self.examples, [fold], [final], n_jobs))
+        return outcomes
 
     def best_kernel(
         self, losses: Callable[[int, float], Floats], least: float = 0
