@@ -34,9 +34,6 @@ class Records(NamedTuple):
         """Of rows whose ids are their numbers."""
         return cls(Ids.of(np.arange(count)), count, {})
 
-    def live_rows(self) -> Integers:
-        return unflagged(self.removed, len(self.ids.values))
-
     def find(self, ids: Integers) -> Integers:
         """The live row with each id, or -1."""
         rows = self.ids.latest(ids)
